@@ -1,0 +1,29 @@
+"""Dense judges of robot episodes. What `__all__` lists is public; the rest is internal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from densejudge.errors import UserError
+
+if TYPE_CHECKING:
+    from densejudge.data_prep.episodes.episode import Episode
+    from densejudge.data_prep.readers import read_episodes
+    from densejudge.models.judge import Grade, Judge
+    from densejudge.models.loading import load_judge
+
+__all__ = ["Episode", "Grade", "Judge", "UserError", "load_judge", "read_episodes"]
+
+# Imported on first use, so that reading data does not wait for torch.
+_HOMES = {
+    "Episode": "data_prep.episodes.episode",
+    "read_episodes": "data_prep.readers",
+    "Grade": "models.judge",
+    "Judge": "models.judge",
+    "load_judge": "models.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'densejudge' has no attribute {name!r}")
+    return getattr(import_module(f"densejudge.{_HOMES[name]}"), name)

@@ -1,0 +1,36 @@
+"""What every command shares: its argument parser, its console and how it ends."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Callable, Sequence
+
+from rich.console import Console
+
+from densejudge.errors import UserError
+
+Main = Callable[[Sequence[str] | None], None]
+
+# Markup is off so that brackets in a user's instruction or path are printed as they are.
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def new_parser(description: str | None) -> argparse.ArgumentParser:
+    """A parser that takes no abbreviations, so that a misspelt flag cannot pass for another."""
+    return argparse.ArgumentParser(
+        description=description,
+        allow_abbrev=False,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
+def run(main: Main, argv: Sequence[str] | None = None) -> None:
+    """Run a command with the package's log on the terminal, and a user's error as one line."""
+    log = logging.getLogger("densejudge")
+    log.addHandler(logging.StreamHandler(sys.stdout))
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        main(argv)
+    except UserError as error:
+        sys.exit(f"error: {error}")

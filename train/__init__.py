@@ -1,0 +1,1 @@
+"""Losses, and one short script per judge."""
