@@ -1,0 +1,1 @@
+"""The episode, its frames, and what is derived from a set of them."""

@@ -1,0 +1,194 @@
+"""The one form in which every recording is seen, whatever file it came from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from operator import index as as_index
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from densejudge.data_prep.episodes.cameras import main_first
+from densejudge.data_prep.episodes.streams import (
+    LazyStream,
+    Pixels,
+    Stream,
+    from_array,
+    from_selection,
+)
+from densejudge.errors import UserError
+
+FloatArray = NDArray[np.floating]
+Source = Literal["policy", "teleop"]
+Part = Literal["train", "validation", "test"]
+Use = Literal["train", "test"]
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """What is known to be true of an episode. None is unknown."""
+
+    progress: FloatArray | None = None
+    success: bool | None = None
+    done_frame: int | None = None
+    score: float | None = None
+    source: Source | None = None
+    policy: str | None = None
+    robot: str | None = None
+    seed: str | None = None
+    split: Part | None = None
+    reasoning: str | None = None
+    collision: bool | None = None
+    rank: float | None = None
+    batch: str | None = None
+    steps: int | None = None
+    reward: float | None = None
+    seconds: float | None = None
+    language: str | None = None
+
+
+@dataclass(frozen=True)
+class Wording:
+    """Another way to say an instruction."""
+
+    instruction: str
+    text: str
+    type: str = "other"
+    use: Use = "train"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The dataset that an episode was read from."""
+
+    path: str = "memory"
+    holds_rollouts: bool = False  # there is a sign that a policy, not a person, was driving
+    cameras_chosen: bool = False  # the user gave the cameras and their order
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Episode:
+    """One attempt at a task. It is immutable, and its frames are decoded when asked for."""
+
+    id: str
+    instruction: str
+    task: str
+    fps: float
+    streams: Mapping[str, Stream]  # the main camera first
+    joints: FloatArray | None = None  # [frames, joints]
+    joint_names: tuple[str, ...] = ()
+    labels: Labels = field(default_factory=Labels)
+    curve: FloatArray | None = None  # some judge's output: never a label
+    wordings: tuple[Wording, ...] = ()  # those that came with the data
+    origin: Origin = field(default_factory=Origin)
+    load_goal: Callable[[], Pixels] | None = None
+    known_fingerprint: str | None = None
+
+    def __post_init__(self) -> None:
+        for array in (self.joints, self.curve, self.labels.progress):
+            if array is not None:
+                array.setflags(write=False)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        frames: ArrayLike | Mapping[str, ArrayLike],
+        instruction: str,
+        *,
+        fps: float = 30.0,
+        joints: ArrayLike | None = None,
+        goal: ArrayLike | None = None,
+        id: str = "live",
+    ) -> "Episode":
+        """An episode of live frames: uint8 [n, height, width, 3], or a dict of them by camera."""
+        by_camera = frames if isinstance(frames, Mapping) else {"main": frames}
+        arrays = {name: _checked_copy(by_camera[name], 4, name) for name in main_first(by_camera)}
+        positions = None if joints is None else np.array(joints, dtype=np.float32)
+        if positions is not None and positions.ndim != 2:
+            raise UserError(f"joints have shape {positions.shape}; give [frames, joints].")
+        lengths = {name: len(array) for name, array in arrays.items()}
+        lengths |= {} if positions is None else {"joints": len(positions)}
+        if not arrays or len(set(lengths.values())) != 1:
+            raise UserError(f"the lengths are {lengths}; give every camera the same frames.")
+        return cls(
+            id=id,
+            instruction=instruction,
+            task=instruction,
+            fps=fps,
+            streams={n: LazyStream(len(a), partial(from_array, a)) for n, a in arrays.items()},
+            joints=positions,
+            load_goal=None if goal is None else _checked_copy(goal, 3, "goal").copy,
+        )
+
+    def __len__(self) -> int:
+        return min(map(len, self.streams.values()))
+
+    def __repr__(self) -> str:
+        return f"Episode({self.id!r}, {self.instruction!r}, {len(self)} frames, {self.cameras})"
+
+    @property
+    def cameras(self) -> tuple[str, ...]:
+        return tuple(self.streams)
+
+    @property
+    def goal(self) -> Pixels | None:
+        return None if self.load_goal is None else self.load_goal()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Identifies the recording by content, so that a copy under another name is known."""
+        return self.known_fingerprint or self.streams[self.cameras[0]].fingerprint()
+
+    def frames(self, indices: Sequence[int], camera: str | None = None) -> Pixels:
+        """uint8 [n, height, width, 3] in RGB, from the main camera unless another is named."""
+        name = self.cameras[0] if camera is None else camera
+        if name not in self.streams:
+            raise UserError(
+                f"episode {self.id} has no camera {name!r}; it has {', '.join(self.cameras)}."
+            )
+        wanted = self.resolve(indices)
+        return np.stack(self.streams[name].read(wanted or [0]))[: len(wanted)]
+
+    def resolve(self, indices: Sequence[int] | None) -> list[int]:
+        """Frame numbers from 0. None is all of them, and a negative one counts from the end."""
+        length = len(self)
+        wanted = list(range(length) if indices is None else map(as_index, indices))
+        for frame in wanted:
+            if not -length <= frame < length:
+                raise IndexError(f"episode {self.id} has {length} frames, so no frame {frame}")
+        return [frame % length for frame in wanted]
+
+    def select(self, frames: Sequence[int]) -> "Episode":
+        """The episode of only these frames. If it ends elsewhere, its outcome is unknown."""
+        kept = self.resolve(frames)
+        if not kept:
+            raise UserError(f"episode {self.id}: select at least one frame.")
+        labels = self.labels
+        if labels.progress is not None:
+            labels = replace(labels, progress=labels.progress[kept])
+        if labels.done_frame is not None:
+            done = (at for at, frame in enumerate(kept) if frame >= labels.done_frame)
+            labels = replace(labels, done_frame=next(done, None))
+        if kept[-1] != len(self) - 1:
+            labels = replace(labels, success=None, score=None, reasoning=None)
+        return replace(
+            self,
+            streams={
+                name: LazyStream(len(kept), partial(from_selection, stream, kept))
+                for name, stream in self.streams.items()
+            },
+            joints=None if self.joints is None else self.joints[kept],
+            labels=labels,
+            curve=None,
+            known_fingerprint=None,
+        )
+
+
+def _checked_copy(images: ArrayLike, dimensions: int, name: str) -> Pixels:
+    # A copy, because a live camera writes its next frame into the same buffer.
+    array = np.array(images)
+    if array.dtype != np.uint8 or array.ndim != dimensions or array.shape[-1] != 3 or not array.size:
+        shape = "[n, height, width, 3]" if dimensions == 4 else "[height, width, 3]"
+        raise UserError(f"{name} is {array.dtype} {list(array.shape)}; give uint8 {shape} in RGB.")
+    return array

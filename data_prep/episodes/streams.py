@@ -1,0 +1,75 @@
+"""Where one camera's frames come from, other than a video."""
+
+import hashlib
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from densejudge.errors import UserError
+
+Pixels = NDArray[np.uint8]  # RGB: [height, width, 3], or [n, height, width, 3]
+
+
+class Stream(Protocol):
+    """One camera of one episode."""
+
+    def __len__(self) -> int: ...
+
+    def read(self, indices: Sequence[int]) -> list[Pixels]:
+        """The frames at these indices, which are in range but may repeat and come in any order."""
+
+    def fingerprint(self) -> str:
+        """A short digest of the content, which does not depend on any name or path."""
+
+
+def digest(*parts: bytes) -> str:
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:20]
+
+
+def _fingerprint_from_a_few_frames(stream: Stream) -> str:
+    frames = stream.read(np.linspace(0, len(stream) - 1, 5).astype(int).tolist())
+    return digest(str(len(stream)).encode(), *(frame.tobytes() for frame in frames))
+
+
+def decode_image(source: Path | bytes, where: object) -> Pixels:
+    """An image file as it is meant to be seen: upright and in RGB."""
+    try:
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+            return np.array(ImageOps.exif_transpose(image).convert("RGB"))
+    except FileNotFoundError:
+        raise UserError(f"{where}: the image is missing. Restore it or correct its path.") from None
+    except (OSError, Image.DecompressionBombError) as error:
+        raise UserError(f"{where}: the image is broken ({error}). Copy it again.") from None
+
+
+@dataclass(frozen=True)
+class LazyStream:
+    """Frames that a function loads: from an array, from image files or from another stream."""
+
+    length: int
+    load: Callable[[Sequence[int]], list[Pixels]]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def read(self, indices: Sequence[int]) -> list[Pixels]:
+        return self.load(indices)
+
+    def fingerprint(self) -> str:
+        return _fingerprint_from_a_few_frames(self)
+
+
+# The loaders are named functions, bound with `partial`, so that an episode can be pickled to a
+# data loader's worker.
+def from_array(frames: Pixels, indices: Sequence[int]) -> list[Pixels]:
+    return [frames[index] for index in indices]
+
+
+def from_selection(stream: Stream, kept: Sequence[int], indices: Sequence[int]) -> list[Pixels]:
+    return stream.read([kept[index] for index in indices])

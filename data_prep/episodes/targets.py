@@ -1,0 +1,100 @@
+"""What an episode teaches about progress and success, given what is labelled."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.errors import UserError
+
+log = logging.getLogger(__name__)
+
+DONE = 0.99  # a progress label from here up means that the task is done
+WELL_SHORT = 0.75  # a success cut at or below this progress is a failure
+
+
+def assume_demonstrations(episodes: Sequence[Episode]) -> list[Episode]:
+    """Mark as successes the episodes of each dataset that has no outcomes and no rollouts."""
+    labelled = {e.origin for e in episodes if e.labels.success is not None}
+    assumed = dict.fromkeys(e.origin for e in episodes if not e.origin.holds_rollouts)
+    for origin in assumed:
+        if origin not in labelled:
+            log.info(
+                f"{origin.path} has no outcome labels and no sign of policy rollouts, so every "
+                "episode counts as a successful demonstration."
+            )
+    return [
+        e if e.origin in labelled or e.origin not in assumed else _as_demonstration(e)
+        for e in episodes
+    ]
+
+
+def _as_demonstration(episode: Episode) -> Episode:
+    progress = episode.labels.progress
+    if progress is not None and progress[-1] < DONE:
+        return episode  # its own progress says otherwise
+    return replace(episode, labels=replace(episode.labels, success=True))
+
+
+def is_supervised(episode: Episode) -> bool:
+    return episode.labels.success is not None or episode.labels.progress is not None
+
+
+def require_outcomes(episodes: Sequence[Episode]) -> None:
+    """Refuse a dataset of rollouts in which nothing tells the successes from the failures."""
+    supervised = {e.origin for e in episodes if is_supervised(e)}
+    for episode in episodes:
+        if episode.origin not in supervised:
+            raise UserError(
+                f"{episode.origin.path}: these look like policy rollouts, which may have failed, "
+                "and none has an outcome. Give labels.csv (or --labels) the columns "
+                "episode,success."
+            )
+
+
+def moving_span(joints: FloatArray) -> tuple[int, int]:
+    """The last frame before the robot moves, and the first after it has stopped."""
+    whole = (0, len(joints) - 1)
+    if len(joints) < 3 or not np.isfinite(joints).all():
+        return whole
+    # Each joint is held to its own range and noise, so units and idle joints do not matter.
+    noise = np.median(np.abs(np.diff(joints, n=2, axis=0)), axis=0)
+    threshold = 0.02 * np.ptp(joints, axis=0) + 4 * noise
+    left_start = np.flatnonzero((np.abs(joints - joints[0]) > threshold).any(axis=1))
+    not_at_end = np.flatnonzero((np.abs(joints - joints[-1]) > threshold).any(axis=1))
+    if not len(left_start) or not len(not_at_end) or left_start[0] > not_at_end[-1] + 1:
+        return whole
+    return int(left_start[0]) - 1, int(not_at_end[-1]) + 1
+
+
+def progress_targets(episode: Episode, progress_end: float = 1.0) -> FloatArray | None:
+    """True progress if it is known, else a success's clock. A failure's clock is not progress.
+
+    The clock runs from the first movement to `done_frame`. Without one it ends `progress_end` of
+    the way to the last movement, since arms often travel home after finishing.
+    """
+    labels = episode.labels
+    if labels.progress is not None:
+        return labels.progress
+    if not labels.success or len(episode) < 2:
+        return None
+    start, stop = (0, len(episode) - 1) if episode.joints is None else moving_span(episode.joints)
+    end = start + progress_end * (stop - start) if labels.done_frame is None else labels.done_frame
+    if end <= start:
+        start, end = 0, max(end, 1)
+    return np.interp(np.arange(len(episode)), [start, end], [0.0, 1.0])
+
+
+def success_targets(episode: Episode, progress: FloatArray | None) -> FloatArray:
+    """Whether the episode would be a success if it were cut at each frame; NaN where unsure."""
+    targets = np.full(len(episode), np.nan)
+    if episode.labels.success is False:
+        targets[:] = 0.0
+    if progress is not None:
+        targets[progress <= WELL_SHORT] = 0.0
+        targets[progress >= DONE] = np.nan if episode.labels.success is False else 1.0
+    if episode.labels.success is not None:
+        targets[-1] = episode.labels.success
+    return targets

@@ -1,0 +1,223 @@
+"""`read_episodes`: any supported path becomes a sequence of episodes."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import overload
+
+from densejudge.data_prep.episodes.cameras import find_camera, main_first
+from densejudge.data_prep.episodes.episode import Episode, Origin
+from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
+from densejudge.data_prep.readers.lerobot import INFO_FILE, read_lerobot
+from densejudge.data_prep.readers.manifest import read_manifest
+from densejudge.data_prep.readers.recording import Found, Recording
+from densejudge.data_prep.readers.videos import read_videos
+from densejudge.data_prep.tables.labels import LABEL_FILES, parse_columns, read_label_table
+from densejudge.data_prep.tables.wordings import (
+    WORDINGS_FILE,
+    read_wordings,
+    same_text,
+)
+from densejudge.errors import UserError
+from densejudge.hub import local_path
+
+log = logging.getLogger(__name__)
+
+PathLike = str | Path
+
+
+@dataclass(repr=False)
+class Episodes(Sequence[Episode]):
+    """The episodes that could be read, and an account of all that could not."""
+
+    usable: list[Episode] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # id -> cause
+    formats: dict[str, str] = field(default_factory=dict)  # path -> format
+    notes: list[str] = field(default_factory=list)
+
+    @overload
+    def __getitem__(self, index: int) -> Episode: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Episode]: ...
+    def __getitem__(self, index: int | slice) -> Episode | list[Episode]:
+        return self.usable[index]
+
+    def __iter__(self) -> Iterator[Episode]:
+        return iter(self.usable)
+
+    def __len__(self) -> int:
+        return len(self.usable)
+
+    def __repr__(self) -> str:
+        return f"Episodes({len(self)} usable, {len(self.skipped)} skipped)"
+
+
+def read_episodes(
+    path: PathLike | Sequence[PathLike],
+    labels: PathLike | None = None,
+    *,
+    columns: str | Mapping[str, str] | None = None,
+    cameras: str | Sequence[str] | None = None,
+    joints: str | None = None,
+) -> Episodes:
+    """Read LeRobot datasets, manifests or folders of videos, local or by Hugging Face id.
+
+    Args:
+        path: One path, or several. With several, an episode's id is `folder/id`.
+        labels: A label table, in place of each folder's own `labels.csv`.
+        columns: The table's names for our columns, such as `{"score": "Quality"}`.
+        cameras: The cameras to keep, the main one first.
+        joints: The LeRobot column that holds the joint positions.
+
+    An episode with a missing or broken file is logged, and listed in the result's `skipped`.
+    """
+    paths = [str(path)] if isinstance(path, str | Path) else [str(one) for one in path]
+    if not paths:
+        raise UserError("no data was given. Name a folder, a manifest or a Hugging Face id.")
+    renames = parse_columns(columns) if isinstance(columns, str) else columns or {}
+    if isinstance(cameras, str):
+        cameras = [name.strip() for name in cameras.split(",") if name.strip()]
+
+    result = Episodes()
+    places = {given: local_path(given, "dataset") for given in paths}
+    names = _short_names(paths)
+    datasets = {given: _find(place, joints) for given, place in places.items()}
+    tables = {given: _own_table(place) for given, place in places.items() if labels is None}
+    if renames and labels is None and not any(tables.values()):
+        raise UserError(f"{paths[0]}: --columns needs a label table. Give one with --labels.")
+    for given, found in datasets.items():
+        if table := tables.get(given):
+            found.notes += _apply_labels(table, found.recordings, renames)
+        if len(paths) > 1:
+            for recording in found.recordings:
+                recording.id = f"{names[given]}/{recording.id}"
+    if labels is not None:
+        everything = [recording for found in datasets.values() for recording in found.recordings]
+        result.notes += _apply_labels(Path(labels).expanduser(), everything, renames)
+
+    for given, found in datasets.items():
+        _attach_wordings(_folder(places[given]) / WORDINGS_FILE, found.recordings)
+        origin = Origin(given, _holds_rollouts(found, names[given]), cameras_chosen=bool(cameras))
+        if len(paths) > 1:
+            for recording in found.recordings:
+                recording.labels.setdefault("policy", names[given])
+        _open_all(found, origin, cameras, result)
+    for id, cause in result.skipped.items():
+        log.warning(f"Skipped episode {id}: {cause}")
+    return result
+
+
+def _find(path: Path, joints: str | None) -> Found:
+    if (path / INFO_FILE).is_file():
+        found = read_lerobot(path, joints)
+    elif path.suffix.lower() in (".jsonl", ".ndjson") and path.is_file():
+        found = read_manifest(path)
+    elif (path / "manifest.jsonl").is_file():
+        found = read_manifest(path / "manifest.jsonl")
+    elif inner := sorted(path.glob(f"*/{INFO_FILE}")) + sorted(path.glob(f"*/*/{INFO_FILE}")):
+        # Read as plain videos, each camera's file would pass for an episode.
+        raise UserError(
+            f"{path}: it holds {len(inner)} LeRobot dataset(s), such as {inner[0].parents[1]}. "
+            "Give the path of each."
+        )
+    elif next(path.glob("data/chunk-*"), None) or next(path.glob("videos/chunk-*"), None):
+        raise UserError(f"{path / INFO_FILE}: the file is missing. Copy the dataset's meta/ too.")
+    elif path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES:
+        found = read_videos(path)
+    else:
+        found = Found("unknown", [])
+    if not found.recordings:
+        raise UserError(
+            f"{path}: it holds no episodes. Give a LeRobot dataset, a .jsonl manifest or a folder "
+            "of videos."
+        )
+    return found
+
+
+def _folder(path: Path) -> Path:
+    return path if path.is_dir() else path.parent
+
+
+def _own_table(path: Path) -> Path | None:
+    if path.suffix.lower() in VIDEO_SUFFIXES:
+        return None  # a table beside one video is about the whole folder
+    tables = sorted(f for f in _folder(path).iterdir() if f.name.lower() in LABEL_FILES)
+    if len(tables) > 1:
+        raise UserError(f"{path}: it has two label tables. Choose one with --labels.")
+    return tables[0] if tables else None
+
+
+def _short_names(paths: Sequence[str]) -> dict[str, str]:
+    """Each path's last part, with as many before it as tell the paths apart."""
+    parts = [Path(path).expanduser().resolve().parts for path in paths]
+    if len(set(parts)) < len(parts):
+        twice = Path(*Counter(parts).most_common(1)[0][0])
+        raise UserError(f"{twice}: it is given twice. Give each path once.")
+    depth = 1
+    while len({one[-depth:] for one in parts}) < len(parts):
+        depth += 1
+    return {
+        path: "/".join(one[-depth:]).removesuffix(".jsonl")
+        for path, one in zip(paths, parts, strict=True)
+    }
+
+
+def _apply_labels(path: Path, recordings: list[Recording], columns: Mapping[str, str]) -> list[str]:
+    table = read_label_table(path, [recording.id for recording in recordings], columns)
+    for recording in recordings:
+        recording.label(table.values.get(recording.id, {}))
+    unused = ", ".join(table.unused_columns)
+    return [f"These columns of {path.name} are not used: {unused}."] if unused else []
+
+
+def _attach_wordings(path: Path, recordings: list[Recording]) -> None:
+    if not path.exists():
+        return
+    wordings = read_wordings(path)
+    by_instruction = {
+        text: tuple(w for w in wordings if same_text(w.instruction) == same_text(text))
+        for text in {recording.instruction for recording in recordings}
+    }
+    for recording in recordings:
+        recording.wordings += by_instruction[recording.instruction]
+
+
+def _holds_rollouts(found: Found, name: str) -> bool:
+    def by_a_policy(recording: Recording) -> bool:
+        source = recording.labels.get("source")
+        return source == "policy" or (source is None and "policy" in recording.labels)
+
+    if all(recording.labels.get("source") == "teleop" for recording in found.recordings):
+        return False
+    named = Path(name).name.lower().startswith("eval_")
+    return named or found.holds_rollouts or any(map(by_a_policy, found.recordings))
+
+
+def _open_all(found: Found, origin: Origin, asked: Sequence[str] | None, into: Episodes) -> None:
+    every_camera = list(dict.fromkeys(name for r in found.recordings for name in r.cameras))
+    chosen = [find_camera(name, every_camera, origin.path) for name in asked or ()]
+    episodes, skipped = [], {}
+    for recording in found.recordings:
+        cameras = [name for name in chosen if name in recording.cameras]
+        try:
+            if chosen and cameras[:1] != chosen[:1] and recording.fault is None:
+                raise UserError(f"{origin.path}: it has no camera {chosen[0]}. Restore its video.")
+            episodes.append(recording.open(cameras or main_first(recording.cameras), origin))
+        except UserError as error:
+            skipped[recording.id] = str(error)
+    if not episodes:
+        raise UserError(
+            f"{origin.path}: none of its {len(skipped)} episode(s) can be read. The first: "
+            f"{next(iter(skipped.values()))}"
+        )
+    if uneven := [e.id for e in episodes if len({*map(len, e.streams.values())}) > 1]:
+        found.notes.append(
+            f"{len(uneven)} episode(s), such as {uneven[0]}, have cameras a few frames apart in "
+            "length, and end with the shortest."
+        )
+    into.usable += episodes
+    into.skipped |= skipped
+    into.formats[origin.path] = found.format
+    into.notes += [f"{origin.path}: {note}" for note in found.notes]

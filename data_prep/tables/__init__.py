@@ -1,0 +1,1 @@
+"""The tables that people type: labels and wordings."""

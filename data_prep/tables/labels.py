@@ -1,0 +1,145 @@
+"""The label table: one row for each episode, every column but `episode` optional."""
+
+import difflib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
+from densejudge.data_prep.tables.rows import BOOLEANS, OUTCOMES, Row, column_name, read_rows
+from densejudge.errors import UserError
+
+LABEL_FILES = ("labels.csv", "labels.jsonl")
+LOWEST_SCORE, HIGHEST_SCORE = 1.0, 10.0
+
+_SOURCES = {
+    "policy": "policy",
+    **dict.fromkeys(["teleop", "teleoperation", "teleoperated", "human"], "teleop"),
+}
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "val", "valid", "dev"], "validation"),
+    "test": "test",
+}
+_LANGUAGES = {language: language for language in ("en", "zh", "zh_routed")}
+
+
+def _score(row: Row, column: str) -> float | None:
+    score = row.number(column)
+    if score is not None and not LOWEST_SCORE <= score <= HIGHEST_SCORE:
+        raise row.refuse(column, f"scores run from {LOWEST_SCORE:g} to {HIGHEST_SCORE:g}")
+    return score
+
+
+def _name(row: Row, column: str) -> str | None:
+    """A name that may be a number, which a spreadsheet may have turned from 7 into 7.0."""
+    text = row.text(column)
+    return text and _plain_number(text)
+
+
+def _plain_number(text: str) -> str:
+    return re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", text)
+
+
+_COLUMNS: dict[str, Callable[[Row, str], Any]] = {
+    "success": partial(Row.choice, choices=OUTCOMES, expected="true or false"),
+    "collision": partial(Row.choice, choices=BOOLEANS, expected="true or false"),
+    "source": partial(Row.choice, choices=_SOURCES, expected="policy or teleop"),
+    "split": partial(Row.choice, choices=_SPLITS, expected="train, validation or test"),
+    "language": partial(Row.choice, choices=_LANGUAGES, expected="en, zh or zh_routed"),
+    "score": _score,
+    **dict.fromkeys(["done_frame", "steps"], Row.count),
+    **dict.fromkeys(["rank", "reward", "seconds"], Row.number),
+    **dict.fromkeys(["seed", "batch"], _name),
+    **dict.fromkeys(["policy", "robot", "task", "instruction", "reasoning"], Row.text),
+}
+_KNOWN = ("episode", "rater", *_COLUMNS)
+# If one of these were misspelt and passed over, training would go on and learn the wrong thing.
+_VITAL = ("success", "score", "source", "done_frame", "split", "instruction")
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    values: dict[str, dict[str, Any]]  # episode id -> column -> value, without the blanks
+    unused_columns: list[str]
+
+
+def parse_columns(text: str) -> dict[str, str]:
+    """`score=Quality,success=OK` as a mapping from our names to the table's."""
+    pairs = [item.partition("=") for item in text.split(",") if item.strip()]
+    if not all(ours.strip() and theirs.strip() for ours, _, theirs in pairs):
+        raise UserError(f"--columns is {text!r}. Write it like score=Quality,success=OK.")
+    return {ours.strip(): theirs.strip() for ours, _, theirs in pairs}
+
+
+def read_label_table(path: Path, ids: Sequence[str], columns: Mapping[str, str]) -> LabelTable:
+    """The labels of the episodes `ids`. `columns` maps our column names to the table's."""
+    if unknown := [ours for ours in columns if ours not in _KNOWN]:
+        raise UserError(f"--columns names {unknown[0]!r}. The labels are {', '.join(_KNOWN)}.")
+    renames = {} if "episode" in columns else {"episode_index": "episode", "episode_id": "episode"}
+    renames |= {column_name(theirs): ours for ours, theirs in columns.items()}
+    rows = read_rows(path, "episode", renames)
+    unused = _unused_columns(path, rows, columns)
+
+    find = _episode_finder(ids)
+    values: dict[str, dict[str, Any]] = {}
+    first_row: dict[str, Row] = {}
+    for row in rows:
+        id = find(row)
+        if first_row.setdefault(id, row) is not row:
+            earlier = first_row[id].where.rpartition(", ")[2]
+            raise row.refuse("episode", f"{earlier} already labels it. Keep one of the two")
+        cells = {column: parse(row, column) for column, parse in _COLUMNS.items()}
+        values[id] = {column: value for column, value in cells.items() if value is not None}
+    return LabelTable(values, unused)
+
+
+def _unused_columns(path: Path, rows: Sequence[Row], columns: Mapping[str, str]) -> list[str]:
+    present = list(dict.fromkeys(name for row in rows for name in row.cells))
+    unused = [name for name in present if name not in _KNOWN]
+    for ours, theirs in columns.items():
+        if ours not in present:
+            raise UserError(f"{path}: there is no column {theirs!r}. Correct --columns.")
+    for name in unused:
+        absent = [vital for vital in _VITAL if vital not in present]
+        if meant := difflib.get_close_matches(name, absent, n=1, cutoff=0.8):
+            raise UserError(
+                f"{path}: column {name!r} looks like {meant[0]!r}. Rename it, or pass "
+                f"--columns {meant[0]}={name}."
+            )
+    if not set(present) & set(_COLUMNS):
+        raise UserError(
+            f"{path}: no row has a label that is known, such as success or score. Name your "
+            "columns with --columns success=YOURS."
+        )
+    return unused
+
+
+def _episode_finder(ids: Sequence[str]) -> Callable[[Row], str]:
+    exact = set(ids)
+    by_key: dict[str, list[str]] = {}
+    for id in ids:
+        by_key.setdefault(_episode_key(id), []).append(id)
+
+    def find(row: Row) -> str:
+        typed = row.text("episode") or ""
+        matches = [typed] if typed in exact else by_key.get(_episode_key(typed), [])
+        if len(matches) > 1:
+            raise row.refuse("episode", f"that could be {' or '.join(matches)}. Write it in full")
+        if not matches:
+            raise row.refuse("episode", f"the data has no such episode. Its ids are like {ids[0]}")
+        return matches[0]
+
+    return find
+
+
+def _episode_key(id: str) -> str:
+    """Equal for the ways of typing one episode: 7, 007, 7.0, Episode_000007.mp4."""
+    folder, _, name = id.lower().replace("\\", "/").rpartition("/")
+    if Path(name).suffix in VIDEO_SUFFIXES:
+        name = Path(name).stem
+    name = re.sub(r"^(?:episode|ep)[ _-]?(?=\d)", "", name)
+    return f"{folder}/{_plain_number(name)}"

@@ -1,0 +1,173 @@
+"""Read a CSV or JSON Lines file, as people save them, into rows that know where they came from."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from densejudge.errors import UserError
+
+T = TypeVar("T")
+
+_BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "unknown"})
+BOOLEANS = {
+    **dict.fromkeys(["true", "yes", "y", "1", "1.0", "1,0", "是"], True),
+    **dict.fromkeys(["false", "no", "n", "0", "0.0", "0,0", "否"], False),
+}
+OUTCOMES = {
+    **BOOLEANS,
+    **dict.fromkeys(["success", "successful", "succeeded", "pass", "成功"], True),
+    **dict.fromkeys(["failure", "unsuccessful", "failed", "fail", "失败"], False),
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row. Each accessor gives None for a blank cell, and names the row when it refuses."""
+
+    where: str
+    cells: Mapping[str, Any]
+
+    def text(self, column: str) -> str | None:
+        value = self.cells.get(column)
+        return None if value is None else str(value).strip() or None
+
+    def choice(self, column: str, choices: Mapping[str, T], expected: str) -> T | None:
+        value = self._filled(column)
+        if value is not None and value.lower() not in choices:
+            raise self.refuse(column, f"it must be {expected}")
+        return None if value is None else choices[value.lower()]
+
+    def number(self, column: str) -> float | None:
+        value = self._filled(column)
+        if value is None:
+            return None
+        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", value):
+            raise self.refuse(column, "its comma could mark thousands or decimals. Use a point")
+        try:
+            number = float(value.replace(",", ".").replace("−", "-"))
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number) or "_" in value:
+            raise self.refuse(column, "it must be a number")
+        return number
+
+    def count(self, column: str) -> int | None:
+        number = self.number(column)
+        if number is not None and (number < 0 or not number.is_integer()):
+            raise self.refuse(column, "it must be a whole number, 0 or more")
+        return None if number is None else int(number)
+
+    def refuse(self, column: str, reason: str) -> UserError:
+        shown = json.dumps(self.text(column) or "", ensure_ascii=False)
+        return UserError(f"{self.where}: {column} is {shown}, but {reason}.")
+
+    def _filled(self, column: str) -> str | None:
+        value = self.text(column)
+        return None if value is None or value.lower() in _BLANKS else value
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: this is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Check the path.") from None
+
+
+def read_json(path: Path) -> Any:
+    return _parse_json(read_text(path), str(path))
+
+
+def column_name(header: str) -> str:
+    return re.sub(r"[\s-]+", "_", header.strip().lower())
+
+
+def read_rows(path: Path, key: str | None = None, renames: Mapping[str, str] = {}) -> list[Row]:
+    """The rows that are not blank. `renames` maps the file's column names to ours.
+
+    A CSV file's header is its first row with a `key` column, which also tells the separator.
+    """
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise UserError(f"{path}: spreadsheets are not read. Save it as CSV UTF-8.")
+    text = read_text(path)
+    if key is None or path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+        return list(_json_rows(path, text, renames))
+    try:
+        for separator in ",;\t":
+            if (rows := _csv_rows(path, text, separator, key, renames)) is not None:
+                return rows
+    except csv.Error as error:
+        raise UserError(f"{path}: {error}. Look for a quote that is never closed.") from None
+    raise UserError(
+        f"{path}: no row names a column {key!r}. Add a header, with columns separated by commas, "
+        "semicolons or tabs."
+    )
+
+
+def _named(headers: list[str], renames: Mapping[str, str]) -> list[str]:
+    names = [column_name(header) for header in headers]
+    # A renamed column takes the place of one that already had its new name.
+    taken = {renames[name] for name in names if name in renames}
+    return [renames.get(name, "" if name in taken else name) for name in names]
+
+
+def _csv_rows(
+    path: Path, text: str, separator: str, key: str, renames: Mapping[str, str]
+) -> list[Row] | None:
+    def numbered(strict: bool) -> Iterator[tuple[int, list[str]]]:
+        file = io.StringIO(text)
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
+        return enumerate(reader, start=1)
+
+    headers = ((n, cells) for n, cells in numbered(False) if key in _named(cells, renames))
+    header_number, header = next(headers, (0, None))
+    if header is None:
+        return None
+    names = _named(header, renames)
+    if twice := {name for name in names if name and names.count(name) > 1}:
+        raise UserError(f"{path}: there are two columns {min(twice)!r}. Rename or remove one.")
+    rows = []
+    for number, cells in numbered(True):
+        if number <= header_number or cells == header or not "".join(cells).strip():
+            continue
+        if "".join(cells[len(names) :]).strip():
+            raise UserError(
+                f"{path}, row {number}: there are more cells than columns. Put quotes around text "
+                f"or numbers that hold {separator!r}."
+            )
+        filled = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+        rows.append(Row(f"{path}, row {number}", {n: cell for n, cell in filled.items() if n}))
+    return rows
+
+
+def _json_rows(path: Path, text: str, renames: Mapping[str, str]) -> Iterator[Row]:
+    if text.lstrip().startswith("["):
+        records = [
+            (f"{path}, item {number}", record)
+            for number, record in enumerate(_parse_json(text, str(path)), start=1)
+        ]
+    else:
+        records = [
+            (f"{path}, row {number}", _parse_json(line, f"{path}, row {number}"))
+            for number, line in enumerate(text.split("\n"), start=1)
+            if line.strip()
+        ]
+    for where, record in records:
+        if not isinstance(record, dict):
+            raise UserError(f"{where}: this is not a JSON object. Write one object on each line.")
+        cells = zip(_named(list(record), renames), record.values(), strict=True)
+        yield Row(where, {name: value for name, value in cells if name})
+
+
+def _parse_json(text: str, where: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{where}: this is not valid JSON ({error}). Correct it.") from None
