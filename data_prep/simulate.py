@@ -1,0 +1,88 @@
+"""Simulate robot episodes whose true progress, success and quality are known.
+
+Two simulated operators and three cloned policies try four tabletop tasks on the same scenes. The
+result is a LeRobot v3.0 folder with labels.csv and wordings.csv. It needs the `sim` extra.
+
+    python data_prep/simulate.py --output_dir simulated --episodes 120 --seed 1
+"""
+
+import argparse
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.progress import track
+
+from densejudge.command import console, new_parser, run
+from densejudge.data_prep.simulation.tasks import LARGEST_SEED, SCENES_PER_SEED
+from densejudge.data_prep.simulation.workers import start_workers
+from densejudge.errors import UserError
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = parse_arguments(argv)
+    claim_folder(args.output_dir)
+
+    with start_workers(args.workers) as pool:
+        # These load MuJoCo, which start_workers has just found to be in working order.
+        from densejudge.data_prep.simulation.lerobot_writer import write_csv, write_dataset
+        from densejudge.data_prep.simulation.operators import OPERATORS
+        from densejudge.data_prep.simulation.policies import TRAININGS, clone
+        from densejudge.data_prep.simulation.recording import plan_trials, record
+        from densejudge.data_prep.simulation.wordings import wording_rows
+
+        console.print(f"Cloning {len(TRAININGS)} policies from the scripted expert.")
+        actors = [*OPERATORS, *pool.map(clone, TRAININGS)]
+        trials = plan_trials(actors, args.episodes, args.seed)
+        recordings = list(track(pool.map(record, trials), "Recording", total=len(trials)))
+
+    write_csv(wording_rows(), args.output_dir / "wordings.csv")
+    write_dataset(args.output_dir, recordings)
+    failures = sum(recording.labels["done_frame"] is None for recording in recordings)
+    console.print(
+        f"Wrote {len(recordings)} simulated episodes to {args.output_dir}: "
+        f"{sum(map(len, recordings))} frames, {failures} failures."
+    )
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = new_parser(__doc__)
+    parser.add_argument("--output_dir", type=Path, required=True, help="a new or empty folder")
+    parser.add_argument(
+        "--episodes",
+        type=int,
+        default=240,
+        help="default 240; in a multiple of 20, every actor tries every task equally often",
+    )
+    parser.add_argument(
+        "--seed",
+        type=int,
+        default=0,
+        help="default 0, the bundled sample's; two seeds have no scene in common",
+    )
+    parser.add_argument(
+        "--workers", type=int, default=1, help="processes, default 1; the result is the same"
+    )
+    args = parser.parse_args(argv)
+    limits = {"episodes": (1, SCENES_PER_SEED), "seed": (0, LARGEST_SEED), "workers": (1, 256)}
+    for flag, (lowest, highest) in limits.items():
+        if not lowest <= (value := getattr(args, flag)) <= highest:
+            raise UserError(f"--{flag} is {value}, but it runs from {lowest} to {highest}.")
+    return args
+
+
+def claim_folder(folder: Path) -> None:
+    """Find out now, and not after minutes of simulating, whether the result can be written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise UserError(f"{folder} is not empty. Give --output_dir a new or empty folder.")
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(
+            f"{folder} cannot be used ({error.strerror}). Give --output_dir a new or empty folder."
+        ) from error
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,120 @@
+"""What an actor believes about the scene. Operators and policies make the same kinds of mistake.
+
+An actor acts on its belief, so one that has missed the item, or lost it, goes through the whole
+motion with an empty hand unless it notices. That failure shows in the pictures alone.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from densejudge.data_prep.simulation.expert import is_delivered, is_gripping
+from densejudge.data_prep.simulation.tasks import State, Task, Vector, length
+
+
+@dataclass(frozen=True)
+class Fallibility:
+    """Chances per episode."""
+
+    mistake: float  # of misplacing the item, and again of misplacing the goal
+    distraction: float  # of taking the carton for the item for a while
+    oblivious: float  # of never noticing a mistake or a mishap
+
+
+class Perception:
+    def __init__(
+        self, task: Task, fallibility: Fallibility, carton: Vector, random: np.random.Generator
+    ) -> None:
+        self.events: list[str] = []
+        self._task = task
+        self._item_error = random.normal(0, 0.002, 3)
+        self._goal = np.array(task.goal)
+        self._in_hand: Vector | None = None  # the item's believed offset from the hand
+        self._left_at: Vector | None = None
+        self._has_gripped = False
+        self._steps_mistaken = 0
+        self._patience = (
+            np.inf if random.random() < fallibility.oblivious else random.uniform(6, 15)
+        )
+        self._second_thoughts = 0.03  # how near a wrong goal the item comes before doubt begins
+        if random.random() < fallibility.mistake:
+            self._misplace_item(random)
+        if random.random() < fallibility.mistake:
+            self._misplace_goal(random)
+        self._decoy: Vector | None = None
+        self._decoy_range = random.uniform(0.04, 0.1)
+        self._decoy_steps = 0
+        if random.random() < fallibility.distraction:
+            self._decoy = carton + random.normal((0, 0, -0.03), (0.02, 0.035, 0))
+            self._decoy_steps = int(random.integers(18, 32))
+
+    def look(self, truth: State, grip: float) -> State:
+        """The belief, given the true state and the grip that was last commanded."""
+        belief = self._follow_item(replace(truth, goal=self._goal), grip)
+        if self._is_mistaken(belief, truth):
+            self._steps_mistaken += 1
+        if self._steps_mistaken > self._patience:
+            self._correct(truth)
+        return self._distract(belief)
+
+    def _misplace_item(self, random: np.random.Generator) -> None:
+        self.events.append("misplaced_item")
+        if self._task.scene == "mats" and random.random() < 0.7:
+            self._item_error[0] = random.choice((-1, 1)) * random.uniform(0.045, 0.055)
+        else:
+            self._item_error[2] = random.uniform(0.05, 0.065)
+
+    def _misplace_goal(self, random: np.random.Generator) -> None:
+        to_rival = np.array(self._task.rival.goal) - self._goal
+        if random.random() < 0.45:
+            self.events.append("wrong_goal")
+            self._goal = self._goal + to_rival
+            self._second_thoughts = random.uniform(0.3, 0.6) * length(to_rival)
+        else:
+            self.events.append("stopped_short")
+            share = (0.17, 0.35) if self._task.scene == "drawer" else (0.24, 0.3)
+            self._goal = self._goal + random.uniform(*share) * to_rival
+
+    def _follow_item(self, seen: State, grip: float) -> State:
+        if grip > 0 and is_gripping(self._task, seen):
+            self._item_error = np.zeros(3)
+            self._in_hand, self._left_at = seen.item - seen.hand, None
+            self._has_gripped = True
+            belief = seen
+        elif grip > 0 and self._in_hand is not None:
+            gap = max(seen.gap, self._task.item_width)
+            belief = replace(seen, item=seen.hand + self._in_hand, gap=gap)
+            self._left_at = None
+        else:
+            item = seen.item + self._item_error if self._left_at is None else self._left_at
+            belief = replace(seen, item=item)
+            closed_on_it = grip > 0 and is_gripping(self._task, belief)
+            self._in_hand = item - seen.hand if closed_on_it else None
+        if is_delivered(self._task, belief):
+            self._left_at = belief.item
+        return belief
+
+    def _is_mistaken(self, belief: State, truth: State) -> bool:
+        close_by = self._has_gripped or length(belief.item - belief.hand) < 0.03
+        if close_by and length(belief.item - truth.item) > 0.02:
+            return True
+        arriving = length(belief.item - belief.goal) < self._second_thoughts
+        return self._has_gripped and arriving and length(belief.goal - truth.goal) > 0
+
+    def _correct(self, truth: State) -> None:
+        self.events.append("noticed")
+        self._item_error, self._goal = np.zeros(3), truth.goal
+        self._in_hand = self._left_at = None
+        self._steps_mistaken = 0
+
+    def _distract(self, belief: State) -> State:
+        if self._decoy is None or self._decoy_steps == 0:
+            return belief
+        if "distracted" not in self.events:
+            if length(belief.item - belief.hand) > self._decoy_range:
+                return belief
+            self.events.append("distracted")
+        self._decoy_steps -= 1
+        if length(self._decoy[:2] - belief.hand[:2]) < 0.015:
+            self._decoy_steps = 0
+        return replace(belief, item=self._decoy)

@@ -1,0 +1,109 @@
+"""Policies trained by behaviour cloning: small networks, fitted to the expert's demonstrations."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPRegressor
+from threadpoolctl import threadpool_limits
+
+from densejudge.data_prep.simulation.expert import CLOSE, OPEN, expert_action
+from densejudge.data_prep.simulation.perception import Fallibility
+from densejudge.data_prep.simulation.tasks import TASKS, State, Task, Vector
+from densejudge.data_prep.simulation.world import shared_world
+
+DEMONSTRATION_STEPS = 90
+# Recorded scenes have seeds from 0 up, so no policy is tested where it was trained.
+FIRST_DEMONSTRATION_SEED = 2**62
+SPEED = 0.85
+
+
+@dataclass(frozen=True)
+class Training:
+    name: str
+    demonstrations: int  # of each task
+    epochs: int
+    fallibility: Fallibility
+    action_noise: tuple[float, float]
+
+
+TRAININGS = (
+    Training("bc-strong", 24, 40, Fallibility(0.08, 0.2, 0.12), action_noise=(0.02, 0.12)),
+    Training("bc-medium", 8, 60, Fallibility(0.2, 0.3, 0.5), action_noise=(0.04, 0.2)),
+    Training("bc-weak", 4, 90, Fallibility(0.34, 0.35, 0.85), action_noise=(0.06, 0.28)),
+)
+
+
+@dataclass(frozen=True)
+class Policy:
+    name: str
+    fallibility: Fallibility
+    action_noise: tuple[float, float]
+    network: MLPRegressor
+    source = "policy"
+
+    def start(self, task: Task, random: np.random.Generator) -> "PolicyAtWork":
+        return PolicyAtWork(self, task, random)
+
+
+class PolicyAtWork:
+    """One policy in one episode. Its actions are sampled around the network's output."""
+
+    def __init__(self, policy: Policy, task: Task, random: np.random.Generator) -> None:
+        self.events: list[str] = []
+        self._network, self._task, self._random = policy.network, task, random
+        self._noise = random.uniform(*policy.action_noise)
+
+    def act(self, belief: State) -> Vector:
+        action = self._network.predict(_features(self._task, belief)[None])[0]
+        velocity = SPEED * action[:3] + self._random.normal(0, self._noise, 3)
+        return np.array([*velocity.clip(-1, 1), CLOSE if action[3] > 0 else OPEN])
+
+
+def clone(training: Training) -> Policy:
+    """Train one policy for all the tasks. The same training always gives the same policy."""
+    steps = [
+        step
+        for task in TASKS
+        for index in range(training.demonstrations)
+        for step in _demonstrate(task, FIRST_DEMONSTRATION_SEED + index)
+    ]
+    features, actions = map(np.array, zip(*steps, strict=True))
+    network = MLPRegressor(
+        hidden_layer_sizes=(96, 96),
+        batch_size=64,
+        learning_rate_init=2e-3,
+        max_iter=training.epochs,
+        n_iter_no_change=training.epochs,
+        random_state=0,
+    )
+    # One thread, so that the sums, and with them the weights, do not depend on the core count.
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
+        network.fit(features, actions)
+    return Policy(training.name, training.fallibility, training.action_noise, network)
+
+
+def _demonstrate(task: Task, seed: int) -> list[tuple[Vector, Vector]]:
+    """The expert is jostled as it works, so that its demonstrations include corrections."""
+    random = np.random.default_rng([seed, TASKS.index(task)])
+    world = shared_world(task.scene, with_carton=False)
+    world.reset(seed)
+    steps, jostle = [], np.zeros(4)
+    for _ in range(DEMONSTRATION_STEPS):
+        state = world.state(task)
+        action = expert_action(task, state)
+        steps.append((_features(task, state), action))
+        jostle[:3] = 0.85 * jostle[:3] + random.normal(0, 0.13, 3)
+        world.step((action + jostle).clip(-1, 1))
+    return steps
+
+
+def _features(task: Task, state: State) -> Vector:
+    offsets = np.concatenate([state.item - state.hand, state.goal - state.item])
+    # The squashed copy resolves the last centimetres, where the gripper must act.
+    gap = (state.gap - task.item_width) / 0.03
+    return np.array([*offsets / 0.1, *np.tanh(offsets / 0.015), gap, task.scene == "drawer"])

@@ -1,0 +1,141 @@
+"""One episode: an actor meets a scene and its mishap, until the recording stops."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from densejudge.data_prep.simulation.expert import (
+    OPEN,
+    is_gripping,
+    steps_to_finish,
+    true_progress,
+)
+from densejudge.data_prep.simulation.operators import Operator
+from densejudge.data_prep.simulation.perception import Perception
+from densejudge.data_prep.simulation.policies import Policy
+from densejudge.data_prep.simulation.tasks import (
+    ARM_JOINTS,
+    CLOSED_GAP,
+    OPEN_GAP,
+    STEP_CAP,
+    State,
+    Task,
+    Vector,
+    free_gap,
+    length,
+    shortfall,
+)
+from densejudge.data_prep.simulation.world import World, shared_world
+
+Actor = Operator | Policy
+
+MISHAP_CHANCE = {"mats": 0.36, "drawer": 0.22}
+SLIP_STEPS = {"mats": 4, "drawer": 11}
+SLIPS_WITH_SHARE_LEFT = {"mats": (0.6, 0.85), "drawer": (0.35, 0.65)}
+AT_REST = 0.012
+
+
+@dataclass(frozen=True)
+class Trial:
+    task: Task
+    seed: int
+    actor: Actor
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Row t holds what frame t shows, and the action taken on seeing it."""
+
+    poses: Vector  # every coordinate of the scene
+    joints: Vector
+    actions: Vector
+    progress: Vector
+    done_frame: int | None  # from here to the end, the task is done
+    expert_steps: float
+    events: list[str]
+
+
+def roll_out(trial: Trial) -> Rollout:
+    task, actor = trial.task, trial.actor
+    world = shared_world(task.scene, with_carton=True)
+    world.reset(trial.seed)
+    random = np.random.default_rng([trial.seed, *actor.name.encode()])
+    perception = Perception(task, actor.fallibility, world.carton(), random)
+    worker = actor.start(task, random)
+    mishap = Mishap(task, trial.seed, world)
+    tail = int(random.integers(18, 27))
+
+    poses, actions, truths, beliefs = [], [], [], []
+    grip = OPEN
+    while len(poses) < STEP_CAP and not _is_over(task, beliefs, tail):
+        truths.append(world.state(task))
+        beliefs.append(perception.look(truths[-1], grip))
+        poses.append(world.pose())
+        actions.append(worker.act(beliefs[-1]))
+        grip = actions[-1][3]
+        world.step(mishap.interfere(truths[-1], actions[-1]))
+
+    unfinished = max(frame for frame, truth in enumerate(truths) if shortfall(task, truth) > 0)
+    return Rollout(
+        poses=np.array(poses),
+        joints=np.column_stack([np.array(poses)[:, :ARM_JOINTS], _commanded_opening(actions)]),
+        actions=np.array(actions),
+        progress=true_progress(task, np.array(poses)),
+        done_frame=unfinished + 1 if unfinished + 1 < len(poses) else None,
+        expert_steps=steps_to_finish(task, poses[0]),
+        events=sorted({*perception.events, *worker.events, *mishap.events}),
+    )
+
+
+def _is_over(task: Task, beliefs: list[State], tail: int) -> bool:
+    """The recording stops a while after the actor halts or thinks it has finished.
+
+    The rule cannot see the true outcome, so a failure need be no longer than a success.
+    """
+    if len(beliefs) < tail:
+        return False
+    halted = all(length(belief.hand - beliefs[-1].hand) < AT_REST for belief in beliefs[-tail:])
+    return halted or all(shortfall(task, b) <= 0 for b in beliefs[-tail:])
+
+
+def _commanded_opening(actions: list[Vector]) -> Vector:
+    """From 0 to 1. The fingers' real gap would tell whether they hold anything."""
+    gaps = [OPEN_GAP]
+    for action in actions[:-1]:
+        gaps.append(free_gap(gaps[-1], action[3]))
+    return (np.array(gaps) - CLOSED_GAP) / (OPEN_GAP - CLOSED_GAP)
+
+
+class Mishap:
+    """The item slips from the fingers on its way: the block drops, or the drawer rolls back.
+
+    It belongs to the scene's seed, so every actor meets the same one.
+    """
+
+    def __init__(self, task: Task, seed: int, world: World) -> None:
+        random = np.random.default_rng([seed, *b"mishap"])
+        self.events: list[str] = []
+        self._task, self._world = task, world
+        self._slipping = SLIP_STEPS[task.scene] * (random.random() < MISHAP_CHANCE[task.scene])
+        distance = _distance_left(world.state(task))
+        self._due_at = distance * random.uniform(*SLIPS_WITH_SHARE_LEFT[task.scene])
+        self._roll_speed = random.uniform(0.3, 0.5)
+
+    def interfere(self, state: State, action: Vector) -> Vector:
+        if not self._slipping:
+            return action
+        if not self.events:
+            if _distance_left(state) > self._due_at or not is_gripping(self._task, state):
+                return action
+            self.events.append("slipped")
+        self._slipping -= 1
+        if self._task.scene == "mats":
+            return np.array([*action[:3], OPEN])
+        if state.hand[2] < state.item[2] + 0.014:
+            return np.array([0, 0, 0.8, action[3]])  # the fingers ride up over the handle
+        self._world.roll_drawer(self._roll_speed * np.sign(state.item[1] - state.goal[1]))
+        return action
+
+
+def _distance_left(state: State) -> float:
+    return length((state.goal - state.item)[:2])
