@@ -188,7 +188,12 @@ class Episode:
 def _checked_copy(images: ArrayLike, dimensions: int, name: str) -> Pixels:
     # A copy, because a live camera writes its next frame into the same buffer.
     array = np.array(images)
-    if array.dtype != np.uint8 or array.ndim != dimensions or array.shape[-1] != 3 or not array.size:
+    if (
+        array.dtype != np.uint8
+        or array.ndim != dimensions
+        or array.shape[-1] != 3
+        or not array.size
+    ):
         shape = "[n, height, width, 3]" if dimensions == 4 else "[height, width, 3]"
         raise UserError(f"{name} is {array.dtype} {list(array.shape)}; give uint8 {shape} in RGB.")
     return array

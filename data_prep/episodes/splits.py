@@ -13,6 +13,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from densejudge.data_prep.episodes.episode import Episode, Part
 from densejudge.data_prep.episodes.streams import digest
 from densejudge.errors import UserError
+from densejudge.text import read_json
 
 PARTS: tuple[Part, ...] = get_args(Part)
 SPLIT_FILE = "split.json"
@@ -31,6 +32,10 @@ class Split:
 
 def write_split(record: SplitRecord, folder: Path) -> None:
     (folder / SPLIT_FILE).write_text(json.dumps(record, indent=1))
+
+
+def read_split(folder: Path) -> SplitRecord:
+    return read_json(folder / SPLIT_FILE)
 
 
 def group_numbers(episodes: Sequence[Episode]) -> list[int]:

@@ -18,8 +18,9 @@ from densejudge.data_prep.episodes.episode import FloatArray
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream, decode_image
 from densejudge.data_prep.episodes.video import Video
 from densejudge.data_prep.readers.recording import MAX_FRAMES_APART, Found, Recording
-from densejudge.data_prep.tables.rows import read_json, read_rows
+from densejudge.data_prep.tables.rows import read_rows
 from densejudge.errors import UserError
+from densejudge.text import read_json
 
 INFO_FILE = "meta/info.json"
 _SUCCESS = "next.success"
@@ -119,12 +120,16 @@ class _Dataset:
         ]
         self.cameras = [key for key in self.cameras if key not in absent]
         if entries and not self.cameras:
-            cause = f"every video of {', '.join(absent)} is missing" if absent else "it has no camera"
+            cause = (
+                f"every video of {', '.join(absent)} is missing" if absent else "it has no camera"
+            )
             raise UserError(
                 f"{self.root}: {cause}, and a judge needs pictures. Copy or download the dataset "
                 "with its videos/ folder."
             )
-        return [f"Camera {key} is declared, but has no videos, so it is left out." for key in absent]
+        return [
+            f"Camera {key} is declared, but has no videos, so it is left out." for key in absent
+        ]
 
     def recording(self, entry: _Entry) -> Recording:
         recording = Recording(id=str(entry.index), fps=self.fps)
@@ -239,7 +244,9 @@ def _read_images(
             batches = file.iter_batches(64, [group], [key])
             while not needed <= cells.keys():
                 images = next(batches)[key]
-                cells |= {r: images[r - start].as_py() for r in needed if 0 <= r - start < len(images)}
+                cells |= {
+                    r: images[r - start].as_py() for r in needed if 0 <= r - start < len(images)
+                }
                 start += len(images)
     stored = [cells[row] or {} for row in wanted]
     return [
@@ -252,7 +259,9 @@ def _matrix(column: pa.ChunkedArray, dtype: type = np.float32) -> NDArray[Any]:
     """[rows, values] from a column of numbers or of lists of them."""
     values = column.to_numpy()
     try:
-        return np.array(list(values) if values.dtype == object else values, dtype).reshape(len(values), -1)
+        return np.array(list(values) if values.dtype == object else values, dtype).reshape(
+            len(values), -1
+        )
     except (ValueError, TypeError):
         return np.full((len(values), 1), np.nan)  # ragged or blank rows: reported as NaN
 

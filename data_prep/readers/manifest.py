@@ -8,8 +8,9 @@ import numpy as np
 from densejudge.data_prep.episodes.episode import FloatArray
 from densejudge.data_prep.episodes.video import Video
 from densejudge.data_prep.readers.recording import Found, Recording
-from densejudge.data_prep.tables.rows import OUTCOMES, Row, read_json, read_rows
+from densejudge.data_prep.tables.rows import OUTCOMES, Row, read_rows
 from densejudge.errors import UserError
+from densejudge.text import read_json
 
 _CAMERAS = {
     "video": "main",
@@ -74,6 +75,10 @@ def _curve(row: Row, path: Path | None) -> FloatArray | None:
         values = values.get("progress", [])
     if values is None:
         return None
-    if not isinstance(values, list) or not values or not all(isinstance(v, int | float) for v in values):
+    if (
+        not isinstance(values, list)
+        or not values
+        or not all(isinstance(v, int | float) for v in values)
+    ):
         raise UserError(f"{path or row.where}: write the progress curve as a list of numbers.")
     return np.array(values, dtype=float)

@@ -12,8 +12,8 @@ from densejudge.data_prep.episodes.cameras import words
 from densejudge.data_prep.episodes.episode import FloatArray, Wording
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES, Video
 from densejudge.data_prep.readers.recording import Found, Recording
-from densejudge.data_prep.tables.rows import read_json
 from densejudge.errors import UserError
+from densejudge.text import read_json
 
 STAGES_FILE = "annotated_keyframes.json"
 INSTRUCTION_FILE = "task_instruction.json"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from densejudge.errors import UserError
+from densejudge.text import parse_json, read_text
 
 T = TypeVar("T")
 
@@ -70,19 +71,6 @@ class Row:
     def _filled(self, column: str) -> str | None:
         value = self.text(column)
         return None if value is None or value.lower() in _BLANKS else value
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path}: this is not UTF-8 text. Save it again as UTF-8.") from None
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}. Check the path.") from None
-
-
-def read_json(path: Path) -> Any:
-    return _parse_json(read_text(path), str(path))
 
 
 def column_name(header: str) -> str:
@@ -151,11 +139,11 @@ def _json_rows(path: Path, text: str, renames: Mapping[str, str]) -> Iterator[Ro
     if text.lstrip().startswith("["):
         records = [
             (f"{path}, item {number}", record)
-            for number, record in enumerate(_parse_json(text, str(path)), start=1)
+            for number, record in enumerate(parse_json(text, str(path)), start=1)
         ]
     else:
         records = [
-            (f"{path}, row {number}", _parse_json(line, f"{path}, row {number}"))
+            (f"{path}, row {number}", parse_json(line, f"{path}, row {number}"))
             for number, line in enumerate(text.split("\n"), start=1)
             if line.strip()
         ]
@@ -164,10 +152,3 @@ def _json_rows(path: Path, text: str, renames: Mapping[str, str]) -> Iterator[Ro
             raise UserError(f"{where}: this is not a JSON object. Write one object on each line.")
         cells = zip(_named(list(record), renames), record.values(), strict=True)
         yield Row(where, {name: value for name, value in cells if name})
-
-
-def _parse_json(text: str, where: str) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise UserError(f"{where}: this is not valid JSON ({error}). Correct it.") from None

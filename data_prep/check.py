@@ -1,0 +1,72 @@
+"""Say what a dataset holds and what is wrong with it. Exits with 1 if anything is."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+
+from rich.table import Table
+
+from densejudge.command import console, new_parser, run
+from densejudge.data_prep.episodes.episode import Episode
+from densejudge.data_prep.episodes.splits import split_episodes
+from densejudge.data_prep.episodes.summary import describe, doubts, require_instructions
+from densejudge.data_prep.episodes.targets import assume_demonstrations, require_outcomes
+from densejudge.data_prep.readers.settings import ReadSettings
+from densejudge.errors import UserError
+
+FRAMES_AT_ONCE = 128
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="A folder, manifest or Hub id.")
+    parser.add_argument(
+        "--decode", action="store_true", help="Decode every frame, not just the first (slower)."
+    )
+    ReadSettings.add_flags(parser)
+    args = parser.parse_args(argv)
+
+    episodes = ReadSettings.taken_from(vars(args)).read(args.paths)
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for path, format in episodes.formats.items():
+        table.add_row("Data", f"{path} ({format})")
+    for name, description in describe(episodes).items():
+        table.add_row(name, description)
+    console.print(table)
+    for note in [*episodes.notes, *doubts(episodes)]:
+        console.print(f"Note: {note}")
+
+    faults = len(episodes.skipped)  # reading has named each of these
+    for episode in episodes if args.decode else ():
+        if fault := _first_decoding_fault(episode):
+            console.print(f"Episode {episode.id} cannot be used: {fault}", style="red")
+            faults += 1
+
+    trainable = assume_demonstrations(episodes)
+    split = partial(split_episodes, validation_share=0.15, test_share=0.15, seed=0)
+    for requirement in (require_instructions, require_outcomes, split):
+        try:
+            requirement(trainable)
+        except UserError as error:
+            console.print(f"Not ready for training. {error}", style="yellow")
+            break
+    console.print(f"{faults} of {len(episodes) + len(episodes.skipped)} episodes have faults.")
+    if faults:
+        sys.exit(1)
+
+
+def _first_decoding_fault(episode: Episode) -> str | None:
+    frames = range(len(episode))
+    try:
+        for camera in episode.cameras:
+            for start in frames[::FRAMES_AT_ONCE]:
+                episode.frames(frames[start : start + FRAMES_AT_ONCE], camera)
+    except UserError as error:
+        return str(error)
+    return None
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,90 @@
+"""What a set of episodes holds, and what is wrong with it, in words."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+
+from densejudge.data_prep.episodes.cameras import SCENE, role
+from densejudge.data_prep.episodes.episode import Episode, Labels
+from densejudge.errors import UserError
+
+_MOST_LISTED = 8
+
+
+def tally(values: Iterable[object]) -> str:
+    """`a (3), b (1)`, the commonest first."""
+    counts = Counter(values).most_common()
+    listed = [f"{value} ({count})" for value, count in counts[:_MOST_LISTED]]
+    more = [f"{len(counts) - _MOST_LISTED} more"] if len(counts) > _MOST_LISTED else []
+    return ", ".join(listed + more)
+
+
+def describe_cameras(cameras: Sequence[str]) -> str:
+    main, *others = cameras
+    return " + ".join(
+        [f"{main} as main", *(f"{n} as {role(n).replace(SCENE, 'extra')}" for n in others)]
+    )
+
+
+def describe(episodes: Sequence[Episode]) -> dict[str, str]:
+    lengths = [len(episode) for episode in episodes]
+    minutes = sum(len(episode) / episode.fps for episode in episodes) / 60
+    labels = []
+    for label in (field.name for field in fields(Labels)):
+        known = [v for episode in episodes if (v := getattr(episode.labels, label)) is not None]
+        if known and label in ("success", "source", "policy", "robot", "split"):
+            labels.append(f"{label}: {tally(known)}")
+        elif known:
+            labels.append(f"{label}: {len(known)} of {len(episodes)}")
+    return {
+        "Episodes": f"{len(episodes)}, with {sum(lengths):,} frames ({minutes:.1f} minutes)",
+        "Length": f"{min(lengths)} to {max(lengths)} frames, median {np.median(lengths):.0f}",
+        "Frames a second": tally(f"{episode.fps:.4g}" for episode in episodes),
+        "Tasks": tally(episode.task or "no instruction" for episode in episodes),
+        "Cameras": tally(describe_cameras(episode.cameras) for episode in episodes),
+        "Joints": tally(_describe_joints(episode) for episode in episodes),
+        "Labels": "\n".join(labels) or "none",
+    }
+
+
+def _describe_joints(episode: Episode) -> str:
+    if episode.joints is None:
+        return "none"
+    names = f": {' '.join(episode.joint_names)}" if episode.joint_names else ""
+    return f"{episode.joints.shape[1]} channels{names}"
+
+
+def name_data(episodes: Sequence[Episode]) -> str:
+    """The datasets' names for a scorecard, without the folders they lie in on this machine."""
+    simulated = {e.origin.path for e in episodes if "simulated" in (e.labels.robot or "").lower()}
+    return ", ".join(
+        Path(path).resolve().name + (" (simulated)" if path in simulated else "")
+        for path in dict.fromkeys(episode.origin.path for episode in episodes)
+    )
+
+
+def require_instructions(episodes: Sequence[Episode]) -> None:
+    if silent := [episode for episode in episodes if not episode.instruction]:
+        raise UserError(
+            f"{silent[0].origin.path}: {len(silent)} episode(s), such as {silent[0].id}, have no "
+            "instruction. Give labels.csv the columns episode,instruction."
+        )
+
+
+def doubts(episodes: Sequence[Episode]) -> list[str]:
+    """What does not stop training, but may not be meant."""
+    found = []
+    first_with: dict[str, str] = {}
+    for episode in episodes:
+        if (first := first_with.setdefault(episode.fingerprint, episode.id)) != episode.id:
+            found.append(f"Episode {episode.id} is a copy of {first}; a split keeps them together.")
+        if episode.joints is not None and not np.isfinite(episode.joints).all():
+            row = np.flatnonzero(~np.isfinite(episode.joints).all(axis=1))[0]
+            found.append(
+                f"Episode {episode.id} has NaN in its joints at row {row}, so they cannot show "
+                "when the robot moves."
+            )
+    return found

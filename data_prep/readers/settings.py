@@ -1,0 +1,33 @@
+"""The flags of every command that reads data."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from densejudge.data_prep.readers import Episodes, read_episodes
+from densejudge.settings import Settings
+
+SAMPLE = "sample"  # as a path, the simulated sample that ships in the package
+SAMPLE_FOLDER = Path(__file__).resolve().parents[1] / "sample"
+
+
+class ReadSettings(Settings):
+    labels: str | None = None
+    """A label table (CSV or JSON Lines), in place of each folder's labels.csv."""
+    columns: str | dict[str, str] | None = None
+    """Your table's names for the label columns, such as score=Quality,success=OK."""
+    cameras: str | list[str] | None = None
+    """The cameras to use, as MAIN,WRIST,... By default all, led by the first not on a wrist."""
+    joints: str | None = None
+    """The LeRobot column of joint positions. By default observation.state or the like."""
+
+    def read(self, paths: Sequence[str]) -> Episodes:
+        return read_episodes(
+            [
+                SAMPLE_FOLDER if path == SAMPLE and not Path(path).exists() else path
+                for path in paths
+            ],
+            self.labels,
+            columns=self.columns,
+            cameras=self.cameras,
+            joints=self.joints,
+        )

@@ -1,0 +1,27 @@
+"""`densejudge GROUP COMMAND`: the scripts of the repository, for an installed package."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from densejudge.command import new_parser, run
+
+COMMANDS = {
+    "data check": ("data_prep.check", "say what a dataset holds and what is wrong with it"),
+    "data simulate": ("data_prep.simulate", "write simulated episodes with true labels"),
+    "train prm": ("train.prm", "train a progress judge"),
+    "eval checkpoint": ("eval.checkpoint", "write a checkpoint's scorecard"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    words = list(sys.argv[1:] if argv is None else argv)
+    name = " ".join(words[:2])
+    if name not in COMMANDS:
+        listing = "\n".join(f"  {name:<18}{purpose}" for name, (_, purpose) in COMMANDS.items())
+        parser = new_parser(f"Dense judges of robot episodes.\n\ncommands:\n{listing}")
+        parser.usage = "densejudge GROUP COMMAND [--help] ..."
+        parser.parse_known_args(words or ["--help"])
+        parser.error(f"{name!r} is not a command. Choose from: {', '.join(COMMANDS)}.")
+    sys.argv[0] = f"densejudge {name}"  # for the command's usage line
+    run(import_module(f"densejudge.{COMMANDS[name][0]}").main, words[2:])

@@ -1,0 +1,41 @@
+"""Output folders, and the recipe file that a run leaves in its own."""
+
+import io
+from collections.abc import Mapping
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from densejudge.errors import UserError
+from densejudge.text import read_text
+
+RECIPE_FILE = "recipe.yaml"
+
+
+def new_run_folder(name: str) -> Path:
+    """A path under `runs/` that is not taken."""
+    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    paths = (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        values = YAML(typ="safe", pure=True).load(read_text(path))
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise UserError(f"{where}: {getattr(error, 'problem', error)}. Correct the YAML.") from None
+    if not isinstance(values, dict | None):
+        raise UserError(f"{path}: this is not a recipe. Write a `key: value` on each line.")
+    return {str(key): value for key, value in (values or {}).items()}
+
+
+def write_yaml(path: Path, values: Mapping[str, Any]) -> None:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 1 << 16  # a path with spaces stays on its line
+    yaml.dump(dict(values), text)
+    path.write_text(text.getvalue(), encoding="utf-8")

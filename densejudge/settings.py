@@ -1,0 +1,62 @@
+"""Settings are pydantic models. Each field is a recipe key and a flag of the same name."""
+
+import argparse
+from collections.abc import Mapping
+from typing import Any, Self, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from densejudge.errors import UserError
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
+    )
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any], where: Mapping[str, str] = {}) -> Self:
+        """These values as settings. `where` names the file of each that is not from a flag."""
+        given = {key: _as_meant(value, cls, key) for key, value in values.items()}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            key = str(error.errors()[0]["loc"][0])
+            raise bad_value(key, values.get(key), error, where) from None
+
+    @classmethod
+    def taken_from(cls, values: Mapping[str, Any], where: Mapping[str, str] = {}) -> Self:
+        """The part of a recipe, or of parsed flags, that this class owns."""
+        return cls.checked({k: v for k, v in values.items() if k in cls.model_fields}, where)
+
+    @classmethod
+    def add_flags(cls, parser: argparse.ArgumentParser) -> None:
+        for key, field in cls.model_fields.items():
+            add_flag(parser, key, field.annotation, (field.description or "").replace("%", "%%"))
+
+
+def add_flag(parser: argparse.ArgumentParser, key: str, annotation: Any, help: str) -> None:
+    """A flag that is absent from the parsed result unless it was given."""
+    options: dict[str, Any] = {}
+    if get_origin(annotation) is list:
+        options = {"nargs": "+", "action": "extend"}
+    elif bool in (annotation, *get_args(annotation)):
+        options = {"nargs": "?", "const": True}
+    parser.add_argument(f"--{key}", default=argparse.SUPPRESS, help=help, metavar="V", **options)
+
+
+def bad_value(key: str, value: Any, error: ValidationError, where: Mapping[str, str]) -> UserError:
+    place = f"{where[key]}: {key}" if key in where else f"--{key}"
+    return UserError(f"{place} is {value!r}. {error.errors()[0]['msg']}.")
+
+
+def means_none(value: Any, annotation: Any) -> bool:
+    optional = type(None) in get_args(annotation)
+    return optional and isinstance(value, str) and value.lower() in ("none", "null")
+
+
+def _as_meant(value: Any, settings: type[Settings], key: str) -> Any:
+    annotation = settings.model_fields[key].annotation if key in settings.model_fields else None
+    if get_origin(annotation) is list and isinstance(value, str):
+        return [value]
+    return None if means_none(value, annotation) else value

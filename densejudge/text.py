@@ -1,0 +1,27 @@
+"""Read text files, with a user's error for each way it can fail."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from densejudge.errors import UserError
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: this is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Check the path.") from None
+
+
+def parse_json(text: str, where: object) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{where}: this is not valid JSON ({error}). Correct it.") from None
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)

@@ -1,0 +1,1 @@
+"""Metrics and their intervals. Nothing here knows about judges."""

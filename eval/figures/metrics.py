@@ -1,0 +1,54 @@
+"""The formulas behind the scorecard."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from densejudge.data_prep.episodes.episode import FloatArray
+from densejudge.eval.figures.bootstrap import Undefined
+
+BoolArray = NDArray[np.bool_]
+
+SMALLEST_GAP = 0.04
+GAPS = {"small": (SMALLEST_GAP, 0.15), "medium": (0.15, 0.4), "large": (0.4, np.inf)}
+REGRESSIONS = "regressions"
+
+
+def ordered_pairs(labels: FloatArray, predicted: FloatArray) -> dict[str, tuple[int, int]]:
+    """(right, all) among the pairs of one episode's frames, given in time order. A tie is wrong."""
+    # Rounded so that a gap of exactly 0.15 falls in one bin whatever the labels' precision.
+    gap = np.round(labels.astype(float)[:, None] - labels[None, :], 6)
+    right = predicted[:, None] > predicted[None, :]
+    kinds = {name: (gap >= low) & (gap < high) for name, (low, high) in GAPS.items()}
+    kinds[REGRESSIONS] = np.triu(gap >= SMALLEST_GAP)  # the earlier frame has the higher label
+    return {name: (int(right[pairs].sum()), int(pairs.sum())) for name, pairs in kinds.items()}
+
+
+def accuracy(truth: BoolArray, predicted: BoolArray) -> float:
+    if not len(truth):
+        raise Undefined("nothing is labelled")
+    return float(np.mean(truth == predicted))
+
+
+def auc(truth: BoolArray, scores: FloatArray) -> float:
+    """The chance that a positive outscores a negative, with a tie as a half."""
+    positives, negatives = int(truth.sum()), int((~truth).sum())
+    if not positives or not negatives:
+        raise Undefined("all the labels are the same")
+    wins = rankdata(scores)[truth].sum() - positives * (positives + 1) / 2
+    return float(wins / (positives * negatives))
+
+
+def majority_accuracy(truth: BoolArray) -> float:
+    return max(accuracy(truth, np.full(len(truth), guess)) for guess in (False, True))
+
+
+def best_auc(truth: BoolArray, feature: FloatArray) -> float:
+    """The AUC of one feature, read in whichever direction suits it."""
+    return max(auc(truth, feature), auc(truth, -feature))
+
+
+def best_cut_accuracy(truth: BoolArray, feature: FloatArray) -> float:
+    """The accuracy of the best cut on one feature, chosen with hindsight: it flatters a baseline."""
+    by_cut = [accuracy(truth, feature >= cut) for cut in np.unique(feature)]
+    return max(majority_accuracy(truth), *by_cut, *(1 - np.array(by_cut)))

@@ -1,0 +1,143 @@
+"""The `progress` section: pairs of frames, MAE and success, on held-out episodes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.episodes.splits import group_numbers
+from densejudge.data_prep.episodes.targets import is_supervised, progress_targets
+from densejudge.eval.figures import metrics
+from densejudge.eval.figures.bootstrap import Figure, estimate, over, pooled
+from densejudge.eval.scorecard.section import Section, judge_each, not_run, ran
+from densejudge.models.judge import Grade, Judge
+
+
+@dataclass(frozen=True)
+class _Judged:
+    """One episode. The arrays are over its scored frames, and empty if it has no progress labels."""
+
+    labels: FloatArray
+    predicted: FloatArray
+    clock: FloatArray  # t / T: a judge that sees no image
+    grade: Grade | None
+
+
+def progress_section(
+    judge: Judge,
+    episodes: Sequence[Episode],
+    *,
+    data: str,
+    frames_per_episode: int,
+    unread: Mapping[str, str] = {},
+) -> Section:
+    """`unread` are the episodes that never reached the judge, with their causes."""
+    unlabelled = {
+        e.id: "it has no success or progress label" for e in episodes if not is_supervised(e)
+    }
+    results, dropped = judge_each(
+        [episode for episode in episodes if is_supervised(episode)],
+        lambda episode: _judge(judge, episode, frames_per_episode),
+        "Scoring episodes",
+    )
+    if not results:
+        return not_run(
+            next(iter(dropped.values()), None)
+            or "no held-out episode has a label. Give episodes that the checkpoint has not seen, "
+            "with a success column in labels.csv."
+        )
+    scored, judged = [e for e, _ in results], [j for _, j in results]
+    groups = group_numbers(scored)
+    pairs = _pair_figures(judged, groups)
+    return ran(
+        data,
+        len(scored),
+        {**unread, **unlabelled, **dropped},
+        _notes(judge, scored, judged),
+        frames_per_episode=frames_per_episode,
+        pairs={gap: pairs[gap] for gap in metrics.GAPS},
+        regressions=pairs[metrics.REGRESSIONS],
+        mae=_mae_figure(judged, groups),
+        success=_success_figures(scored, judged, groups),
+    )
+
+
+def _judge(judge: Judge, episode: Episode, frames_per_episode: int) -> _Judged:
+    grade = None if episode.labels.success is None else judge.grade(episode)
+    targets = progress_targets(episode, judge.card.training.progress_end)
+    if targets is None:
+        return _Judged(np.empty(0), np.empty(0), np.empty(0), grade)
+    frames = np.unique(np.linspace(0, len(episode) - 1, frames_per_episode).round().astype(int))
+    predicted = judge.progress(episode, frames.tolist())
+    return _Judged(targets[frames], predicted, frames / max(len(episode) - 1, 1), grade)
+
+
+def _pair_figures(judged: Sequence[_Judged], groups: Sequence[int]) -> dict[str, Figure]:
+    by_judge = [metrics.ordered_pairs(j.labels, j.predicted) for j in judged]
+    by_clock = [metrics.ordered_pairs(j.labels, j.clock) for j in judged]
+    figures = {}
+    for kind in by_judge[0]:
+        counts = [pairs[kind][1] for pairs in by_judge]
+        judge, clock = (
+            pooled([pairs[kind][0] for pairs in tallies], counts, "the labels have no such pairs")
+            for tallies in (by_judge, by_clock)
+        )
+        figures[kind] = estimate(judge, groups, {"clock": clock}, n=sum(counts))
+    return figures
+
+
+def _mae_figure(judged: Sequence[_Judged], groups: Sequence[int]) -> Figure:
+    counts = [len(j.labels) for j in judged]
+    judge, clock = (
+        pooled(errors, counts, "no episode has progress labels")
+        for errors in (
+            [np.abs(j.predicted - j.labels).sum() for j in judged],
+            [np.abs(j.clock - j.labels).sum() for j in judged],
+        )
+    )
+    return estimate(judge, groups, {"clock": clock}, n=sum(counts))
+
+
+def _success_figures(
+    episodes: Sequence[Episode], judged: Sequence[_Judged], groups: Sequence[int]
+) -> dict[str, Figure]:
+    graded = [(e, j.grade, g) for e, j, g in zip(episodes, judged, groups, strict=True) if j.grade]
+    truth = np.array([episode.labels.success for episode, _, _ in graded], bool)
+    length = np.array([len(episode) for episode, _, _ in graded], float)
+    verdict = np.array([grade.success for _, grade, _ in graded], bool)
+    p_success = np.array([grade.p_success for _, grade, _ in graded], float)
+    groups = [group for _, _, group in graded]
+    return {
+        "accuracy": estimate(
+            over(metrics.accuracy, truth, verdict),
+            groups,
+            {
+                "length_only": over(metrics.best_cut_accuracy, truth, length),
+                "majority": over(metrics.majority_accuracy, truth),
+            },
+        ),
+        "auc": estimate(
+            over(metrics.auc, truth, p_success),
+            groups,
+            {"length_only": over(metrics.best_auc, truth, length)},
+        ),
+    }
+
+
+def _notes(judge: Judge, episodes: Sequence[Episode], judged: Sequence[_Judged]) -> list[str]:
+    notes = []
+    timed = sum(
+        e.labels.progress is None and len(j.labels) > 0
+        for e, j in zip(episodes, judged, strict=True)
+    )
+    if timed:
+        notes.append(
+            f"The progress labels of {timed} episodes come from time, so a clock is nearly perfect "
+            "on them by construction."
+        )
+    if without := sum(not len(j.labels) for j in judged):
+        notes.append(f"{without} episodes have no progress labels, and count for success only.")
+    if not judge.card.calibration.validated:
+        notes.append("Success is unvalidated: its threshold was not calibrated on real failures.")
+    return notes

@@ -1,0 +1,114 @@
+"""A scorecard for people: on the terminal, and as a model card."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from densejudge.command import console
+from densejudge.eval.scorecard.section import OK, Scorecard, Section
+
+_SECTIONS = {
+    "progress": "Progress",
+    "robopulse": "RoboPulse",
+    "eval_actions": "Eval-Actions protocol",
+    "paraphrase": "Paraphrase robustness",
+}
+_TITLES = {
+    "pairs": "pair accuracy",
+    "by_hop": "accuracy by hop",
+    "by_source": "accuracy by source",
+    "mae": "MAE",
+    "auc": "AUC",
+}
+_COLUMNS = ("figure", "judge", "95% interval", "n", "blind baselines")
+_MOST_CAUSES = 3
+
+
+def print_scorecard(scorecard: Scorecard) -> None:
+    for key, title in _SECTIONS.items():
+        section = scorecard[key]
+        console.print(f"\n{title}", style="bold", end=": ")
+        console.print(_heading(section))
+        if section["status"] == OK:
+            table = Table(*_COLUMNS, box=box.SIMPLE_HEAD, show_edge=False)
+            for row in _rows(section):
+                table.add_row(*row)
+            console.print(table)
+            for remark in _remarks(section):
+                console.print(f" {remark}", style="dim")
+
+
+def model_card(scorecard: Scorecard) -> str:
+    judge = scorecard["judge"]
+    base = judge["base_model"]
+    on_hub = not Path(base).is_absolute()
+    lines = [
+        "---",
+        "library_name: densejudge",
+        "pipeline_tag: robotics",
+        *([f"base_model: {json.dumps(base)}"] if on_hub else []),
+        "---",
+        "",
+        f"# densejudge {judge['kind']} judge",
+        "",
+        f"Fine-tuned from {_escaped(base if on_hub else Path(base).name)} for {judge['step']} "
+        "steps. Open it with `densejudge.load_judge`.",
+    ]
+    for key, title in _SECTIONS.items():
+        section = scorecard[key]
+        lines += ["", f"## {title}", "", _escaped(_heading(section))]
+        if section["status"] == OK:
+            lines += ["", f"| {' | '.join(_COLUMNS)} |", "|---" * len(_COLUMNS) + "|"]
+            lines += [f"| {' | '.join(map(_escaped, row))} |" for row in _rows(section)]
+            lines += ["", *(f"- {_escaped(remark)}" for remark in _remarks(section))]
+    return "\n".join(lines) + "\n"
+
+
+def _heading(section: Section) -> str:
+    if section["status"] != OK:
+        return section["status"]
+    return f"{section['data']} ({section['n']} scored, {section['dropped']} dropped)"
+
+
+def _rows(group: Mapping[str, Any], within: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """A row for each figure, however deeply it is nested."""
+    for key, item in group.items():
+        name = (*within, _TITLES.get(key, key))
+        if not isinstance(item, Mapping):
+            continue
+        if not isinstance(item.get("baselines"), Mapping):
+            yield from _rows(item, name)
+        elif item["value"] is None:
+            yield ", ".join(name), "undefined", "", str(item["n"]), item["undefined"]
+        else:
+            interval = "{:.3f} to {:.3f}".format(*item["interval"]) if item["interval"] else "none"
+            yield (
+                ", ".join(name),
+                f"{item['value']:.3f}",
+                interval,
+                str(item["n"]),
+                _listed(item["baselines"]),
+            )
+
+
+def _listed(values: Mapping[str, float | None]) -> str:
+    known = {name: value for name, value in values.items() if value is not None}
+    return ", ".join(f"{name.replace('_', ' ')} {value:.2f}" for name, value in known.items())
+
+
+def _remarks(section: Section) -> list[str]:
+    causes = [f"Dropped {id}: {cause}" for id, cause in section["dropped_causes"].items()]
+    if len(causes) > _MOST_CAUSES:
+        causes[_MOST_CAUSES:] = ["scorecard.json lists the rest that were dropped."]
+    published = [f"Published: {_listed(section['published'])}."] if "published" in section else []
+    return [*section["notes"], *published, *causes]
+
+
+def _escaped(text: str) -> str:
+    """Names from the user's data stay text in Markdown."""
+    return re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(text.split()))

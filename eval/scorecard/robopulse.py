@@ -1,0 +1,62 @@
+"""The `robopulse` section: does the judge see which of two states is further along?"""
+
+import numpy as np
+
+from densejudge.data_prep.readers.robopulse import HOPS, PUBLISHED_ID, Pair, RoboPulse
+from densejudge.eval.figures import metrics
+from densejudge.eval.figures.bootstrap import Figure, estimate, over
+from densejudge.eval.scorecard.section import Section, judge_each, not_run, ran
+from densejudge.models.judge import Judge
+
+# Overall accuracy as reported in PRM-as-a-Judge, arXiv 2603.21669.
+PUBLISHED = {"Robo-Dopamine": 0.83, "Gemini": 0.66, "untuned Qwen3-VL-8B": 0.59}
+
+
+def predicted_hop(judge: Judge, pair: Pair) -> float:
+    """Φ(AFTER) − Φ(BEFORE)."""
+    return float(judge.progress(pair.after, [1])[0] - judge.progress(pair.before, [1])[0])
+
+
+def robopulse_section(judge: Judge, benchmark: RoboPulse, rows: int | None) -> Section:
+    """On a fixed subset of this many `rows`, or on all."""
+    pairs = benchmark.pairs if rows is None else benchmark.subset(rows)
+    results, dropped = judge_each(pairs, lambda pair: predicted_hop(judge, pair), "RoboPulse")
+    if not results:
+        return not_run(next(iter(dropped.values())))
+    forward = np.array([pair.forward for pair, _ in results])
+    hops = np.array([hop for _, hop in results])
+    # A tie, or a NaN, is neither direction, and so is wrong.
+    answer = np.where((hops > 0) | (hops < 0), hops > 0, ~forward)
+
+    def figure(among: metrics.BoolArray) -> Figure:
+        return estimate(
+            over(metrics.accuracy, forward[among], answer[among]),
+            range(among.sum()),
+            {"majority": over(metrics.majority_accuracy, forward[among])},
+        )
+
+    sizes = np.array([pair.hop for pair, _ in results])
+    sources = np.array([pair.source for pair, _ in results])
+    by_hop = {hop: figure(sizes == hop) for hop in HOPS} | {"all": figure(np.ones_like(forward))}
+
+    notes = []
+    if len(pairs) < len(benchmark.pairs):
+        notes.append(
+            f"This is a fixed subset: {len(pairs)} of {len(benchmark.pairs)} rows. For all of "
+            "them, run eval/checkpoint.py with --robopulse_rows none."
+        )
+    if benchmark.name != PUBLISHED_ID:
+        notes.append("This is other data in RoboPulse's layout, not the published benchmark.")
+    dropped = benchmark.dropped | dropped
+    comparable = not notes and not dropped
+    return ran(
+        benchmark.name,
+        len(results),
+        dropped,
+        notes,
+        accuracy={hop: figure["value"] for hop, figure in by_hop.items()},
+        ties=int((hops == 0).sum()),
+        by_hop=by_hop,
+        by_source={str(source): figure(sources == source) for source in np.unique(sources)},
+        **({"published": PUBLISHED} if comparable else {}),
+    )

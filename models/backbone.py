@@ -1,0 +1,262 @@
+"""The one place that knows how Qwen3-VL, Qwen2.5-VL and SmolVLM differ.
+
+To add a family, subclass `Backbone` and list it in `FAMILIES`.
+"""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from cachetools import LRUCache
+from peft import LoraConfig, inject_adapter_in_model
+from torch import Tensor, nn
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+from densejudge.data_prep.episodes.streams import Pixels
+from densejudge.errors import UserError
+from densejudge.text import read_json
+from densejudge.hub import local_path
+from densejudge.models.hardware import has_fast_bf16
+from densejudge.models.settings import BackboneSettings
+
+FEATURE_CACHE_BYTES = 2 << 30
+_GPU_IMAGES_AT_ONCE = 32
+_LORA_TARGETS = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
+_MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja"]
+
+
+class Backbone(nn.Module, ABC):
+    """A frozen vision tower and a language model with adapters, for square images of one size."""
+
+    # Where the family's base model keeps its parts.
+    language_path: ClassVar[str]
+    vision_paths: ClassVar[tuple[str, ...]]
+    vision_layers_path: ClassVar[str]
+
+    def __init__(self, model: Any, processor: Any, settings: BackboneSettings) -> None:
+        super().__init__()
+        self.model, self.processor, self.settings = model, processor, settings
+        self.hidden_size: int = model.config.text_config.hidden_size
+        self.grid = max(1, round(settings.image_size / self.pixels_per_token))  # tokens a side
+        self.image_size = self.grid * self.pixels_per_token
+        self.image_token_id: int = model.config.image_token_id
+        self.user_turn, self.answer_turn = self._chat_turns()
+        self._features: LRUCache[bytes, Tensor] = LRUCache(FEATURE_CACHE_BYTES, lambda f: f.nbytes)
+
+        _keep_first(model.model.get_submodule(self.vision_layers_path), settings.vision_layers)
+        _keep_first(self.language.layers, settings.language_layers)
+        model.config.text_config.num_hidden_layers = len(self.language.layers)
+        model.requires_grad_(False)
+        if settings.lora_rank:
+            lora = LoraConfig(
+                r=settings.lora_rank,
+                lora_alpha=settings.lora_alpha,  # type: ignore[arg-type]
+                target_modules=_LORA_TARGETS,
+            )
+            inject_adapter_in_model(lora, self.language)
+
+    @property
+    def language(self) -> Any:
+        return self.model.model.get_submodule(self.language_path)
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.device
+
+    @property
+    @abstractmethod
+    def pixels_per_token(self) -> int:
+        """The side of the square of pixels that one image token covers."""
+
+    @abstractmethod
+    def image_markers(self) -> tuple[str, str]:
+        """The special tokens that come before and after an image's own."""
+
+    @abstractmethod
+    def run_tower(self, images: Sequence[Pixels]) -> Tensor:
+        """[images, levels, tokens, hidden]. Level 0 is the embedding; others feed deeper layers."""
+
+    def image_positions(self) -> Tensor:
+        """[axes, tokens]: each image token's position, counted from the first's."""
+        return torch.arange(self.grid**2)[None]
+
+    def run_language(
+        self, embeddings: Tensor, mask: Tensor, positions: Tensor, is_image: Tensor, deep: Tensor
+    ) -> Tensor:
+        """Last hidden states. `deep` is [levels - 1, image tokens, hidden]."""
+        return self._forward(embeddings, mask, position_ids=positions[0])
+
+    def place(self, device: torch.device) -> None:
+        """Move to the device, in the precision that is fastest there."""
+        half = torch.bfloat16 if has_fast_bf16(device) else torch.float32
+        vision = [self.model.model.get_submodule(path) for path in self.vision_paths]
+        in_vision = {id(weight) for part in vision for weight in part.parameters()}
+        for weight in self.parameters():  # not the buffers: rotary frequencies need float32
+            # On a CPU the language model is the cheap part, and float32 there keeps a score from
+            # depending on what it was batched with.
+            exact = weight.requires_grad or (device.type == "cpu" and id(weight) not in in_vision)
+            weight.data = weight.data.to(device, torch.float32 if exact else half)
+        self.to(device)
+
+    def special_tokens(self, markup: str) -> list[int]:
+        return self.processor.tokenizer.encode(markup, add_special_tokens=False)
+
+    def text_tokens(self, text: str) -> list[int]:
+        """An instruction that spells out a special token, such as `<image>`, stays text."""
+        tokenizer = self.processor.tokenizer
+        return tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+
+    @torch.no_grad()
+    def encode(self, images: Sequence[Pixels]) -> Tensor:
+        """`run_tower`, but each distinct image goes through the tower only once."""
+        keys = [hashlib.sha256(image.tobytes()).digest() for image in images]
+        found = {key: self._features[key] for key in keys if key in self._features}
+        new = list(
+            {k: image for k, image in zip(keys, images, strict=True) if k not in found}.items()
+        )
+        # A CPU gains nothing from batches, and in bf16 their size could change the result.
+        at_once = 1 if self.device.type == "cpu" else _GPU_IMAGES_AT_ONCE
+        for start in range(0, len(new), at_once):
+            new_keys, batch = zip(*new[start : start + at_once], strict=True)
+            with torch.autocast(self.device.type, enabled=False):
+                features = self.run_tower(batch)
+            for key, feature in zip(new_keys, features, strict=True):
+                found[key] = self._features[key] = feature.to("cpu", copy=True)
+        return torch.stack([found[key] for key in keys]).to(self.device)
+
+    def train(self, mode: bool = True) -> "Backbone":
+        super().train(mode)
+        for path in self.vision_paths:  # frozen, so an image always has the same features
+            self.model.model.get_submodule(path).eval()
+        return self
+
+    def _forward(self, embeddings: Tensor, mask: Tensor, **extra: Any) -> Tensor:
+        output = self.language(
+            inputs_embeds=embeddings, attention_mask=mask, use_cache=False, **extra
+        )
+        return output.last_hidden_state
+
+    def _chat_turns(self) -> tuple[list[int], list[int]]:
+        """The tokens that the chat template puts before a user's message, and after it."""
+        message = {"role": "user", "content": [{"type": "text", "text": "MESSAGE"}]}
+        chat = self.processor.apply_chat_template([message], add_generation_prompt=True)
+        before, after = chat.split("MESSAGE")
+        return self.special_tokens(before.rstrip(" ")), self.special_tokens(after)
+
+
+class SmolVLM(Backbone):
+    language_path = "text_model"
+    vision_paths = ("vision_model", "connector")
+    vision_layers_path = "vision_model.encoder.layers"
+
+    @property
+    def pixels_per_token(self) -> int:
+        return self.model.config.vision_config.patch_size * self.model.config.scale_factor
+
+    def image_markers(self) -> tuple[str, str]:
+        around = self.processor.fake_image_token
+        return around + self.processor.global_image_token, around
+
+    def run_tower(self, images: Sequence[Pixels]) -> Tensor:
+        size = {"longest_edge": self.image_size}
+        inputs = self.processor.image_processor(
+            [list(images)],
+            do_image_splitting=False,
+            size=size,
+            max_image_size=size,
+            return_tensors="pt",
+        )
+        pixels = inputs["pixel_values"].to(self.device)
+        features = torch.cat(self.model.model.get_image_features(pixels).pooler_output)
+        return features.view(len(images), 1, self.grid**2, -1)
+
+
+class Qwen25VL(Backbone):
+    language_path = "language_model"
+    vision_paths = ("visual",)
+    vision_layers_path = "visual.blocks"
+
+    @property
+    def pixels_per_token(self) -> int:
+        vision = self.model.config.vision_config
+        return vision.patch_size * vision.spatial_merge_size
+
+    def image_markers(self) -> tuple[str, str]:
+        return "<|vision_start|>", "<|vision_end|>"
+
+    def image_positions(self) -> Tensor:
+        """M-RoPE places a token by time, row and column."""
+        tokens = torch.arange(self.grid**2)
+        return torch.stack([torch.zeros_like(tokens), tokens // self.grid, tokens % self.grid])
+
+    def run_tower(self, images: Sequence[Pixels]) -> Tensor:
+        inputs = self.processor.image_processor(list(images), do_resize=False, return_tensors="pt")
+        inputs = inputs.to(self.device)
+        output = self.model.model.get_image_features(
+            inputs["pixel_values"], inputs["image_grid_thw"]
+        )
+        levels = [output.pooler_output, *getattr(output, "deepstack_features", [])]
+        return torch.stack([torch.stack(level) for level in levels], dim=1)
+
+    def run_language(
+        self, embeddings: Tensor, mask: Tensor, positions: Tensor, is_image: Tensor, deep: Tensor
+    ) -> Tensor:
+        return self._forward(embeddings, mask, position_ids=positions)
+
+
+class Qwen3VL(Qwen25VL):
+    """Also adds features from inside the tower to its first language layers (deepstack)."""
+
+    def run_language(
+        self, embeddings: Tensor, mask: Tensor, positions: Tensor, is_image: Tensor, deep: Tensor
+    ) -> Tensor:
+        return self._forward(
+            embeddings,
+            mask,
+            position_ids=positions,
+            visual_pos_masks=is_image,
+            deepstack_visual_embeds=list(deep),
+        )
+
+
+FAMILIES: dict[str, type[Backbone]] = {
+    "qwen3_vl": Qwen3VL,
+    "qwen2_5_vl": Qwen25VL,
+    "smolvlm": SmolVLM,
+}
+
+
+def load_backbone(settings: BackboneSettings, device: torch.device) -> Backbone:
+    """The backbone, with its `settings` pinned to the exact weights that were loaded."""
+    folder = local_path(settings.model, "model", revision=settings.revision, only=_MODEL_FILES)
+    family = read_json(folder / "config.json").get("model_type")
+    if family not in FAMILIES:
+        raise UserError(
+            f"{settings.model}: this is a {family} model. Use one of the types {', '.join(FAMILIES)}."
+        )
+    try:
+        processor = AutoProcessor.from_pretrained(folder)
+        model, report = AutoModelForImageTextToText.from_pretrained(
+            folder,
+            attn_implementation="sdpa",  # flash attention takes no block mask
+            use_safetensors=True,
+            output_loading_info=True,
+        )
+    except OSError as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(f"{settings.model}: {cause} Download the whole model again.") from None
+    if missing := report["missing_keys"]:
+        raise UserError(f"{settings.model}: it has no weight {min(missing)}. Download it again.")
+    is_local = Path(settings.model).expanduser().exists()
+    pinned = {"model": str(folder.resolve())} if is_local else {"revision": folder.name}
+    backbone = FAMILIES[family](model, processor, settings.model_copy(update=pinned))
+    backbone.place(device)
+    return backbone
+
+
+def _keep_first(layers: nn.ModuleList, count: int | None) -> None:
+    if count is not None:
+        del layers[count:]

@@ -1,0 +1,110 @@
+"""The checkpoint format: `judge.json`, and the trained weights in one safetensors file."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from densejudge.data_prep.episodes.episode import Part
+from densejudge.data_prep.episodes.splits import read_split
+from densejudge.errors import UserError
+from densejudge.text import read_json
+
+FORMAT_VERSION = 1
+CARD_FILE = "judge.json"
+WEIGHTS_FILE = "model.safetensors"  # the name under which the Trainer resumes
+
+
+class Calibration(BaseModel):
+    """The success threshold, and the validation episodes it was chosen on."""
+
+    success_threshold: float = 0.5
+    successes: int = 0
+    real_failures: int = 0
+    truncated_successes: int = 0
+
+    @property
+    def validated(self) -> bool:
+        return self.successes > 0 and self.real_failures > 0
+
+
+class Training(BaseModel):
+    """What scoring needs to know about how a judge was trained."""
+
+    step: int = 0
+    validation_error: float | None = None
+    progress_end: float = 1.0
+    # The fingerprints that earlier runs, continued with --init_from, trained or chose on.
+    inherited: dict[str, Part] = {}
+
+
+class JudgeCard(BaseModel):
+    """The contents of `judge.json`."""
+
+    format_version: int = FORMAT_VERSION
+    kind: str
+    settings: dict[str, Any]  # the base model and its revision, and how inputs are built
+    cameras: list[list[str]]  # each set of cameras that was trained on, the main one first
+    calibration: Calibration = Calibration()
+    training: Training = Training()
+
+
+def read_card(folder: Path) -> JudgeCard:
+    path = folder / CARD_FILE
+    if not path.is_file():
+        raise UserError(
+            f"{folder}: there is no {CARD_FILE}, so this is not a judge. Give the output folder of "
+            "a finished run, or one of its checkpoint-N folders."
+        )
+    contents = read_json(path)
+    version = contents.get("format_version") if isinstance(contents, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise UserError(
+            f"{path}: it has format {version}, and this densejudge reads up to {FORMAT_VERSION}. "
+            "Upgrade densejudge."
+        )
+    try:
+        return JudgeCard.model_validate(contents)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"]))
+        raise UserError(f"{path}: {where}: {fault['msg']}. Restore the file.") from None
+
+
+def seen_fingerprints(folder: Path) -> dict[str, Part]:
+    """The episodes that a checkpoint, or one it continues, was trained or chosen on."""
+    inherited, split = read_card(folder).training.inherited, read_split(folder)
+    validation: dict[str, Part] = dict.fromkeys(split["validation"].values(), "validation")
+    return validation | inherited | dict.fromkeys(split["train"].values(), "train")
+
+
+def write_checkpoint(folder: Path, card: JudgeCard, model: nn.Module) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    weights = {name: weight.detach().cpu() for name, weight in trained_weights(model).items()}
+    save_file(weights, folder / WEIGHTS_FILE)
+    # Last, so that a folder with a card has whole weights.
+    text = json.dumps(card.model_dump(), indent=1, ensure_ascii=False)
+    (folder / CARD_FILE).write_text(text, encoding="utf-8")
+
+
+def load_weights(folder: Path, model: nn.Module) -> None:
+    path = folder / WEIGHTS_FILE
+    try:
+        stored = load_file(path)
+    except (OSError, SafetensorError):
+        raise UserError(f"{path}: the weights are missing or broken. Copy them again.") from None
+    expected = {name: weight.shape for name, weight in trained_weights(model).items()}
+    if expected != {name: weight.shape for name, weight in stored.items()}:
+        raise UserError(
+            f"{path}: these weights do not fit the model that {CARD_FILE} describes. Use the two "
+            "files of one checkpoint, with the backbone it was trained on."
+        )
+    model.load_state_dict(stored, strict=False)
+
+
+def trained_weights(model: nn.Module) -> dict[str, nn.Parameter]:
+    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}

@@ -1,0 +1,32 @@
+"""Frames at the size that a backbone takes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from cachetools import LRUCache
+from PIL import Image
+
+from densejudge.data_prep.episodes.episode import Episode
+from densejudge.data_prep.episodes.streams import Pixels
+
+
+def resize(image: Pixels, side: int) -> Pixels:
+    """A square, squeezed and not cropped, so that nothing at the edge of the scene is lost."""
+    return np.array(Image.fromarray(image).resize((side, side), Image.Resampling.BICUBIC))
+
+
+class FrameLoader:
+    """Decodes and resizes frames, and keeps the last `keep` for training to ask for again."""
+
+    def __init__(self, side: int, keep: int = 0) -> None:
+        self.side = side
+        self._kept: LRUCache[tuple[Episode, str, int], Pixels] = LRUCache(keep)
+
+    def load(self, episode: Episode, camera: str, frames: Sequence[int]) -> list[Pixels]:
+        found = {f: self._kept[key] for f in frames if (key := (episode, camera, f)) in self._kept}
+        if missing := sorted(set(frames) - found.keys()):
+            for frame, image in zip(missing, episode.streams[camera].read(missing), strict=True):
+                found[frame] = resize(image, self.side)
+                if self._kept.maxsize:
+                    self._kept[episode, camera, frame] = found[frame]
+        return [found[frame] for frame in frames]

@@ -1,0 +1,33 @@
+"""Which device and precision suit this machine."""
+
+import os
+
+import torch
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    """Emulated bf16 is several times slower than float32, so only native support counts."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and any(map(capabilities.get, ("avx512_bf16", "amx_bf16")))
+
+
+def gpu_gigabytes() -> float:
+    """The memory of the first GPU, or 0."""
+    return (
+        torch.cuda.get_device_properties(0).total_memory / 1e9 if torch.cuda.is_available() else 0
+    )
+
+
+def use_cpu_threads(threads: int | None) -> None:
+    """`accelerate launch` leaves a process one thread. By default, take its share of the cores."""
+    if threads is None:
+        physical = int(torch.cpu.get_capabilities().get("num_physical_cores") or 1)
+        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else physical
+        threads = max(1, min(physical, allowed) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    torch.set_num_threads(threads)

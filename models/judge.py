@@ -1,0 +1,72 @@
+"""What every judge offers, whichever way it was trained."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from torch import nn
+
+from densejudge.data_prep.episodes.episode import Episode, FloatArray, Source
+from densejudge.data_prep.episodes.cameras import match_cameras
+from densejudge.data_prep.episodes.summary import describe_cameras
+from densejudge.errors import UserError
+from densejudge.models.checkpoint import JudgeCard
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grade:
+    """A verdict on a whole episode. What the judge does not give is None."""
+
+    score: float | None = None  # from 1 to 10
+    success: bool | None = None
+    p_success: float | None = None
+    source: Source | None = None
+    p_teleop: float | None = None
+    reasoning: str | None = None
+    notes: tuple[str, ...] = ()  # caveats
+    error: str | None = None  # why there is no verdict
+
+
+class Judge(ABC):
+    """Gives progress for each frame and a grade for each episode. Open one with `load_judge`."""
+
+    kind: ClassVar[str]
+    native: ClassVar[Literal["progress", "grade"]]  # the other is adapted from this one
+
+    model: nn.Module
+    card: JudgeCard
+
+    @abstractmethod
+    def progress(
+        self, episode: Episode, frames: Sequence[int] | None = None, instruction: str | None = None
+    ) -> FloatArray:
+        """Progress in [0, 1] at each frame asked for, or at all of them."""
+
+    @abstractmethod
+    def grade(self, episode: Episode, instruction: str | None = None) -> Grade:
+        """The verdict on the episode, under its own instruction unless another is given."""
+
+    def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
+        """The cameras to look through, as (name in training, name in the episode)."""
+        origin = episode.origin
+        return match_cameras(
+            self.card.cameras, episode.cameras, chosen=origin.cameras_chosen, where=origin.path
+        )
+
+    def show_cameras(self, episodes: Iterable[Episode]) -> None:
+        for used in dict.fromkeys(tuple(name for _, name in self.cameras_for(e)) for e in episodes):
+            log.info(f"Cameras: {describe_cameras(used)}.")
+
+
+def instruction_for(episode: Episode, instruction: str | None) -> str:
+    text = (episode.instruction if instruction is None else instruction).strip()
+    if not text:
+        raise UserError(
+            f"{episode.origin.path}: episode {episode.id} has no instruction. Give one in the "
+            "label table's instruction column, or as instruction= in Python."
+        )
+    return text

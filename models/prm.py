@@ -1,0 +1,177 @@
+"""The progress judge: a potential Φ(context, state).
+
+The context is the instruction, the start image and perhaps a goal image. A state is one frame from
+each camera. Φ sees no frame number and no other frame, so progress over an interval is a difference
+of two numbers however the episode is cut, ordered or batched.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+
+from densejudge.data_prep.episodes.cameras import SCENE, role
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.episodes.streams import Pixels
+from densejudge.data_prep.tables.labels import HIGHEST_SCORE, LOWEST_SCORE
+from densejudge.models.backbone import Backbone, load_backbone
+from densejudge.models.checkpoint import JudgeCard
+from densejudge.models.frames import FrameLoader, resize
+from densejudge.models.judge import Grade, Judge, instruction_for
+from densejudge.models.packing import Piece, Prompt, read_branches
+from densejudge.models.settings import PrmSettings
+
+# Attention over a packed row costs the square of its length, so long episodes go in several.
+_IMAGE_TOKENS_PER_PASS = {"cpu": 384, "cuda": 4096}
+_FRAMES_DECODED_AT_ONCE = 96
+_REGIONS = 4  # a side: the heads see the main image as 4 x 4 regions
+_REGION_WIDTH = 32
+
+
+def prm_prompt(
+    loader: FrameLoader,
+    episode: Episode,
+    frames: Sequence[int],
+    *,
+    instruction: str,
+    cameras: Sequence[tuple[str, str]],
+    goal: Pixels | None,
+) -> Prompt:
+    """The PRM's input, in training and in use. `cameras` is (trained name, episode's name)."""
+    (_, main), *others = cameras
+    start, *now = loader.load(episode, main, [0, *frames])
+    context: list[Piece] = [f" Task: {instruction}\nStart:", start]
+    if goal is not None:
+        context += ["\nGoal:", resize(goal, loader.side)]
+    context.append("\nHow far along is the task now?")
+    states: list[list[Piece]] = [[] for _ in frames]
+    for trained, camera in others:
+        caption = role(trained).replace(SCENE, "other view")
+        for state, image in zip(states, loader.load(episode, camera, frames), strict=True):
+            state += [f"\n{caption}:", image]
+    # The main image comes last, so that its tokens, which the heads read, have seen the others.
+    return Prompt(context, [[*state, image] for state, image in zip(states, now, strict=True)])
+
+
+class PrmOutput(NamedTuple):
+    bin_logits: Tensor  # [states, bins]; the bins lie evenly from 0 to 1
+    success_logit: Tensor  # [states]
+
+    @property
+    def levels(self) -> Tensor:
+        return torch.linspace(0, 1, self.bin_logits.shape[1], device=self.bin_logits.device)
+
+    @property
+    def progress(self) -> Tensor:
+        return (self.bin_logits.softmax(-1) * self.levels).sum(-1)
+
+    @property
+    def spread(self) -> Tensor:
+        deviations = (self.levels - self.progress[:, None]).square()
+        return (self.bin_logits.softmax(-1) * deviations).sum(-1).sqrt()
+
+
+class PrmModel(nn.Module):
+    def __init__(self, backbone: Backbone, bins: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        hidden = backbone.hidden_size
+        self.region = nn.Linear(hidden, _REGION_WIDTH)
+        self.neck = nn.Sequential(nn.Linear(hidden + _REGIONS**2 * _REGION_WIDTH, 256), nn.GELU())
+        self.bin_head = nn.Linear(256, bins)
+        self.success_head = nn.Linear(256, 1)
+
+    def forward(self, prompts: Sequence[Prompt]) -> PrmOutput:
+        return self.read(prompts)
+
+    def activation_checkpointing_enable(self, **options: Any) -> None:
+        self.backbone.language.activation_checkpointing_enable(**options)
+
+    def read(self, prompts: Sequence[Prompt]) -> PrmOutput:
+        """`forward` without the mixed precision that a Trainer wraps it in."""
+        states = read_branches(self.backbone, prompts)
+        with torch.autocast(self.backbone.device.type, enabled=False):
+            regions = rearrange(self.region(_normalised(states.image)), "n h w c -> n c h w")
+            regions = nn.functional.adaptive_avg_pool2d(regions, _REGIONS).flatten(1)
+            summary = self.neck(torch.cat([_normalised(states.answer), regions], dim=1))
+            return PrmOutput(self.bin_head(summary), self.success_head(summary)[:, 0])
+
+
+def _normalised(hidden: Tensor) -> Tensor:
+    return nn.functional.layer_norm(hidden.float(), hidden.shape[-1:])
+
+
+@dataclass(frozen=True)
+class Readings:
+    """One value for each frame asked for."""
+
+    progress: FloatArray
+    spread: FloatArray  # the standard deviation of the bins: the judge's uncertainty
+    p_success: FloatArray  # if the episode ended at this frame
+
+
+class PrmJudge(Judge):
+    kind = "prm"
+    native = "progress"
+    model: PrmModel
+
+    def __init__(self, card: JudgeCard, device: torch.device) -> None:
+        self.settings = PrmSettings.checked(card.settings)
+        backbone = load_backbone(self.settings, device)
+        self.card = card.model_copy(update={"settings": backbone.settings.model_dump()})
+        self.model = PrmModel(backbone, self.settings.bins).to(device).eval()
+
+    @torch.no_grad()
+    def read(
+        self, episode: Episode, frames: Sequence[int] | None = None, instruction: str | None = None
+    ) -> Readings:
+        """Progress, its uncertainty and the chance of success, at each frame asked for."""
+        wanted, order = np.unique(np.array(episode.resolve(frames), int), return_inverse=True)
+        backbone = self.model.eval().backbone
+        instruction, cameras = instruction_for(episode, instruction), self.cameras_for(episode)
+        goal = episode.goal if self.settings.use_goal else None
+        budget = _IMAGE_TOKENS_PER_PASS.get(backbone.device.type, _IMAGE_TOKENS_PER_PASS["cpu"])
+        per_pass = max(1, budget // (backbone.grid**2 * len(cameras)))
+
+        columns = [torch.empty(3, 0)]
+        for first in range(0, len(wanted), _FRAMES_DECODED_AT_ONCE):
+            prompt = prm_prompt(
+                FrameLoader(backbone.image_size),
+                episode,
+                wanted[first : first + _FRAMES_DECODED_AT_ONCE].tolist(),
+                instruction=instruction,
+                cameras=cameras,
+                goal=goal,
+            )
+            for start in range(0, len(prompt.branches), per_pass):
+                part = Prompt(prompt.context, prompt.branches[start : start + per_pass])
+                output = self.model.read([part])
+                values = [
+                    output.progress.clamp(0, 1),
+                    output.spread,
+                    output.success_logit.sigmoid(),
+                ]
+                columns.append(torch.stack(values).cpu())
+        return Readings(*torch.cat(columns, dim=1).double().numpy()[:, order])
+
+    def progress(
+        self, episode: Episode, frames: Sequence[int] | None = None, instruction: str | None = None
+    ) -> FloatArray:
+        return self.read(episode, frames, instruction).progress
+
+    def grade(self, episode: Episode, instruction: str | None = None) -> Grade:
+        last = self.read(episode, [-1], instruction)
+        progress, p_success = float(last.progress[0]), float(last.p_success[0])
+        notes = ["adapted: the score is 1 + 9 × the progress at the last frame"]
+        if not self.card.calibration.validated:
+            notes.append("unvalidated: the success threshold was not calibrated on real failures")
+        return Grade(
+            score=LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * progress,
+            success=p_success >= self.card.calibration.success_threshold,
+            p_success=p_success,
+            notes=tuple(notes),
+        )

@@ -1,0 +1,31 @@
+"""What a judge is made of and how it builds its inputs. All of this is saved in its checkpoint."""
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from densejudge.settings import Settings
+
+
+class BackboneSettings(Settings):
+    model: str = "Qwen/Qwen3-VL-4B-Instruct"
+    """The backbone: a Qwen3-VL, Qwen2.5-VL or SmolVLM model, by Hub id or folder."""
+    revision: str | None = None
+    """The backbone's revision on the Hub. By default the newest, which is then recorded."""
+    image_size: int = Field(448, ge=16, le=2048)
+    """Images are resized to a square of about this side: the nearest that the backbone takes."""
+    vision_layers: PositiveInt | None = None
+    """Keep only this many layers of the vision tower. By default all."""
+    language_layers: PositiveInt | None = None
+    """Keep only this many layers of the language model. By default all."""
+    lora_rank: NonNegativeInt = 16
+    """The rank of the language model's adapters. 0 trains the heads alone."""
+    lora_alpha: PositiveFloat = 32
+    """The adapters' output is scaled by lora_alpha / lora_rank."""
+
+
+class PrmSettings(BackboneSettings):
+    max_cameras: int = Field(3, ge=1, le=3)
+    """How many cameras make a state."""
+    use_goal: bool = True
+    """Whether a goal image is shown when there is one."""
+    bins: int = Field(21, ge=2, le=1001)
+    """How many levels of progress the head tells apart."""

@@ -1,0 +1,14 @@
+model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
+image_size: 256
+language_layers: 8
+max_train_images: 3000
+max_steps: 1000
+per_device_train_batch_size: 2
+learning_rate: 1e-3
+lr_scheduler_type: cosine
+warmup_steps: 0.05
+logging_steps: 50
+save_steps: 0.25
+robopulse_rows: 108
+scored_frames: 24
+max_scored_episodes: 40

@@ -1,0 +1,50 @@
+"""Choose the success threshold on validation episodes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from densejudge.data_prep.episodes.episode import Episode
+from densejudge.data_prep.episodes.targets import WELL_SHORT, progress_targets
+from densejudge.eval.scorecard.section import judge_each
+from densejudge.models.checkpoint import Calibration
+from densejudge.models.prm import PrmJudge
+
+
+def calibrate(judge: PrmJudge, episodes: Sequence[Episode]) -> None:
+    """Separate the ends of successes from those of failures, or else from successes cut short."""
+
+    def p_success(ends: dict[Episode, int]) -> list[float]:
+        read, _ = judge_each(list(ends), lambda e: judge.read(e, [ends[e]]), "Calibrating")
+        return [float(readings.p_success[0]) for _, readings in read]
+
+    successes = [episode for episode in episodes if episode.labels.success]
+    positives = p_success(dict.fromkeys(successes, -1))
+    failures = p_success({episode: -1 for episode in episodes if episode.labels.success is False})
+    end = judge.card.training.progress_end
+    cuts = {e: frame for e in successes if (frame := _cut_short(e, end)) is not None}
+    truncated = [] if failures else p_success(cuts)
+    judge.card.calibration = Calibration(
+        success_threshold=best_threshold(positives, failures or truncated),
+        successes=len(positives),
+        real_failures=len(failures),
+        truncated_successes=len(truncated),
+    )
+
+
+def best_threshold(positives: Sequence[float], negatives: Sequence[float]) -> float:
+    """The cut with the best balanced accuracy. Of equals, the nearest to an even chance."""
+    if not positives or not negatives:
+        return 0.5
+    values = np.unique([*positives, *negatives])
+    cuts = np.array(sorted([0.5, *(values[1:] + values[:-1]) / 2], key=lambda cut: abs(cut - 0.5)))
+    accepted = (np.array(positives) >= cuts[:, None]).mean(axis=1)
+    rejected = (np.array(negatives) < cuts[:, None]).mean(axis=1)
+    return float(cuts[np.argmax((accepted + rejected).round(9))])
+
+
+def _cut_short(episode: Episode, progress_end: float) -> int | None:
+    """The last frame that is still well short of the end."""
+    progress = progress_targets(episode, progress_end)
+    short = np.flatnonzero(progress <= WELL_SHORT) if progress is not None else []
+    return int(short[-1]) if len(short) else None

@@ -1,0 +1,86 @@
+"""The PRM's four losses, each for one item."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from densejudge.models.prm import PrmOutput
+from densejudge.train.progress.examples import PrmExample
+from densejudge.train.progress.recipe import LossSettings
+
+RANKING_TEMPERATURE = 0.03  # in units of progress: a pair ordered by much more than this is settled
+
+
+def bin_loss(bin_logits: Tensor, progress: Tensor) -> Tensor:
+    """Cross-entropy with the label shared between its two nearest bins, which keeps its mean."""
+    bins = torch.arange(bin_logits.shape[1], device=bin_logits.device)
+    target = (1 - (progress[:, None] * (len(bins) - 1) - bins).abs()).clamp(min=0)
+    return functional.cross_entropy(bin_logits, target, reduction="none")
+
+
+def ranking_loss(ahead: Tensor, behind: Tensor) -> Tensor:
+    return functional.softplus((behind - ahead) / RANKING_TEMPERATURE)
+
+
+def success_loss(logit: Tensor, success: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logit, success, reduction="none")
+
+
+def paraphrase_loss(predictions: Tensor) -> Tensor:
+    """The variance over wordings, from [items, wordings, quantities]."""
+    return (predictions - predictions.mean(1, keepdim=True)).square().mean(1).sum(-1)
+
+
+class PrmObjective:
+    def __init__(self, settings: LossSettings) -> None:
+        self.weights = {
+            "bins": settings.bin_weight,
+            "ranking": settings.ranking_weight,
+            "success": settings.success_weight,
+            "paraphrase": settings.paraphrase_weight,
+        }
+
+    def counts(self, examples: Sequence[PrmExample]) -> dict[str, int]:
+        progress, success, ranked, reworded = _targets(examples, torch.device("cpu"))
+        return {
+            "bins": int(progress.isfinite().sum()),
+            "ranking": len(ranked),
+            "success": int(success.isfinite().sum()),
+            "paraphrase": len(reworded),
+        }
+
+    def sums(self, model: nn.Module, examples: Sequence[PrmExample]) -> dict[str, Tensor]:
+        """A term with no items is a zero that still reaches its head, so no process waits on it."""
+        output: PrmOutput = model([prompt for example in examples for prompt in example.prompts])
+        progress, success, ranked, reworded = _targets(examples, output.bin_logits.device)
+        has_progress, has_success = progress.isfinite(), success.isfinite()
+        predictions = torch.stack([output.progress, output.success_logit.sigmoid()], dim=1)
+        return {
+            "bins": bin_loss(output.bin_logits[has_progress], progress[has_progress]).sum(),
+            "ranking": ranking_loss(*output.progress[ranked].unbind(1)).sum(),
+            "success": success_loss(output.success_logit[has_success], success[has_success]).sum(),
+            "paraphrase": paraphrase_loss(predictions[reworded]).sum(),
+        }
+
+
+def _targets(
+    examples: Sequence[PrmExample], device: torch.device
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The examples' labels and pairs, with their states numbered through the batch."""
+    firsts = [0, *accumulate(len(example.progress) for example in examples)]
+
+    def pairs(of_each: Sequence[Sequence[tuple[int, int]]]) -> Tensor:
+        shifted = [
+            (a + at, b + at) for at, own in zip(firsts, of_each, strict=False) for a, b in own
+        ]
+        return torch.tensor(shifted, dtype=torch.long, device=device).view(-1, 2)
+
+    return (
+        torch.tensor([label for example in examples for label in example.progress], device=device),
+        torch.tensor([label for example in examples for label in example.success], device=device),
+        pairs([example.ranked for example in examples]),
+        pairs([example.reworded for example in examples]),
+    )
