@@ -24,25 +24,23 @@ def main(argv: Sequence[str] | None = None) -> None:
     claim_folder(args.output_dir)
 
     with start_workers(args.workers) as pool:
-        # These load MuJoCo, which start_workers has just found to be in working order.
+        # Imported late, so that --help is quick and a missing MuJoCo is a one-line error.
         from densejudge.data_prep.simulation.lerobot_writer import write_csv, write_dataset
+        from densejudge.data_prep.simulation.makeup import makeup
         from densejudge.data_prep.simulation.operators import OPERATORS
         from densejudge.data_prep.simulation.policies import TRAININGS, clone
         from densejudge.data_prep.simulation.recording import plan_trials, record
         from densejudge.data_prep.simulation.wordings import wording_rows
 
         console.print(f"Cloning {len(TRAININGS)} policies from the scripted expert.")
-        actors = [*OPERATORS, *pool.map(clone, TRAININGS)]
-        trials = plan_trials(actors, args.episodes, args.seed)
+        policies = pool.map(clone, TRAININGS)
+        trials = plan_trials([*OPERATORS, *policies], args.episodes, args.seed)
         recordings = list(track(pool.map(record, trials), "Recording", total=len(trials)))
 
     write_csv(wording_rows(), args.output_dir / "wordings.csv")
     write_dataset(args.output_dir, recordings)
-    failures = sum(recording.labels["done_frame"] is None for recording in recordings)
-    console.print(
-        f"Wrote {len(recordings)} simulated episodes to {args.output_dir}: "
-        f"{sum(map(len, recordings))} frames, {failures} failures."
-    )
+    console.print(makeup(args.output_dir))
+    console.print(f"Wrote {len(recordings)} simulated episodes to {args.output_dir}.")
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:

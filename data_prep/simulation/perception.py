@@ -78,12 +78,13 @@ class Perception:
     def _follow_item(self, seen: State, grip: float) -> State:
         if grip > 0 and is_gripping(self._task, seen):
             self._item_error = np.zeros(3)
-            self._in_hand, self._left_at = seen.item - seen.hand, None
+            if seen.gap < self._task.item_width + 0.003 or self._in_hand is None:
+                self._in_hand = seen.item - seen.hand  # but not as it slides out
+            self._left_at = None
             self._has_gripped = True
             belief = seen
         elif grip > 0 and self._in_hand is not None:
-            gap = max(seen.gap, self._task.item_width)
-            belief = replace(seen, item=seen.hand + self._in_hand, gap=gap)
+            belief = replace(seen, item=seen.hand + self._in_hand, gap=self._task.item_width)
             self._left_at = None
         else:
             item = seen.item + self._item_error if self._left_at is None else self._left_at

@@ -65,7 +65,10 @@ def roll_out(trial: Trial) -> Rollout:
     mishap = Mishap(task, trial.seed, world)
     tail = int(random.integers(18, 27))
 
-    poses, actions, truths, beliefs = [], [], [], []
+    poses: list[Vector] = []
+    actions: list[Vector] = []
+    truths: list[State] = []
+    beliefs: list[State] = []
     grip = OPEN
     while len(poses) < STEP_CAP and not _is_over(task, beliefs, tail):
         truths.append(world.state(task))
