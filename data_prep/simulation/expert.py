@@ -21,8 +21,8 @@ LOOK_AHEAD_STEPS = 160
 GRIP_DEPTH = np.array([0, 0, 0.012])  # the fingertips pass the item's centre by this much
 HOVER_HEIGHT = {"mats": 0.075, "drawer": 0.105}
 CARRY_HEIGHT = 0.07
-RETREAT_HEIGHT = 0.11
-DRAWER_SPEED = 0.42
+RETREAT_HEIGHT = 0.085
+DRAWER_SPEED = 0.38
 
 
 def expert_action(task: Task, state: State) -> Vector:
@@ -35,7 +35,8 @@ def expert_action(task: Task, state: State) -> Vector:
         return _move(to_grip, CLOSE)
     to_goal = state.goal - state.item
     if task.scene == "drawer":
-        return _move(np.array([0, to_goal[1], 0]), CLOSE, speed=DRAWER_SPEED)
+        stay_on_handle = _move(to_grip * (1, 0, 1), 0, speed=0.2)
+        return _move(to_goal * (0, 1, 0), CLOSE, speed=DRAWER_SPEED) + stay_on_handle
     to_goal[2] += min(CARRY_HEIGHT, max(0.0, length(to_goal[:2]) - 0.015))
     to_goal[2] = 2 * to_goal[2] - 0.004
     return _move(to_goal, CLOSE)
@@ -54,10 +55,11 @@ def is_delivered(task: Task, state: State) -> bool:
 def is_between_fingers(task: Task, state: State) -> bool:
     x, y, z = state.hand - state.item
     # Open fingers first go a little deeper than closing ones need to be.
-    depth = 0.002 + 0.4 * (OPEN_GAP - state.gap)
-    along = 0.045 if task.scene == "drawer" else 0.028
+    depth = min(task.item_width / 2 - 0.004, 0.002 + 0.4 * (OPEN_GAP - state.gap))
+    along = 0.045 if task.scene == "drawer" else 0.035
     across = (state.gap - task.item_width) / 2 + 0.008
-    return bool(abs(x) < along and abs(y) < across and z < depth)
+    closed_on_nothing = state.gap < task.item_width - 0.006
+    return bool(abs(x) < along and abs(y) < across and z < depth and not closed_on_nothing)
 
 
 def is_gripping(task: Task, state: State) -> bool:

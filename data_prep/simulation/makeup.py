@@ -25,13 +25,13 @@ def makeup(folder: Path | str) -> Group:
     shares = {
         "Succeed": success,
         "Regress": regressed,
-        "Regress, succeed": regressed & success,
+        "Recover": regressed & success,
         "Collide": labels["collision"],
     }
     groups = {name: labels[key] == name for key in ("policy", "task") for name in labels[key]}
     groups["all"] = np.full(len(curves), True)
 
-    rows = Table("", "Episodes", *shares, "Mean score", box=None)
+    rows = Table("", "Episodes", *shares, "Score", box=None)
     rows.columns[0].no_wrap = True
     for name, members in groups.items():
         percentages = (f"{flags[members].mean():.0%}" for flags in shares.values())

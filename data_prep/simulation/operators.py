@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densejudge.data_prep.simulation.expert import OPEN, expert_action
-from densejudge.data_prep.simulation.perception import Fallibility
+from densejudge.data_prep.simulation.perception import Fallibility, GivingUp
 from densejudge.data_prep.simulation.tasks import FPS, State, Task, Vector, length, shortfall
 
 
@@ -33,8 +33,8 @@ class Operator:
 OPERATORS = (
     Operator(
         "operator-practised",
-        Fallibility(mistake=0.13, distraction=0.22, oblivious=0.3),
-        speed=(0.85, 1.05),
+        Fallibility(misplaces_item=0.08, misplaces_goal=0.13, distraction=0.2, oblivious=0.3),
+        speed=(0.9, 1.1),
         tremor=(0.06, 0.2),
         reaction_steps=2,
         pauses_per_step=0.008,
@@ -43,12 +43,12 @@ OPERATORS = (
     ),
     Operator(
         "operator-novice",
-        Fallibility(mistake=0.2, distraction=0.35, oblivious=0.45),
-        speed=(0.8, 1.05),
+        Fallibility(misplaces_item=0.1, misplaces_goal=0.2, distraction=0.25, oblivious=0.45),
+        speed=(0.85, 1.1),
         tremor=(0.12, 0.4),
         reaction_steps=3,
-        pauses_per_step=0.016,
-        backs_off=0.4,
+        pauses_per_step=0.012,
+        backs_off=0.33,
         gives_up=0.12,
     ),
 )
@@ -65,7 +65,7 @@ class OperatorAtWork:
         self._tremor_rate = 2 * np.pi * random.uniform(1.6, 2.6) / FPS
         self._tremor_phase = random.uniform(0, 2 * np.pi, 3)
         self._back_off_at = random.integers(12, 55) if random.random() < operator.backs_off else -1
-        self._give_up_at = random.integers(35, 70) if random.random() < operator.gives_up else -1
+        self._giving_up = GivingUp(operator.gives_up, random)
         self._step = 0
         self._waiting = operator.reaction_steps
         self._reacting = False
@@ -88,8 +88,8 @@ class OperatorAtWork:
 
     def _intend(self, belief: State) -> Vector:
         still = np.zeros(3)
-        if shortfall(self._task, belief) > 0:
-            self._change_mind()
+        if shortfall(self._task, belief) > 0 and "gave_up" not in self.events:
+            self._change_mind(belief)
         if "gave_up" in self.events:
             return still
         if self._retracing:
@@ -105,8 +105,8 @@ class OperatorAtWork:
         self._path.append(action[:3])
         return action[:3]
 
-    def _change_mind(self) -> None:
-        if self._step == self._give_up_at:
+    def _change_mind(self, belief: State) -> None:
+        if self._giving_up.is_due(belief):
             self.events.append("gave_up")
         elif self._step == self._back_off_at:
             self.events.append("backed_off")

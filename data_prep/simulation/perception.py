@@ -9,16 +9,38 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from densejudge.data_prep.simulation.expert import is_delivered, is_gripping
-from densejudge.data_prep.simulation.tasks import State, Task, Vector, length
+from densejudge.data_prep.simulation.tasks import (
+    HANDLE_CLOSED,
+    HANDLE_OPEN,
+    State,
+    Task,
+    Vector,
+    distance_left,
+    length,
+)
 
 
 @dataclass(frozen=True)
 class Fallibility:
     """Chances per episode."""
 
-    mistake: float  # of misplacing the item, and again of misplacing the goal
+    misplaces_item: float
+    misplaces_goal: float
     distraction: float  # of taking the carton for the item for a while
     oblivious: float  # of never noticing a mistake or a mishap
+
+
+class GivingUp:
+    """Stopping for good with the item in hand, part of the way to the goal."""
+
+    def __init__(self, chance: float, random: np.random.Generator) -> None:
+        self._share_left = random.uniform(0.25, 0.8) if random.random() < chance else 0.0
+        self._whole_way = 0.0
+
+    def is_due(self, belief: State) -> bool:
+        self._whole_way = self._whole_way or distance_left(belief)
+        in_hand = length(belief.item - belief.hand) < 0.03
+        return in_hand and distance_left(belief) < self._share_left * self._whole_way
 
 
 class Perception:
@@ -37,16 +59,17 @@ class Perception:
             np.inf if random.random() < fallibility.oblivious else random.uniform(6, 15)
         )
         self._second_thoughts = 0.03  # how near a wrong goal the item comes before doubt begins
-        if random.random() < fallibility.mistake:
+        if random.random() < fallibility.misplaces_item:
             self._misplace_item(random)
-        if random.random() < fallibility.mistake:
+        if random.random() < fallibility.misplaces_goal:
             self._misplace_goal(random)
         self._decoy: Vector | None = None
         self._decoy_range = random.uniform(0.04, 0.1)
         self._decoy_steps = 0
         if random.random() < fallibility.distraction:
-            self._decoy = carton + random.normal((0, 0, -0.03), (0.02, 0.035, 0))
-            self._decoy_steps = int(random.integers(18, 32))
+            beside = random.choice((-0.035, 0.035))  # or the open fingers pass on either side
+            self._decoy = carton + random.normal((0, beside, -0.035), (0.02, 0.02, 0))
+            self._decoy_steps = int(random.integers(20, 34))
 
     def look(self, truth: State, grip: float) -> State:
         """The belief, given the true state and the grip that was last commanded."""
@@ -66,13 +89,13 @@ class Perception:
 
     def _misplace_goal(self, random: np.random.Generator) -> None:
         to_rival = np.array(self._task.rival.goal) - self._goal
-        if random.random() < 0.45:
+        if random.random() < 0.35:
             self.events.append("wrong_goal")
             self._goal = self._goal + to_rival
             self._second_thoughts = random.uniform(0.3, 0.6) * length(to_rival)
         else:
             self.events.append("stopped_short")
-            share = (0.17, 0.35) if self._task.scene == "drawer" else (0.24, 0.3)
+            share = (0.15, 0.28) if self._task.scene == "drawer" else (0.24, 0.3)
             self._goal = self._goal + random.uniform(*share) * to_rival
 
     def _follow_item(self, seen: State, grip: float) -> State:
@@ -84,7 +107,9 @@ class Perception:
             self._has_gripped = True
             belief = seen
         elif grip > 0 and self._in_hand is not None:
-            belief = replace(seen, item=seen.hand + self._in_hand, gap=self._task.item_width)
+            belief = replace(
+                seen, item=self._carried(seen, self._in_hand), gap=self._task.item_width
+            )
             self._left_at = None
         else:
             item = seen.item + self._item_error if self._left_at is None else self._left_at
@@ -94,6 +119,14 @@ class Perception:
         if is_delivered(self._task, belief):
             self._left_at = belief.item
         return belief
+
+    def _carried(self, seen: State, in_hand: Vector) -> Vector:
+        """Where the item would be, were it in the hand."""
+        item = seen.hand + in_hand
+        if self._task.scene == "mats":
+            return item
+        on_rails = item.clip(HANDLE_OPEN, HANDLE_CLOSED)
+        return on_rails + self._item_error * (1, 0, 1)
 
     def _is_mistaken(self, belief: State, truth: State) -> bool:
         close_by = self._has_gripped or length(belief.item - belief.hand) < 0.03

@@ -9,14 +9,14 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from densejudge.data_prep.simulation.expert import CLOSE, OPEN, expert_action
-from densejudge.data_prep.simulation.perception import Fallibility
+from densejudge.data_prep.simulation.perception import Fallibility, GivingUp
 from densejudge.data_prep.simulation.tasks import TASKS, State, Task, Vector
 from densejudge.data_prep.simulation.world import shared_world
 
 DEMONSTRATION_STEPS = 90
 # Recorded scenes have seeds from 0 up, so no policy is tested where it was trained.
 FIRST_DEMONSTRATION_SEED = 2**62
-SPEED = 0.85
+SPEED = 0.8
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,41 @@ class Training:
     demonstrations: int  # of each task
     epochs: int
     fallibility: Fallibility
-    action_noise: tuple[float, float]
+    action_noise: tuple[float, float]  # a range, drawn from once an episode
+    gives_up: float
 
 
 TRAININGS = (
-    Training("bc-strong", 24, 40, Fallibility(0.08, 0.2, 0.12), action_noise=(0.02, 0.12)),
-    Training("bc-medium", 8, 60, Fallibility(0.2, 0.3, 0.5), action_noise=(0.04, 0.2)),
-    Training("bc-weak", 4, 90, Fallibility(0.34, 0.35, 0.85), action_noise=(0.06, 0.28)),
+    Training(
+        "bc-strong",
+        demonstrations=24,
+        epochs=40,
+        fallibility=Fallibility(
+            misplaces_item=0.05, misplaces_goal=0.1, distraction=0.22, oblivious=0.12
+        ),
+        action_noise=(0.02, 0.12),
+        gives_up=0.03,
+    ),
+    Training(
+        "bc-medium",
+        demonstrations=8,
+        epochs=60,
+        fallibility=Fallibility(
+            misplaces_item=0.1, misplaces_goal=0.2, distraction=0.3, oblivious=0.48
+        ),
+        action_noise=(0.04, 0.2),
+        gives_up=0.1,
+    ),
+    Training(
+        "bc-weak",
+        demonstrations=4,
+        epochs=90,
+        fallibility=Fallibility(
+            misplaces_item=0.18, misplaces_goal=0.36, distraction=0.35, oblivious=0.85
+        ),
+        action_noise=(0.06, 0.28),
+        gives_up=0.22,
+    ),
 )
 
 
@@ -40,6 +68,7 @@ class Policy:
     name: str
     fallibility: Fallibility
     action_noise: tuple[float, float]
+    gives_up: float
     network: MLPRegressor
     source = "policy"
 
@@ -54,9 +83,15 @@ class PolicyAtWork:
         self.events: list[str] = []
         self._network, self._task, self._random = policy.network, task, random
         self._noise = random.uniform(*policy.action_noise)
+        self._giving_up = GivingUp(policy.gives_up, random)
 
     def act(self, belief: State) -> Vector:
-        action = self._network.predict(_features(self._task, belief)[None])[0]
+        if not self.events and self._giving_up.is_due(belief):
+            self.events.append("gave_up")
+        if "gave_up" in self.events:
+            action = np.array([0, 0, 0, CLOSE])
+        else:
+            action = self._network.predict(_features(self._task, belief)[None])[0]
         velocity = SPEED * action[:3] + self._random.normal(0, self._noise, 3)
         return np.array([*velocity.clip(-1, 1), CLOSE if action[3] > 0 else OPEN])
 
@@ -84,7 +119,9 @@ def clone(training: Training) -> Policy:
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
     ):
         network.fit(features, actions)
-    return Policy(training.name, training.fallibility, training.action_noise, network)
+    return Policy(
+        training.name, training.fallibility, training.action_noise, training.gives_up, network
+    )
 
 
 def _demonstrate(task: Task, seed: int) -> list[tuple[Vector, Vector]]:

@@ -21,6 +21,7 @@ from densejudge.data_prep.simulation.tasks import (
     State,
     Task,
     Vector,
+    distance_left,
     free_gap,
     length,
     shortfall,
@@ -29,9 +30,9 @@ from densejudge.data_prep.simulation.world import World, shared_world
 
 Actor = Operator | Policy
 
-MISHAP_CHANCE = {"mats": 0.36, "drawer": 0.22}
+MISHAP_CHANCE = {"mats": 0.33, "drawer": 0.18}
 SLIP_STEPS = {"mats": 4, "drawer": 11}
-SLIPS_WITH_SHARE_LEFT = {"mats": (0.6, 0.85), "drawer": (0.35, 0.65)}
+SLIPS_WITH_SHARE_LEFT = {"mats": (0.72, 0.92), "drawer": (0.35, 0.65)}
 AT_REST = 0.012
 
 
@@ -120,15 +121,15 @@ class Mishap:
         self.events: list[str] = []
         self._task, self._world = task, world
         self._slipping = SLIP_STEPS[task.scene] * (random.random() < MISHAP_CHANCE[task.scene])
-        distance = _distance_left(world.state(task))
+        distance = distance_left(world.state(task))
         self._due_at = distance * random.uniform(*SLIPS_WITH_SHARE_LEFT[task.scene])
-        self._roll_speed = random.uniform(0.3, 0.5)
+        self._roll_speed = random.uniform(0.25, 0.45)
 
     def interfere(self, state: State, action: Vector) -> Vector:
         if not self._slipping:
             return action
         if not self.events:
-            if _distance_left(state) > self._due_at or not is_gripping(self._task, state):
+            if distance_left(state) > self._due_at or not is_gripping(self._task, state):
                 return action
             self.events.append("slipped")
         self._slipping -= 1
@@ -138,7 +139,3 @@ class Mishap:
             return np.array([0, 0, 0.8, action[3]])  # the fingers ride up over the handle
         self._world.roll_drawer(self._roll_speed * np.sign(state.item[1] - state.goal[1]))
         return action
-
-
-def _distance_left(state: State) -> float:
-    return length((state.goal - state.item)[:2])

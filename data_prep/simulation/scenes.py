@@ -93,8 +93,9 @@ def _dress_drawer(spec: mujoco.MjSpec) -> None:
     """Give the drawer a colour of its own, and a handle that the fingers can close around."""
     spec.body("drawercase_link").geoms[0].rgba = [0.12, 0.3, 0.16, 1]
     drawer = spec.body("drawer_link")
-    drawer.joints[0].frictionloss, drawer.joints[0].damping = 5, 12  # or a flick shuts it
-    drawer.joints[0].solref_limit = [0.01, 1]
+    rails = drawer.joints[0]
+    rails.armature, rails.damping, rails.frictionloss = 2, 40, 6  # or a flick would shut it
+    rails.solref_limit = [0.01, 1]
     drawer.geoms[0].rgba = [1, 0.75, 0.35, 1]
     for geom in drawer.geoms:
         if geom.name == "objGeom" or geom.type == mujoco.mjtGeom.mjGEOM_CAPSULE:

@@ -78,6 +78,10 @@ def length(vector: Vector) -> float:
     return float(np.sqrt(vector @ vector))
 
 
+def distance_left(state: State) -> float:
+    return length((state.goal - state.item)[:2])
+
+
 def free_gap(gap: float, grip: float) -> float:
     """The gap after one more step of this grip, were there nothing between the fingers."""
     return min(OPEN_GAP, max(CLOSED_GAP, gap - GAP_PER_STEP * grip))

@@ -50,7 +50,7 @@ class World:
             item = [-DRAWER_TRAVEL * random.uniform(0.44, 0.56)]
         else:
             hand = random.uniform((-0.02, 0.54, 0.17), (0.12, 0.76, 0.22))
-            carton = random.uniform((-0.035, 0.6), (-0.005, 0.7))
+            carton = random.uniform((-0.025, 0.6), (0, 0.7))
             x, y, turn = random.uniform((0.06, 0.62, -0.15), (0.13, 0.68, 0.15))
             item = [x, y, BLOCK_WIDTH / 2, np.cos(turn / 2), 0, 0, np.sin(turn / 2)]
         self._glide_to(hand, steps=10)
