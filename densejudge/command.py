@@ -1,6 +1,7 @@
 """What every command shares: its argument parser, its console and how it ends."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -26,6 +27,8 @@ def new_parser(description: str | None) -> argparse.ArgumentParser:
 
 def run(main: Main, argv: Sequence[str] | None = None) -> None:
     """Run a command with the package's log on the terminal, and a user's error as one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack Φ, or Chinese
     log = logging.getLogger("densejudge")
     log.addHandler(logging.StreamHandler(sys.stdout))
     log.setLevel(logging.INFO)

@@ -17,10 +17,10 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.errors import UserError
-from densejudge.text import read_json
 from densejudge.hub import local_path
 from densejudge.models.hardware import has_fast_bf16
 from densejudge.models.settings import BackboneSettings
+from densejudge.text import read_json
 
 FEATURE_CACHE_BYTES = 2 << 30
 _GPU_IMAGES_AT_ONCE = 32
@@ -235,11 +235,11 @@ def load_backbone(settings: BackboneSettings, device: torch.device) -> Backbone:
     family = read_json(folder / "config.json").get("model_type")
     if family not in FAMILIES:
         raise UserError(
-            f"{settings.model}: this is a {family} model. Use one of the types {', '.join(FAMILIES)}."
+            f"{settings.model}: this is a {family} model. Use one of {', '.join(FAMILIES)}."
         )
     try:
         processor = AutoProcessor.from_pretrained(folder)
-        model, report = AutoModelForImageTextToText.from_pretrained(
+        loaded: Any = AutoModelForImageTextToText.from_pretrained(
             folder,
             attn_implementation="sdpa",  # flash attention takes no block mask
             use_safetensors=True,
@@ -248,6 +248,7 @@ def load_backbone(settings: BackboneSettings, device: torch.device) -> Backbone:
     except OSError as error:
         cause = str(error).splitlines()[0]
         raise UserError(f"{settings.model}: {cause} Download the whole model again.") from None
+    model, report = loaded
     if missing := report["missing_keys"]:
         raise UserError(f"{settings.model}: it has no weight {min(missing)}. Download it again.")
     is_local = Path(settings.model).expanduser().exists()

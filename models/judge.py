@@ -8,8 +8,8 @@ from typing import ClassVar, Literal
 
 from torch import nn
 
-from densejudge.data_prep.episodes.episode import Episode, FloatArray, Source
 from densejudge.data_prep.episodes.cameras import match_cameras
+from densejudge.data_prep.episodes.episode import Episode, FloatArray, Source
 from densejudge.data_prep.episodes.summary import describe_cameras
 from densejudge.errors import UserError
 from densejudge.models.checkpoint import JudgeCard

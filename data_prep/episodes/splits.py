@@ -60,49 +60,44 @@ def split_episodes(
 ) -> Split:
     """Split by group, with each task in each part in proportion.
 
-    A group's part is fixed by the first of these to name one: `held_out` (ids that go to test),
-    the label table's `split`, and `seen` (the fingerprints that a parent checkpoint learned from,
-    which would flatter a test). The rest are dealt out by content, so names and order do not matter.
+    `held_out` ids go to test, and the label table's `split` is obeyed. The other groups are dealt
+    out by content, so names and order do not matter. One that a parent checkpoint has `seen`
+    (fingerprint to part) stays in that part, where it cannot flatter a test.
     """
     groups: dict[int, list[Episode]] = defaultdict(list)
     for number, episode in zip(group_numbers(episodes), episodes, strict=True):
         groups[number].append(episode)
-    fixed = {number: _fixed_part(group, held_out, seen) for number, group in groups.items()}
+    part_of = {number: _part_by_hand(group, held_out) for number, group in groups.items()}
 
-    # A part that the user has filled by hand is left as it is.
-    by_hand = {e.labels.split for e in episodes} | ({"test"} if held_out else set())
-    shares: dict[Part, float] = {"validation": validation_share, "test": test_share}
-    shares = {part: share for part, share in shares.items() if share > 0}
-    to_fill = {part: share for part, share in shares.items() if part not in by_hand}
-    free = [number for number, part in fixed.items() if part is None]
-    if len(free) <= len(to_fill) and "validation" not in fixed.values():
-        # A table with only `train` and `test` leaves validation to be taken from its `train`.
-        to_fill = {"validation": validation_share}
-        free += [number for number, part in fixed.items() if part == "train"]
+    # A part that the user has filled by hand gets no more.
+    wanted: dict[Part, float] = {"validation": validation_share, "test": test_share}
+    shares = {p: share for p, share in wanted.items() if share and p not in part_of.values()}
+    free = [number for number, part in part_of.items() if part is None]
+    if not free:  # every episode is marked, so validation, if it has none, comes out of train
+        shares.pop("test", None)
+        free = [number for number, part in part_of.items() if part == "train"]
 
     def shuffled_within_task(number: int) -> tuple[str, str]:
         content = min(episode.fingerprint for episode in groups[number])
         return min(e.task for e in groups[number]), digest(f"{seed}{content}".encode())
 
     free.sort(key=shuffled_within_task)
-    dealt = fixed | dict(zip(free, _deal(len(free), to_fill), strict=True))
-    parts: dict[Part, list[Episode]] = {part: [] for part in PARTS}
-    for number, episode in zip(group_numbers(episodes), episodes, strict=True):
-        parts[dealt[number] or "train"].append(episode)
-    if empty := [part for part in PARTS[:2] if not parts[part]] or (
-        ["test"] if "test" in to_fill and not parts["test"] else []
-    ):
+    for number, dealt in zip(free, _deal(len(free), shares), strict=True):
+        before = {seen.get(episode.fingerprint) for episode in groups[number]}
+        part_of[number] = next((part for part in PARTS if part in before), dealt)
+
+    part_by_episode = {e: part_of[number] for number, group in groups.items() for e in group}
+    parts = {part: [e for e in episodes if part_by_episode[e] == part] for part in PARTS}
+    if not parts["train"] or not parts["validation"]:
         raise UserError(
-            f"{episodes[0].origin.path}: too few episodes to split. {len(episodes)} usable, in "
-            f"{len(groups)} independent group(s), leave none for {' or '.join(empty)}. Give at "
-            "least 3 that differ in task or seed; 30 or more make a useful judge."
+            f"{episodes[0].origin.path}: too few episodes to split. The {len(episodes)} usable "
+            f"make {len(groups)} group(s) by task and seed, which cannot fill train, validation "
+            "and test. Give at least 3 groups; 30 or more make a useful judge."
         )
-    return Split(**parts)
+    return Split(parts["train"], parts["validation"], parts["test"])
 
 
-def _fixed_part(
-    group: Sequence[Episode], held_out: Collection[str], seen: Mapping[str, Part]
-) -> Part | None:
+def _part_by_hand(group: Sequence[Episode], held_out: Collection[str]) -> Part | None:
     if any(episode.id in held_out for episode in group):
         return "test"
     labelled = {e.labels.split: e.id for e in group if e.labels.split is not None}
@@ -112,8 +107,7 @@ def _fixed_part(
             f"{group[0].origin.path}: episode {sides}, but they share a task and seed, or their "
             "content. Give them the same split."
         )
-    inherited = {seen.get(episode.fingerprint) for episode in group}
-    return next((part for part in PARTS if part in (labelled or inherited)), None)
+    return next(iter(labelled), None)
 
 
 def _deal(count: int, shares: Mapping[Part, float]) -> list[Part]:

@@ -13,6 +13,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from densejudge.data_prep.episodes.streams import Pixels, digest
@@ -84,6 +85,7 @@ class Video:
 
     def read(self, indices: Sequence[int]) -> list[Pixels]:
         found: dict[int, Pixels] = {}
+        converter = VideoReformatter()  # PyAV's shared one has threads, which hang a forked worker
         with _container(self.path) as container:
             stream = container.streams.video[0]
             # Threads that each hold a frame decode past the one asked for, for nothing.
@@ -98,7 +100,8 @@ class Video:
                 frame = next((f for f in frames if f.pts is not None and f.pts >= tick), None)
                 if frame is None or frame.pts != tick or frame.is_corrupt:
                     raise _broken(self.path, f"frame {index} does not decode")
-                found[index] = np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)
+                pixels = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+                found[index] = np.rot90(pixels, frame.rotation // 90)
                 reached = tick
         return [found[index] for index in indices]
 

@@ -145,7 +145,7 @@ class _Dataset:
             recording.instruction = self.tasks.get(table["task_index"][0].as_py(), "")
         else:
             recording.instruction = entry.task or ""
-        if self.joints in table.column_names:
+        if self.joints is not None and self.joints in table.column_names:
             recording.joints = _matrix(table[self.joints])
             recording.joint_names = _names(self.features[self.joints].get("names"))
         if _SUCCESS in table.column_names:

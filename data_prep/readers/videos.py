@@ -19,8 +19,9 @@ STAGES_FILE = "annotated_keyframes.json"
 INSTRUCTION_FILE = "task_instruction.json"
 
 _VIEW_WORDS = frozenset(
-    "cam camera wrist hand gripper front top side high low head main scene overhead exterior "
-    "agentview left right rgb color view eye in observation image images".split()
+    {"cam", "camera", "view", "observation", "image", "images", "rgb", "color", "main", "scene"}
+    | {"front", "top", "side", "high", "low", "head", "overhead", "exterior", "agentview"}
+    | {"wrist", "hand", "gripper", "eye", "in", "left", "right"}
 )
 _FILLER = r"(?:rollouts?|episodes?|ep|eval|demos?|videos?|vid|img|mov|clip|take|trial|run|seed)"
 _COUNTER = rf"(?:{_FILLER}\d*|\d+)"

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,7 +37,7 @@ class Row:
 
     def text(self, column: str) -> str | None:
         value = self.cells.get(column)
-        return None if value is None else str(value).strip() or None
+        return None if value is None else str(value).replace("\xa0", " ").strip() or None
 
     def choice(self, column: str, choices: Mapping[str, T], expected: str) -> T | None:
         value = self._filled(column)
@@ -69,8 +70,9 @@ class Row:
         return UserError(f"{self.where}: {column} is {shown}, but {reason}.")
 
     def _filled(self, column: str) -> str | None:
-        value = self.text(column)
-        return None if value is None or value.lower() in _BLANKS else value
+        # NFKC turns the full-width digits and letters of a Chinese keyboard into plain ones.
+        value = unicodedata.normalize("NFKC", self.text(column) or "")
+        return None if value.lower() in _BLANKS else value
 
 
 def column_name(header: str) -> str:

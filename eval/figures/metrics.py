@@ -49,6 +49,6 @@ def best_auc(truth: BoolArray, feature: FloatArray) -> float:
 
 
 def best_cut_accuracy(truth: BoolArray, feature: FloatArray) -> float:
-    """The accuracy of the best cut on one feature, chosen with hindsight: it flatters a baseline."""
+    """The accuracy of the best cut on one feature, chosen with hindsight to flatter it."""
     by_cut = [accuracy(truth, feature >= cut) for cut in np.unique(feature)]
     return max(majority_accuracy(truth), *by_cut, *(1 - np.array(by_cut)))

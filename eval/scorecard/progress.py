@@ -16,7 +16,7 @@ from densejudge.models.judge import Grade, Judge
 
 @dataclass(frozen=True)
 class _Judged:
-    """One episode. The arrays are over its scored frames, and empty if it has no progress labels."""
+    """One episode. The arrays are over its scored frames, or empty with no progress labels."""
 
     labels: FloatArray
     predicted: FloatArray

@@ -89,8 +89,8 @@ def _robopulse_or_reason(path: str | None) -> RoboPulse | str:
             raise  # the user asked for this one by name
         cause = type(error.__cause__).__name__ if error.__cause__ else error
         reason = (
-            f"{PUBLISHED_ID} could not be downloaded from Hugging Face ({cause}). Download it where "
-            "there is a network, and give its folder as --robopulse."
+            f"{PUBLISHED_ID} could not be downloaded from Hugging Face ({cause}). Download it "
+            "where there is a network, and give its folder as --robopulse."
         )
         log.warning(f"RoboPulse will not be scored: {reason}")
         return reason

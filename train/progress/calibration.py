@@ -46,5 +46,6 @@ def best_threshold(positives: Sequence[float], negatives: Sequence[float]) -> fl
 def _cut_short(episode: Episode, progress_end: float) -> int | None:
     """The last frame that is still well short of the end."""
     progress = progress_targets(episode, progress_end)
-    short = np.flatnonzero(progress <= WELL_SHORT) if progress is not None else []
-    return int(short[-1]) if len(short) else None
+    if progress is None or progress.min() > WELL_SHORT:
+        return None
+    return int(np.flatnonzero(progress <= WELL_SHORT)[-1])

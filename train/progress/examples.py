@@ -132,9 +132,8 @@ class PrmExamples(torch.utils.data.Dataset[PrmExample]):
             prompt(lesson, at, first, goal), lesson.progress[at], lesson.success[at]
         )
         gaps = lesson.progress[at][:, None] - lesson.progress[at][None, :]
-        example.ranked += map(
-            tuple, np.argwhere((gaps >= NEAR_GAPS[0]) & (gaps <= NEAR_GAPS[1])).tolist()
-        )
+        near = np.argwhere((gaps >= NEAR_GAPS[0]) & (gaps <= NEAR_GAPS[1]))
+        example.ranked += [(ahead, behind) for ahead, behind in near.tolist()]
 
         if rewordings and random.random() < settings.rewording_rate:
             twins = [*random.permutation(len(at) - 1)[: _REWORDED_FRAMES - 1].tolist(), len(at) - 1]
@@ -222,7 +221,7 @@ def _spread(progress: FloatArray, count: int, random: Generator) -> NDArray[np.i
 
 
 def _other_tasks(episodes: Sequence[Episode], wordings: Wordings) -> Mapping[str, list[str]]:
-    """For each instruction, those that ask for something else: no shared task and no shared text."""
+    """For each instruction, those that ask for something else: no shared task or wording."""
     marks: dict[str, set[str]] = defaultdict(set)
     for episode in episodes:
         marks[episode.instruction].add(same_text(episode.task))

@@ -17,7 +17,7 @@ class ExampleSettings(Settings):
     max_train_images: int | None = Field(None, ge=16)
     """Train on a fixed choice of this many images, which bounds the vision tower's work."""
     progress_end: float = Field(1.0, gt=0, le=1)
-    """With no done_frame, a success is done this far along its movement. Lower it if arms go home."""
+    """With no done_frame, a success is done this far along its movement, before going home."""
     goal_dropout: Chance = 0.5
     """The chance that an example has no goal image."""
     camera_dropout: Chance = 0.3

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# From a fresh clone to a trained progress judge and its scorecard, on the simulated sample.
+# Arguments go to train/prm.py.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/install.sh
+
+run="runs/quickstart"
+number=1
+while [ -e "$run" ]; do
+  number=$((number + 1))
+  run="runs/quickstart-$number"
+done
+.venv/bin/python train/prm.py --config recipes/prm/quickstart.yaml --output_dir "$run" "$@"
+
+cat <<NEXT
+
+That judge was trained briefly, on simulated episodes. Next, after \`source .venv/bin/activate\`:
+
+  See what your own recordings hold     python data_prep/check.py YOUR_FOLDER
+  Train a judge on them                 accelerate launch train/prm.py --data YOUR_FOLDER
+  Score this judge on other episodes    python eval/checkpoint.py $run --data YOUR_FOLDER
+  Use it from Python                    densejudge.load_judge("$run").progress(episode)
+
+The manual starts at docs/data.md.
+NEXT
