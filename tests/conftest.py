@@ -1,0 +1,74 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.datasets import write_blocks
+
+# Before anything imports the Hub client: no test may depend on the network.
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "DENSEJUDGE_REAL_DATA" not in os.environ:
+        pytest.skip("DENSEJUDGE_REAL_DATA does not name the folder of real recordings")
+    return Path(os.environ["DENSEJUDGE_REAL_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def backbones(tmp_path_factory):
+    import torch
+
+    from tests.support.backbones import FAMILIES, save_tiny_backbone
+
+    torch.set_num_threads(1)  # more only get in each other's way on tensors this small
+    return {name: save_tiny_backbone(name, tmp_path_factory.mktemp(name)) for name in FAMILIES}
+
+
+@pytest.fixture(scope="session", params=["smolvlm", "qwen2_5_vl", "qwen3_vl"])
+def backbone(request, backbones):
+    return backbones[request.param]
+
+
+@pytest.fixture(scope="session")
+def blocks(tmp_path_factory):
+    return write_blocks(tmp_path_factory.mktemp("data") / "blocks")
+
+
+@pytest.fixture(scope="session")
+def flags(backbones, blocks):
+    """The command line of a quick run. A keyword changes a flag, and None takes it away."""
+
+    def build(output_dir, **changes):
+        values = {
+            "model": backbones["smolvlm"],
+            "data": blocks,
+            "output_dir": output_dir,
+            "image_size": 32,
+            "max_steps": 2,
+            "save_steps": 1000,
+            "frames_per_example": 5,
+            "robopulse": "none",
+            "bf16": False,
+            "threads": 1,
+            "disable_tqdm": True,
+        } | changes
+        return [str(w) for key, v in values.items() if v is not None for w in (f"--{key}", v)]
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def trained(backbone, flags, tmp_path_factory):
+    """The folder of a run on `blocks`, for each family."""
+    from densejudge.train.prm import main
+
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    main(flags(folder, model=backbone, max_steps=160, save_steps=80, learning_rate=3e-3))
+    return folder

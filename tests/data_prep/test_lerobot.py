@@ -1,0 +1,129 @@
+import json
+import pickle
+import shutil
+
+import huggingface_hub
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from densejudge import UserError, read_episodes
+from tests.support.datasets import numbered_frames, numbers_on, write_lerobot
+
+TOP, WRIST = "observation.images.top", "wrist_cam"
+
+
+def episodes(count=3, length=6, **columns):
+    return [
+        {"frames": numbered_frames(length, 10 * n), "task": f"task {n}", **columns}
+        for n in range(count)
+    ]
+
+
+def test_every_stamped_frame_comes_back_with_its_own_number(real_data):
+    read = read_episodes(real_data / "stamped-v3")
+    assert [len(episode) for episode in read] == [40, 31, 57, 45, 33]
+    for episode in reversed(read):
+        assert len(episode.cameras) == 2
+        order = np.random.default_rng(0).permutation(len(episode))
+        expected = [int(episode.id) << 12 | frame for frame in order]
+        assert episode.joints.tolist() == [[int(episode.id), f] for f in range(len(episode))]
+        for camera in episode.cameras:
+            together = episode.frames(order, camera)
+            alone = np.concatenate([episode.frames([frame], camera) for frame in order])
+            for frames in (together, alone):
+                bits = frames[:, 16, 4::8, 0] > 127
+                assert (bits << np.arange(15, -1, -1)).sum(axis=1).tolist() == expected
+
+
+def test_real_v2_demonstrations(real_data):
+    read = read_episodes(real_data / "cr5-banana")
+    first = read[0]
+    assert (len(read), sum(map(len, read))) == (81, 18039)
+    assert (first.id, first.instruction, first.fps) == ("0", "put the banana on the plate", 10)
+    assert first.joints.shape == (197, 6)
+    assert first.frames([0, 196]).shape == (2, 240, 320, 3)
+    assert (first.labels.success, first.labels.progress, first.goal) == (None, None, None)
+
+
+def test_the_task_text_may_be_only_the_index_of_tasks_parquet(real_data, tmp_path):
+    copy = shutil.copytree(real_data / "piper-pen", tmp_path / "pen", copy_function=shutil.copyfile)
+    listing = copy / "meta/episodes/chunk-000/file-000.parquet"
+    pq.write_table(pq.read_table(listing).drop(["tasks"]), listing)
+    assert read_episodes(copy)[0].instruction == "pick up the pen"
+
+
+def test_a_dataset_without_its_videos_is_refused(real_data):
+    with pytest.raises(UserError, match=r"reachy-no-video: every video .* is missing.*videos/"):
+        read_episodes(real_data / "reachy-no-video")
+
+
+@pytest.mark.parametrize("version", ["v2.0", "v2.1"])
+@pytest.mark.parametrize("dtype", ["video", "image"])
+def test_video_and_image_cameras_give_exact_frames(tmp_path, version, dtype):
+    write_lerobot(tmp_path, episodes(2, 150), version=version, dtype=dtype, cameras=[WRIST, TOP])
+    episode = pickle.loads(pickle.dumps(read_episodes(tmp_path)[1]))  # as for a loader's worker
+    assert (episode.cameras, episode.instruction) == ((TOP, WRIST), "task 1")
+    assert numbers_on(episode.frames([149, 0, 69, 70, 64, 0], WRIST)) == [159, 10, 79, 80, 74, 10]
+
+
+@pytest.mark.parametrize("pattern", ["*1.mp4", "*1.parquet"])
+@pytest.mark.parametrize("contents", [None, b"junk"])
+def test_a_missing_or_broken_file_skips_its_episode_by_name(tmp_path, caplog, pattern, contents):
+    [file] = write_lerobot(tmp_path, episodes()).rglob(pattern)
+    file.unlink() if contents is None else file.write_bytes(contents)
+    read = read_episodes(tmp_path)
+    assert [episode.id for episode in read] == ["0", "2"]
+    assert list(read.skipped) == ["1"]
+    assert f"Skipped episode 1: {file}" in caplog.text
+
+
+def test_a_declared_camera_with_no_videos_and_stale_totals_are_noted(tmp_path):
+    write_lerobot(tmp_path, episodes(), cameras=[TOP, WRIST])
+    shutil.rmtree(tmp_path / "videos/chunk-000" / WRIST)
+    info = tmp_path / "meta/info.json"
+    info.write_text(json.dumps(json.loads(info.read_text()) | {"total_episodes": 50}))
+    read = read_episodes(tmp_path)
+    assert [episode.cameras for episode in read] == [(TOP,)] * 3
+    assert [WRIST in read.notes[0], "counts 50 episodes" in read.notes[1]] == [True, True]
+
+
+def test_joints_are_found_under_other_names_but_never_taken_from_actions(tmp_path):
+    columns = {"action.joints": np.zeros((6, 2)), "observation.joint_position": np.ones((6, 3))}
+    write_lerobot(tmp_path, episodes(**columns))
+    assert read_episodes(tmp_path)[0].joints.shape == (6, 3)
+    assert read_episodes(tmp_path, joints="action.joints")[0].joints.shape == (6, 2)
+
+
+def test_progress_in_percent_is_refused(tmp_path):
+    write_lerobot(tmp_path, episodes(progress=np.linspace(0, 100, 6)))
+    with pytest.raises(UserError, match="progress is 20 at frame 1"):
+        read_episodes(tmp_path)
+
+
+def test_a_success_column_is_an_outcome_unless_it_is_never_true(tmp_path):
+    never = episodes(**{"next.success": [False] * 6})
+    once = [never[0] | {"next.success": [False] * 5 + [True]}, never[1]]
+    read = read_episodes(
+        [write_lerobot(tmp_path / "a", once), write_lerobot(tmp_path / "b", never)]
+    )
+    assert [episode.labels.success for episode in read] == [True, False, None, None, None]
+
+
+def test_a_hub_id_is_downloaded_as_a_dataset(tmp_path, monkeypatch):
+    stand_in = {("lab/pens", "dataset"): write_lerobot(tmp_path, episodes())}
+    monkeypatch.setattr(
+        huggingface_hub, "snapshot_download", lambda id, repo_type, **_: stand_in[id, repo_type]
+    )
+    assert len(read_episodes("lab/pens")) == 3
+
+
+def test_a_hub_id_that_cannot_be_had_is_one_line():
+    with pytest.raises(UserError, match=r"^lab/pens: .*could not be downloaded[^\n]*$"):
+        read_episodes("lab/pens")
+
+
+def test_a_folder_of_datasets_is_not_misread_as_plain_videos(tmp_path):
+    write_lerobot(tmp_path / "one", episodes())
+    with pytest.raises(UserError, match="Give the path of each"):
+        read_episodes(tmp_path)

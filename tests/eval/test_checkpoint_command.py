@@ -1,0 +1,46 @@
+import json
+import shutil
+
+import pytest
+
+from densejudge import UserError
+from densejudge.eval.checkpoint import main
+from tests.support.datasets import write_blocks
+
+pytestmark = pytest.mark.parametrize("backbone", ["smolvlm"], indirect=True)
+
+
+def progress_of(folder):
+    return json.loads((folder / "scorecard.json").read_text())["progress"]
+
+
+def test_with_no_data_it_repeats_the_runs_own_test_figures(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    main([str(trained)])
+    [written] = tmp_path.glob("runs/*")
+    assert progress_of(written)["mae"]["value"] == pytest.approx(
+        progress_of(trained)["mae"]["value"], abs=1e-6
+    )
+    assert progress_of(written)["pairs"] == progress_of(trained)["pairs"]
+
+
+def test_training_episodes_are_known_under_any_name(trained, blocks, tmp_path):
+    renamed = shutil.copytree(blocks, tmp_path / "renamed")
+    fresh = write_blocks(tmp_path / "fresh", count=3, seed=5)
+    main(
+        [
+            str(trained / "checkpoint-80"),
+            "--data",
+            str(renamed),
+            str(fresh),
+            "--output_dir",
+            str(tmp_path / "out"),
+        ]
+    )
+    section = progress_of(tmp_path / "out")
+    assert (section["n"], section["seen_in_training"]) == (2 + 3, 14)
+
+
+def test_it_never_writes_over_a_scorecard(trained):
+    with pytest.raises(UserError, match=r"already holds a scorecard\.json"):
+        main([str(trained), "--output_dir", str(trained)])

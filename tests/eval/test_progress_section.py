@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from densejudge import UserError
+from densejudge.eval.scorecard.progress import progress_section
+from densejudge.eval.scorecard.render import model_card
+from densejudge.eval.scorecard.scorer import ScorecardSettings, Scorer
+from tests.support.episodes import make_episode
+from tests.support.judges import ScriptedJudge
+
+EPISODES = [
+    make_episode(0, length=5, success=True, progress=[0, 0.1, 0.6, 0.3, 1]),
+    make_episode(1, length=5, success=False, progress=[0, 0.5, 0.5, 0.4, 0]),
+]
+
+
+def section(curve, episodes=EPISODES, data="lab"):
+    return progress_section(ScriptedJudge(curve), episodes, data=data, frames_per_episode=32)
+
+
+def test_the_truth_scores_perfectly_where_a_clock_misses_every_regression():
+    result = section(lambda episode: episode.labels.progress)
+    assert [figure["value"] for figure in result["pairs"].values()] == [1, 1, 1]
+    assert result["regressions"] == {
+        "value": 1,
+        "interval": [1, 1],
+        "n": 6,
+        "baselines": {"clock": 0},
+    }
+    assert (result["mae"]["value"], result["mae"]["baselines"]["clock"]) == (0, pytest.approx(0.23))
+    assert result["success"]["auc"]["value"] == 1
+    assert result["success"]["auc"]["baselines"] == {"length_only": 0.5}
+    assert result["success"]["accuracy"]["baselines"] == {"length_only": 0.5, "majority": 0.5}
+
+
+def test_a_judge_that_never_moves_gets_no_pair_right():
+    result = section(lambda episode: np.full(len(episode), 0.5))
+    assert [figure["value"] for figure in result["pairs"].values()] == [0, 0, 0]
+    assert result["success"]["accuracy"]["value"] == 0.5
+
+
+def test_what_cannot_be_scored_is_counted_with_its_cause():
+    def curve(episode):
+        if episode.id == "1":
+            raise UserError("1.mp4: the video is broken.")
+        return np.zeros(len(episode))
+
+    result = section(curve, [*EPISODES, make_episode(2), make_episode(3, success=False)])
+    assert (result["n"], result["dropped"], result["mae"]["n"]) == (2, 2, 5)
+    assert result["dropped_causes"]["1"] == "1.mp4: the video is broken."
+
+
+def test_names_from_the_data_stay_text_in_the_model_card():
+    judge = ScriptedJudge(lambda episode: episode.labels.progress)
+    progress = section(judge.curve, data="<script>a|b")
+    card = model_card(Scorer(ScorecardSettings(robopulse=None)).scorecard(judge, progress))
+    assert r"\<script\>a\|b" in card
+    assert "| regressions | 1.000 | 1.000 to 1.000 | 6 | clock 0.00 |" in card

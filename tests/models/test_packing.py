@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import torch
+
+from densejudge import UserError
+from densejudge.models.backbone import load_backbone
+from densejudge.models.packing import Prompt, read_branches
+from densejudge.models.settings import BackboneSettings
+
+IMAGES = list(np.random.default_rng(0).integers(0, 256, (7, 32, 32, 3), np.uint8))
+
+
+def load(folder, **settings):
+    settings = BackboneSettings(model=str(folder), **{"image_size": 32, **settings})
+    return load_backbone(settings, torch.device("cpu")).eval()
+
+
+def stock_pass(backbone, pieces):
+    """One whole message through the family's own processor and forward pass."""
+    content = [
+        {"type": "text", "text": p} if isinstance(p, str) else {"type": "image"} for p in pieces
+    ]
+    processor = backbone.processor
+    text = processor.apply_chat_template(
+        [{"role": "user", "content": content}], add_generation_prompt=True
+    )
+    images = [piece for piece in pieces if not isinstance(piece, str)]
+    inputs = processor(text=[text], images=[images], return_tensors="pt")
+    hidden = backbone.model.model(**inputs).last_hidden_state[0]
+    return hidden[-1], hidden[inputs["input_ids"][0] == backbone.image_token_id][-4:]
+
+
+@torch.no_grad()
+def test_a_shared_context_equals_separate_passes_of_the_stock_model(backbone):
+    model = load(backbone).float()
+    a, b, c, d, e, f, g = IMAGES
+    prompts = [
+        Prompt([" short", a], [[b]]),
+        Prompt([" Task: move", a, "Goal", b, "now"], [[c], [d, "wrist", e], [f], [c]]),
+        Prompt([" left", g], [[a]]),
+    ]
+    packed = read_branches(model, prompts)
+    alone = [stock_pass(model, [*p.context, *branch]) for p in prompts for branch in p.branches]
+    answers, images = map(torch.stack, zip(*alone, strict=True))
+    assert (answers[1] - answers[3]).abs().max() > 1e-3
+    torch.testing.assert_close(packed.answer, answers, atol=2e-5, rtol=0)
+    torch.testing.assert_close(packed.image.flatten(1, 2), images, atol=2e-5, rtol=0)
+
+
+def test_an_instruction_cannot_smuggle_in_an_image_token(backbone):
+    model = load(backbone)
+    spelt = model.processor.image_token
+    assert model.special_tokens(spelt) == [model.image_token_id]
+    assert model.image_token_id not in model.text_tokens(f"press {spelt} now")
+
+
+def test_only_adapters_of_the_language_model_train_and_in_float32(backbone):
+    model = load(backbone)
+    trained = {name: w for name, w in model.named_parameters() if w.requires_grad}
+    assert len(trained) == 3 * 7 * 2
+    assert all(model.language_path in name and "lora_" in name for name in trained)
+    assert {weight.dtype for weight in trained.values()} == {torch.float32}
+
+
+def test_each_distinct_image_is_encoded_once(backbone):
+    model, encoded = load(backbone), []
+    tower = model.model.model.get_submodule(model.vision_paths[0])
+    tower.register_forward_hook(lambda *_: encoded.append(1))
+    first = model.encode([IMAGES[0], IMAGES[1], IMAGES[0].copy()])
+    second = model.encode([IMAGES[1], IMAGES[2]])
+    assert len(encoded) == 3
+    assert torch.equal(first[1], second[0])
+
+
+@torch.no_grad()
+def test_a_shortened_backbone_runs_at_the_nearest_size_it_takes(backbone):
+    model = load(backbone, image_size=50, vision_layers=1, language_layers=1)
+    image = np.zeros((48, 48, 3), np.uint8)
+    assert (model.image_size, len(model.language.layers)) == (48, 1)
+    assert read_branches(model, [Prompt(["a", image], [[image]])]).image.shape == (1, 3, 3, 32)
+
+
+def test_another_family_is_refused_by_name(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "llava"}')
+    with pytest.raises(UserError, match=r"llava model.*qwen3_vl"):
+        load(tmp_path)

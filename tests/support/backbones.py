@@ -1,0 +1,120 @@
+"""Tiny random models of the real architectures, with real processors. They need no download."""
+
+import torch
+import transformers as hf
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+FAMILIES = ["smolvlm", "qwen2_5_vl", "qwen3_vl"]
+IMAGE_SIZE = 32  # 2 x 2 tokens in every family
+
+_WORDS = "Task Start Goal How far along is the task now move block to the left right wrist User"
+_TEXT = {
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "initializer_range": 0.1,  # large enough that attention, and so position, matters
+}
+_MROPE = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 3, 3]}
+
+
+def _template(opening, image, closing, answer):
+    return (
+        f"{{% for m in messages %}}{opening}{{% for c in m['content'] %}}"
+        f"{{% if c['type'] == 'text' %}}{{{{ c['text'] }}}}{{% else %}}{image}{{% endif %}}"
+        f"{{% endfor %}}{closing}{{% endfor %}}"
+        f"{{% if add_generation_prompt %}}{answer}{{% endif %}}"
+    )
+
+
+def _tokenizer(special):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        special_tokens=["<pad>", "<|im_start|>", "<|im_end|>", *special],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([_WORDS], trainer)
+    return hf.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, pad_token="<pad>", eos_token="<|im_end|>"
+    )
+
+
+def _smolvlm():
+    tokenizer = _tokenizer(
+        ["<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"]
+    )
+    size = {"longest_edge": IMAGE_SIZE}
+    processor = hf.SmolVLMProcessor(
+        hf.SmolVLMImageProcessor(do_image_splitting=False, size=size, max_image_size=size),
+        tokenizer,
+        hf.SmolVLMVideoProcessor(),
+        image_seq_len=4,
+        chat_template=_template("<|im_start|>User:", "<image>", "<end_of_utterance>", "Answer:"),
+    )
+    config = hf.SmolVLMConfig(
+        text_config={**_TEXT, "model_type": "llama", "vocab_size": len(tokenizer)},
+        vision_config={
+            "hidden_size": 32,
+            "intermediate_size": 32,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 2,
+            "image_size": 64,
+            "patch_size": 8,
+        },
+        scale_factor=2,
+        image_token_id=tokenizer.convert_tokens_to_ids("<image>"),
+        pad_token_id=tokenizer.pad_token_id,
+    )
+    return config, processor
+
+
+def _qwen(family):
+    names = ["image_pad", "video_pad", "vision_start", "vision_end"]
+    tokenizer = _tokenizer([f"<|{name}|>" for name in names])
+    ids = {
+        f"{name.removesuffix('_pad')}_token_id": tokenizer.convert_tokens_to_ids(f"<|{name}|>")
+        for name in names
+    }
+    images = hf.Qwen2VLImageProcessor(
+        patch_size=8, size={"shortest_edge": 16**2, "longest_edge": 128**2}
+    )
+    template = _template(
+        "<|im_start|>User:",
+        "<|vision_start|><|image_pad|><|vision_end|>",
+        "<|im_end|>",
+        "<|im_start|>Answer:",
+    )
+    text = {**_TEXT, "vocab_size": len(tokenizer), "bos_token_id": 1, "eos_token_id": 2}
+    vision = {"depth": 2, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2}
+    vision |= {"out_hidden_size": 32, "patch_size": 8}
+    if family == "qwen3_vl":
+        config = hf.Qwen3VLConfig(
+            text_config={**text, "head_dim": 16, "rope_parameters": _MROPE},
+            vision_config={
+                **vision,
+                "deepstack_visual_indexes": [0, 1],
+                "num_position_embeddings": 16,
+            },
+            **ids,
+        )
+        videos, processor = hf.Qwen3VLVideoProcessor(), hf.Qwen3VLProcessor
+    else:
+        config = hf.Qwen2_5_VLConfig(
+            text_config={**text, "rope_parameters": _MROPE},
+            vision_config={**vision, "window_size": 16, "fullatt_block_indexes": [1]},
+            **ids,
+        )
+        videos, processor = hf.Qwen2VLVideoProcessor(), hf.Qwen2_5_VLProcessor
+    return config, processor(images, tokenizer, videos, chat_template=template)
+
+
+def save_tiny_backbone(family, folder):
+    config, processor = _smolvlm() if family == "smolvlm" else _qwen(family)
+    torch.manual_seed(0)
+    hf.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder

@@ -1,0 +1,119 @@
+"""Small datasets written on the spot, in each format that is read."""
+
+import io
+import json
+from fractions import Fraction
+
+import av
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+LEFT, RIGHT = "move the block to the left", "move the block to the right"
+
+
+def numbered_frames(count, first=0):
+    """Frames that show their own number, as eight bars."""
+    bits = (np.arange(first, first + count)[:, None] >> np.arange(8)) & 1
+    bars = np.repeat(bits * 255, 8, axis=1).astype(np.uint8)
+    return np.broadcast_to(bars[:, None, :, None], (count, 32, 64, 3)).copy()
+
+
+def numbers_on(frames):
+    return ((frames[:, 16, 4::8, 0] > 127) << np.arange(8)).sum(axis=1).tolist()
+
+
+def block_frames(positions, seed=0):
+    """A bright block at each position from 0 (left) to 1 (right), on a faintly noisy table."""
+    frames = np.random.default_rng(seed).integers(0, 24, (len(positions), 32, 32, 3), np.uint8)
+    for frame, position in zip(frames, positions, strict=True):
+        cover = np.clip(6.5 - np.abs(np.arange(32) - (6 + 19 * position)), 0, 1)
+        frame[4:28] += (cover[None, :, None] * 230).astype(np.uint8)
+    return frames
+
+
+def write_video(
+    path, frames, codec="libx264", options=None, milliseconds=None, rotation=0, index_first=False
+):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(path, "w", options={"movflags": "faststart"} if index_first else {}) as container:
+        stream = container.add_stream(codec, rate=10, options=options or {})
+        stream.height, stream.width = frames.shape[1:3]
+        stream.codec_context.time_base = Fraction(1, 1000)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+            frame.pts = 100 * number if milliseconds is None else int(milliseconds[number])
+            frame.time_base = Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def write_lerobot(
+    root, episodes, *, version="v2.1", cameras=("observation.images.top",), dtype="video"
+):
+    """An episode is a dict with `frames`, `task`, and any more columns of the data file."""
+    extra = [key for key in episodes[0] if key not in ("frames", "task")]
+    info = {
+        "codebase_version": version,
+        "fps": 10,
+        "chunks_size": 1000,
+        "total_episodes": len(episodes),
+        "data_path": "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
+        "video_path": "videos/chunk-{episode_chunk:03d}/{video_key}/{episode_index:06d}.mp4",
+        "features": {camera: {"dtype": dtype} for camera in cameras}
+        | {key: {"dtype": "float32"} for key in extra},
+    }
+    listing = []
+    for index, episode in enumerate(episodes):
+        frames, at = episode["frames"], {"episode_chunk": 0, "episode_index": index}
+        columns = {"episode_index": [index] * len(frames), "frame_index": range(len(frames))}
+        columns |= {key: np.asarray(episode[key]).tolist() for key in extra}
+        for camera in cameras:
+            if dtype == "video":
+                write_video(root / info["video_path"].format(video_key=camera, **at), frames)
+            else:
+                columns[camera] = [{"bytes": png(frame), "path": None} for frame in frames]
+        data = root / info["data_path"].format(**at)
+        data.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table(columns), data, row_group_size=70)
+        listing.append({"episode_index": index, "tasks": [episode["task"]], "length": len(frames)})
+    (root / "meta").mkdir()
+    (root / "meta/info.json").write_text(json.dumps(info))
+    write_jsonl(root / "meta/episodes.jsonl", listing)
+    return root
+
+
+def write_blocks(root, count=16, length=10, seed=0):
+    """Two tasks in one scene. A frame means opposite things under the two instructions."""
+    episodes = []
+    for index in range(count):
+        task = [LEFT, RIGHT][index % 2]
+        progress = np.linspace(0, 1, length)
+        positions = 0.5 + progress * (0.5 if task == RIGHT else -0.5)
+        frames = block_frames(positions, seed * 1000 + index)
+        episodes.append({"frames": frames, "task": task, "progress": progress})
+    return write_lerobot(root, episodes)
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def png(frame):
+    buffer = io.BytesIO()
+    Image.fromarray(frame).save(buffer, "png")
+    return buffer.getvalue()
+
+
+def damage_midway(path):
+    """Spoil the last packet of a video, and leave its index and first frame whole."""
+    with av.open(path) as container:
+        start, size = [(p.pos, p.size) for p in container.demux(video=0) if p.size][-1]
+    contents = bytearray(path.read_bytes())
+    contents[start : start + size] = b"\xff" * size
+    path.write_bytes(contents)

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+from densejudge.data_prep.episodes.episode import Wording
+from densejudge.data_prep.tables.wordings import Wordings
+from densejudge.train.progress.examples import PrmExamples
+from densejudge.train.progress.recipe import ExampleSettings
+from tests.support.episodes import make_episode
+
+
+def examples_of(episodes, wordings=(), seed=0, **settings):
+    return PrmExamples(
+        episodes,
+        Wordings(wordings),
+        ExampleSettings(**{"frames_per_example": 6, **settings}),
+        image_size=16,
+        max_cameras=3,
+        use_goal=True,
+        seed=seed,
+    )
+
+
+def over_epochs(examples, index=0, epochs=30):
+    for epoch in range(epochs):
+        examples.set_epoch(epoch)
+        yield examples[index]
+
+
+def instruction(prompt):
+    return prompt.context[0].partition("Task: ")[2].partition("\n")[0]
+
+
+def images(pieces):
+    return [piece for piece in pieces if not isinstance(piece, str)]
+
+
+def successes(count=4, **options):
+    return [make_episode(number, length=40, success=True, **options) for number in range(count)]
+
+
+def test_an_example_depends_only_on_seed_epoch_and_index():
+    one, other = examples_of(successes()), examples_of(successes())
+    drawn = [example.progress for example in over_epochs(one, 2, 3)]
+    other.set_epoch(2)
+    assert [other[index] for index in (3, 0, 2)][-1].progress == drawn[2] != drawn[1]
+    assert examples_of(successes(), seed=1)[2].progress != drawn[0]
+
+
+def test_a_goal_is_another_successes_end_and_goals_and_wrists_are_sometimes_dropped():
+    episodes = [*successes(2, cameras=("top", "wrist")), make_episode(2, success=False)]
+    prompts = [example.prompts[0] for example in over_epochs(examples_of(episodes))]
+    goals = [goal for prompt in prompts for goal in images(prompt.context)[1:]]
+    assert 0 < len(goals) < len(prompts)
+    assert {goal[0, 0, 2] for goal in goals} == {1}
+    assert {len(images(prompt.branches[0])) for prompt in prompts} == {1, 2}
+
+
+def test_a_failure_has_no_progress_labels_and_ends_below_a_success():
+    example = examples_of([make_episode(9, success=False), *successes()])[0]
+    [(ahead, behind)] = example.ranked
+    assert np.isnan(example.progress[:6]).all()
+    assert (example.success, ahead, behind) == ([0] * 6 + [1], 6, 5)
+
+
+def test_ranked_pairs_are_near_and_in_the_order_of_their_labels():
+    progress = [0, 0.1, 0.2, 0.6, 0.5, 1]
+    example = examples_of([make_episode(length=6, progress=progress)])[0]
+    assert sorted(example.ranked) == [(1, 0), (2, 0), (2, 1), (3, 4)]
+
+
+def test_another_task_is_a_negative_but_another_wording_is_not():
+    tasks = ["stack", "Stack.", "pile up", "pour"]
+    episodes = [make_episode(n, task=task, success=True) for n, task in enumerate(tasks)]
+    wordings = [Wording("stack", "pile up"), Wording("stack", "heap", use="test")]
+    examples = examples_of(episodes, wordings, wrong_task_rate=1, rewording_rate=1)
+    for example in over_epochs(examples):
+        first, second, wrong = map(instruction, example.prompts)
+        assert ({first, second}, wrong) == ({"stack", "pile up"}, "pour")
+        assert (example.progress[-1], example.success[-1]) == (0, 0)
+        states = [images(state)[0] for prompt in example.prompts for state in prompt.branches]
+        assert [np.array_equal(states[a], states[b]) for a, b in example.reworded] == [True] * 2
+
+
+@pytest.mark.parametrize("count", [3, 30])
+def test_the_image_budget_holds_for_few_episodes_and_for_many(count):
+    examples = examples_of(successes(count), max_train_images=48)
+    seen = {
+        image.tobytes()
+        for index in range(len(examples))
+        for example in over_epochs(examples, index)
+        for prompt in example.prompts
+        for pieces in (prompt.context, *prompt.branches)
+        for image in images(pieces)
+    }
+    assert 40 <= len(seen) <= 48

@@ -1,0 +1,74 @@
+import pytest
+
+from densejudge import UserError
+from densejudge.train.progress.recipe import PrmRecipe
+from densejudge.train.runs import recipe as recipes
+from densejudge.train.runs.trainer import training_arguments
+
+
+def parse(*argv):
+    return recipes.parse_recipe(PrmRecipe, "prm", None, list(map(str, argv)))
+
+
+@pytest.mark.parametrize(
+    "path", sorted(recipes.RECIPES_FOLDER.glob("prm/*.yaml")), ids=lambda p: p.stem
+)
+def test_every_bundled_recipe_parses_by_name_and_the_trainer_takes_it(path, tmp_path):
+    recipe = parse("--config", path.stem, "--output_dir", tmp_path)
+    assert recipe.settings == parse("--config", path).settings
+    assert training_arguments(recipe.trainer).learning_rate == recipe.trainer["learning_rate"]
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "model"), [(0, "SmolVLM2"), (8, "SmolVLM2"), (80, "Qwen3-VL-4B")]
+)
+def test_the_default_recipe_suits_the_machine(monkeypatch, gigabytes, model):
+    monkeypatch.setattr(recipes, "gpu_gigabytes", lambda: gigabytes)
+    settings = parse().settings
+    assert model in settings.model
+    assert settings.data == ["sample"]
+
+
+def test_a_flag_overrides_the_file_for_our_keys_and_the_trainers(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_text(
+        "\ufeffdata: one\r\nbins: 5\r\nlanguage_layers: 4\r\n"
+        "learning_rate: 1e-4\r\nmax_steps: 9\r\n"
+    )
+    assert parse("--config", path).settings.data == ["one"]
+    recipe = parse(
+        *("--config", path, "--language_layers", "none", "--use_goal", "false"),
+        *("--data", "a", "b", "--num_train_epochs=2", "--bf16", "--report_to", "none"),
+    )
+    settings = recipe.settings
+    assert (settings.bins, settings.language_layers, settings.use_goal) == (5, None, False)
+    assert settings.data == ["a", "b"]
+    assert recipe.trainer == {
+        "learning_rate": 1e-4,
+        "num_train_epochs": 2,
+        "bf16": True,
+        "report_to": "none",
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        (
+            "learning_rat: 1",
+            [],
+            r"mine\.yaml: the key 'learning_rat' .* Did you mean learning_rate",
+        ),
+        ("lora:\n  rank: 4", [], r"mine\.yaml: the key 'lora' is not a setting"),
+        ("bins: 5\nbins: 6", [], r"mine\.yaml, line 2: found duplicate key"),
+        ("goal_dropout: 2", [], r"mine\.yaml: goal_dropout is 2\. .* less than or equal to 1"),
+        ("max_steps: lots", [], r"mine\.yaml: max_steps is 'lots'"),
+        ("- bins", [], "not a recipe"),
+        ("", ["--max_step", "3"], "--max_step is not a setting. Did you mean max_steps"),
+        ("", ["--max_cameras", "4"], "--max_cameras is '4'"),
+    ],
+)
+def test_a_slip_in_a_recipe_is_named(tmp_path, text, flags, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        parse("--config", tmp_path / "mine.yaml", *flags)
