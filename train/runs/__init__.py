@@ -1,0 +1,1 @@
+"""What every training run shares: recipe, data, output folder and trainer."""

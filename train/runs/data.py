@@ -1,0 +1,78 @@
+"""From a recipe's paths to the three splits, refusing what cannot be trained on."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from densejudge.data_prep.episodes.episode import Episode, Part
+from densejudge.data_prep.episodes.splits import Split, split_episodes
+from densejudge.data_prep.episodes.summary import doubts, name_data, require_instructions, tally
+from densejudge.data_prep.episodes.targets import (
+    assume_demonstrations,
+    is_supervised,
+    require_outcomes,
+)
+from densejudge.data_prep.tables.wordings import Wordings, gather_wordings, same_text
+from densejudge.errors import UserError
+from densejudge.models.checkpoint import seen_fingerprints
+from densejudge.models.loading import checkpoint_folder
+from densejudge.train.runs.recipe import RunSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RunData:
+    name: str
+    split: Split
+    wordings: Wordings
+    skipped: dict[str, str]  # episode -> why it is in no split
+    inherited: dict[str, Part]  # what the checkpoint of --init_from has seen
+
+
+def prepare_data(settings: RunSettings) -> RunData:
+    read = settings.read(settings.data)
+    for note in [*read.notes, *doubts(read)]:
+        log.info(f"Note: {note}")
+    episodes = assume_demonstrations(read)
+    require_outcomes(episodes)
+    skipped = read.skipped | {e.id: "it has no outcome" for e in episodes if not is_supervised(e)}
+    episodes = [episode for episode in episodes if episode.id not in skipped]
+    require_instructions(episodes)
+
+    parent = settings.init_from
+    inherited = {} if parent is None else seen_fingerprints(checkpoint_folder(parent))
+    split = split_episodes(
+        episodes,
+        validation_share=settings.validation_share,
+        test_share=settings.test_share,
+        seed=settings.split_seed,
+        held_out=_ids_of_tasks(episodes, settings.hold_out_tasks),
+        seen=inherited,
+    )
+    log.info(
+        f"Data: {name_data(episodes)}. {len(split.train)} episodes to train, "
+        f"{len(split.validation)} to validate, {len(split.test)} to test. Skipped: "
+        f"{len(read.skipped)} unreadable, {len(skipped) - len(read.skipped)} with no outcome."
+    )
+    wordings = gather_wordings(episodes, Path(settings.wordings) if settings.wordings else None)
+    return RunData(name_data(episodes), split, wordings, skipped, inherited)
+
+
+def _ids_of_tasks(episodes: Sequence[Episode], tasks: Sequence[str]) -> set[str]:
+    ids = set()
+    for task in tasks:
+        if not (found := {e.id for e in episodes if same_text(e.task) == same_text(task)}):
+            raise UserError(
+                f"hold_out_tasks names {task!r}, but the tasks are "
+                f"{tally(e.task for e in episodes)}. Name one of those."
+            )
+        ids |= found
+    return ids
+
+
+def at_most(episodes: Sequence[Episode], count: int | None) -> list[Episode]:
+    """A fixed choice that does not depend on names or order, since fingerprints are hashes."""
+    kept = set(sorted(episodes, key=lambda episode: episode.fingerprint)[:count])
+    return [episode for episode in episodes if episode in kept]

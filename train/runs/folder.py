@@ -1,0 +1,100 @@
+"""A run's output folder: claim it, find what to resume from, and never write over another run."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from densejudge.data_prep.episodes.splits import SPLIT_FILE, SplitRecord, read_split
+from densejudge.errors import UserError
+from densejudge.eval.scorecard.scorer import MODEL_CARD_FILE, SCORECARD_FILE, ScorecardSettings
+from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml
+from densejudge.models.checkpoint import CARD_FILE, WEIGHTS_FILE
+from densejudge.text import read_json
+from densejudge.train.runs.recipe import LATEST
+
+log = logging.getLogger(__name__)
+
+_RUN_FILES = (RECIPE_FILE, SPLIT_FILE, CARD_FILE, WEIGHTS_FILE, SCORECARD_FILE, MODEL_CARD_FILE)
+# These may differ on resuming: they change how long a run goes, or where and how it is watched.
+_FREE_KEYS = (
+    *("max_steps", "num_train_epochs", "threads", "report_to", "run_name", "disable_tqdm"),
+    *("save_", "eval_", "log", "dataloader_", "ddp_"),
+    *("data", "labels", "wordings", "init_from"),  # may have moved; the split is compared instead
+    *ScorecardSettings.model_fields,
+)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    resume_from: Path | None
+
+    def require_same_run(self, recipe: Mapping[str, Any], split: SplitRecord) -> None:
+        """Going on with other settings or data would mix two runs in one set of weights."""
+        if self.resume_from is None:
+            return
+        before = read_yaml(self.resume_from / RECIPE_FILE)
+        now = {**recipe, "revision": recipe["revision"] or before["revision"]}
+        for key in sorted(before.keys() | now.keys()):
+            if not key.startswith(_FREE_KEYS) and before.get(key) != now.get(key):
+                raise UserError(
+                    f"{self.resume_from}: it was trained with {key} {before.get(key)}, not "
+                    f"{now.get(key)}. Resume with the same, or start a new run with --init_from."
+                )
+        if read_split(self.resume_from) != split:
+            raise UserError(
+                f"{self.resume_from}: it was trained on other episodes. Resume with the same data, "
+                "or start a new run with --init_from."
+            )
+
+
+def claim_folder(kind: str, output_dir: str | None, resume: str | None) -> RunFolder:
+    checkpoint = None if resume in (None, LATEST) else Path(str(resume)).expanduser().resolve()
+    if checkpoint is not None and not _is_whole(checkpoint):
+        raise UserError(
+            f"{resume}: this is not a whole checkpoint-N folder. Name one, or resume from `latest`."
+        )
+    if output_dir is not None:
+        path = Path(output_dir).expanduser()
+    else:
+        path = new_run_folder(kind) if checkpoint is None else checkpoint.parent
+    nearest = next(place for place in (path, *path.resolve().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise UserError(f"{path}: no folder can be written here. Choose another --output_dir.")
+
+    if resume == LATEST:
+        checkpoint = next(reversed(whole_checkpoints(path)), None)
+    taken = any((path / name).exists() for name in _RUN_FILES) or any(path.glob("checkpoint-*"))
+    if checkpoint is not None:
+        is_own = checkpoint.parent.resolve() == path.resolve()
+    else:  # a run that was stopped before its first checkpoint may start over
+        is_own = (
+            resume == LATEST and (path / RECIPE_FILE).exists() and not (path / CARD_FILE).exists()
+        )
+    if taken and not is_own:
+        raise UserError(
+            f"{path}: it holds another run. Choose another --output_dir, or go on with that run by "
+            "adding --resume_from_checkpoint latest."
+        )
+    if resume is not None:
+        log.info(
+            f"Resuming from {checkpoint}." if checkpoint else "Nothing to resume: starting afresh."
+        )
+    return RunFolder(path, checkpoint)
+
+
+def whole_checkpoints(folder: Path) -> list[Path]:
+    """In order of step, without any that was cut off while it was being written."""
+    numbered = [p for p in folder.glob("checkpoint-*") if p.name.partition("-")[2].isdigit()]
+    return sorted(filter(_is_whole, numbered), key=lambda path: int(path.name.partition("-")[2]))
+
+
+def _is_whole(checkpoint: Path) -> bool:
+    try:
+        read_json(checkpoint / "trainer_state.json")  # the last file that the Trainer writes
+    except UserError:
+        return False
+    return (checkpoint / CARD_FILE).exists()

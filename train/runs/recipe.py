@@ -1,0 +1,188 @@
+"""A run's recipe: a YAML file, with any key overridden by a flag of the same name.
+
+A key is either a field of the judge's recipe class or one of the Trainer's own arguments.
+"""
+
+import argparse
+import dataclasses
+import difflib
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar, get_args
+
+from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
+from transformers import TrainingArguments
+
+from densejudge.command import new_parser
+from densejudge.data_prep.readers.settings import SAMPLE, ReadSettings
+from densejudge.errors import UserError
+from densejudge.eval.scorecard.scorer import ScorecardSettings
+from densejudge.folders import RECIPE_FILE, read_yaml
+from densejudge.models.checkpoint import read_card
+from densejudge.models.hardware import gpu_gigabytes
+from densejudge.models.loading import checkpoint_folder
+from densejudge.settings import add_flag, bad_value, means_none
+
+log = logging.getLogger(__name__)
+
+RECIPES_FOLDER = Path(__file__).resolve().parents[2] / "recipes"
+CPU_RECIPE, GPU_RECIPE = "smolvlm2_cpu", "qwen3_vl_4b"
+GPU_RECIPE_GIGABYTES = 22
+LATEST = "latest"
+
+_TRAINER_KEYS: dict[str, Any] = {
+    field.name: field.type for field in dataclasses.fields(TrainingArguments) if field.init
+}
+_TRAINER_HELP = {
+    "output_dir": "Where the run is written. By default a new folder under runs/.",
+    "max_steps": "How many optimiser steps to take.",
+    "seed": "Seeds the initial weights and the examples.",
+    "resume_from_checkpoint": "A checkpoint-N folder, or `latest`, which starts afresh if none.",
+    "report_to": "`wandb` to track the run. Off by default.",
+}
+_PATH_KEYS = ("labels", "wordings", "robopulse", "init_from")
+
+
+class RunSettings(ScorecardSettings, ReadSettings):
+    """The keys that every judge's recipe has."""
+
+    data: list[str] = Field([SAMPLE], min_length=1)
+    """Folders, manifests or Hub ids. `sample` is the bundled simulated one, and the default."""
+    wordings: str | None = None
+    """A table of other wordings of the instructions, in place of each folder's wordings.csv."""
+    init_from: str | None = None
+    """A trained judge to go on from, such as for a new robot. It fixes the architecture."""
+    validation_share: float = Field(0.15, gt=0, lt=0.5)
+    """The share of episodes that chooses the checkpoint and the success threshold."""
+    test_share: float = Field(0.15, ge=0, lt=0.5)
+    """The share of episodes that is scored once, at the end."""
+    split_seed: int = 0
+    """Seeds the split. It is apart from `seed`, so that repeats are tested on the same episodes."""
+    hold_out_tasks: list[str] = []
+    """Tasks whose episodes, and only those, make the test split."""
+    max_scored_episodes: PositiveInt | None = None
+    """The most episodes of validation, and of test, that a run scores. By default all."""
+    threads: PositiveInt | None = None
+    """CPU threads for each process. By default its share of the cores."""
+
+
+R = TypeVar("R", bound=RunSettings)
+
+
+@dataclass(frozen=True)
+class Recipe(Generic[R]):
+    settings: R
+    trainer: dict[str, Any]  # the arguments of the transformers Trainer that were given
+
+    def resolved(self) -> dict[str, Any]:
+        """What repeats the run from any working directory, into another folder."""
+        values = self.settings.model_dump()
+        values["data"] = [_absolute(path) for path in values["data"]]
+        values |= {key: _absolute(values[key]) for key in _PATH_KEYS if values[key]}
+        own_to_one_launch = ("output_dir", "resume_from_checkpoint")
+        return values | {k: v for k, v in self.trainer.items() if k not in own_to_one_launch}
+
+
+def parse_recipe(
+    settings: type[R], kind: str, description: str | None, argv: Sequence[str] | None
+) -> Recipe[R]:
+    flags = _parse_flags(settings, kind, description, argv)
+    path = _choose_file(kind, flags.pop("config"), flags)
+    written = read_yaml(path)
+    for key in written:
+        _require_known(key, settings, f"{path}: the key {key!r}")
+    if "model" in flags:
+        written.pop("revision", None)  # it was another model's
+    values = written | flags
+    where = {key: str(path) for key in written if key not in flags}
+
+    own = settings.taken_from(values, where)
+    if own.init_from is not None:
+        own = _with_architecture_of_parent(own, kind, set(flags))
+    trainer = {k: _trainer_value(k, v, where) for k, v in values.items() if k in _TRAINER_KEYS}
+    if "num_train_epochs" in flags and "max_steps" not in flags:
+        trainer.pop("max_steps", None)  # the Trainer would let the file's steps win
+    return Recipe(own, trainer)
+
+
+def _parse_flags(
+    settings: type[RunSettings], kind: str, description: str | None, argv: Sequence[str] | None
+) -> dict[str, Any]:
+    parser = new_parser(description)
+    parser.usage = "%(prog)s [--config RECIPE] [--data PATH ...] [--output_dir DIR] [--KEY V ...]"
+    parser.epilog = "Every other argument of transformers.TrainingArguments is a flag too."
+    bundled = ", ".join(sorted(path.stem for path in (RECIPES_FOLDER / kind).glob("*.yaml")))
+    parser.add_argument("--config", metavar="RECIPE", help=f"A YAML file, or one of: {bundled}.")
+    for key in _TRAINER_HELP | _TRAINER_KEYS:
+        add_flag(parser, key, _TRAINER_KEYS[key], _TRAINER_HELP.get(key, argparse.SUPPRESS))
+    settings.add_flags(parser)
+    flags, rest = parser.parse_known_args(argv)
+    if rest:
+        flag = rest[0].partition("=")[0]
+        _require_known(flag.lstrip("-"), settings, flag)
+        raise UserError(f"{flag} is not a flag. Write it as --{flag.lstrip('-')}.")
+    return vars(flags)
+
+
+def _require_known(key: str, settings: type[RunSettings], subject: str) -> None:
+    known = [*settings.model_fields, *_TRAINER_KEYS]
+    if key not in known:
+        close = difflib.get_close_matches(key.lower(), known, n=1)
+        remedy = f"Did you mean {close[0]}?" if close else "See --help for those that are."
+        raise UserError(f"{subject} is not a setting. {remedy}")
+
+
+def _choose_file(kind: str, config: str | None, flags: Mapping[str, Any]) -> Path:
+    if config is not None:
+        bundled = RECIPES_FOLDER / kind / f"{config.removeprefix(f'recipes/{kind}/')}"
+        for path in (Path(config).expanduser(), bundled, Path(f"{bundled}.yaml")):
+            if path.is_file():
+                return path
+        raise UserError(f"{config}: there is no such recipe. Give a YAML file, or see --help.")
+    resume = flags.get("resume_from_checkpoint")
+    folder = flags.get("output_dir") if resume == LATEST else resume
+    if folder and Path(folder, RECIPE_FILE).is_file():
+        log.info(f"Recipe: {Path(folder, RECIPE_FILE)}, of the run that is being resumed.")
+        return Path(folder, RECIPE_FILE)
+    on_gpu = gpu_gigabytes() >= GPU_RECIPE_GIGABYTES
+    name = GPU_RECIPE if on_gpu else CPU_RECIPE
+    log.info(
+        f"Recipe: recipes/{kind}/{name}.yaml, the default {'with' if on_gpu else 'without'} a GPU "
+        f"of {GPU_RECIPE_GIGABYTES} GB or more."
+    )
+    return RECIPES_FOLDER / kind / f"{name}.yaml"
+
+
+def _with_architecture_of_parent(settings: R, kind: str, flagged: set[str]) -> R:
+    parent = read_card(checkpoint_folder(str(settings.init_from)))
+    if parent.kind != kind:
+        raise UserError(f"{settings.init_from}: it is a {parent.kind} judge. Start from a {kind}.")
+    for key, value in parent.settings.items():
+        if key in flagged and _absolute(str(getattr(settings, key))) != str(value):
+            raise UserError(
+                f"--{key} is {getattr(settings, key)}, but {settings.init_from} was built with "
+                f"{value}. Leave out --{key}, or --init_from."
+            )
+    log.info(f"Going on from {settings.init_from}, with its backbone and input settings.")
+    return settings.model_copy(update=parent.settings)
+
+
+def _trainer_value(key: str, value: Any, where: Mapping[str, str]) -> Any:
+    annotation = _TRAINER_KEYS[key]
+    if isinstance(value, str) and str in (annotation, *get_args(annotation)):
+        return value  # the Trainer reads these itself: JSON, names, `none`
+    try:
+        return (
+            None
+            if means_none(value, annotation)
+            else TypeAdapter(annotation).validate_python(value)
+        )
+    except ValidationError as error:
+        raise bad_value(key, value, error, where) from None
+
+
+def _absolute(path: str) -> str:
+    local = Path(path).expanduser()
+    return str(local.resolve()) if local.exists() else path
