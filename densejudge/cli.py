@@ -9,7 +9,9 @@ from densejudge.command import new_parser, run
 COMMANDS = {
     "data check": ("data_prep.check", "say what a dataset holds and what is wrong with it"),
     "data simulate": ("data_prep.simulate", "write simulated episodes with true labels"),
+    "data rank_guided": ("data_prep.rank_guided", "fit scores to people's rankings"),
     "train prm": ("train.prm", "train a progress judge"),
+    "train autoeval_s": ("train.autoeval_s", "train a grader of quality, success and source"),
     "eval checkpoint": ("eval.checkpoint", "write a checkpoint's scorecard"),
 }
 
@@ -18,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if argv is None else argv)
     name = " ".join(words[:2])
     if name not in COMMANDS:
-        listing = "\n".join(f"  {name:<18}{purpose}" for name, (_, purpose) in COMMANDS.items())
+        listing = "\n".join(f"  {name:<20}{purpose}" for name, (_, purpose) in COMMANDS.items())
         parser = new_parser(f"Dense judges of robot episodes.\n\ncommands:\n{listing}")
         parser.usage = "densejudge GROUP COMMAND [--help] ..."
         parser.parse_known_args(words or ["--help"])

@@ -33,6 +33,7 @@ class Labels:
     success: bool | None = None
     done_frame: int | None = None
     score: float | None = None
+    ratings: Mapping[str, float] | None = None  # by rater; the score is their mean
     source: Source | None = None
     policy: str | None = None
     robot: str | None = None
@@ -171,7 +172,7 @@ class Episode:
             done = (at for at, frame in enumerate(kept) if frame >= labels.done_frame)
             labels = replace(labels, done_frame=next(done, None))
         if kept[-1] != len(self) - 1:
-            labels = replace(labels, success=None, score=None, reasoning=None)
+            labels = replace(labels, success=None, score=None, ratings=None, reasoning=None)
         return replace(
             self,
             streams={

@@ -1,7 +1,7 @@
 """What an episode teaches about progress and success, given what is labelled."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -42,9 +42,16 @@ def is_supervised(episode: Episode) -> bool:
     return episode.labels.success is not None or episode.labels.progress is not None
 
 
-def require_outcomes(episodes: Sequence[Episode]) -> None:
+def is_graded(episode: Episode) -> bool:
+    labels = episode.labels
+    return any(label is not None for label in (labels.score, labels.success, labels.source))
+
+
+def require_outcomes(
+    episodes: Sequence[Episode], is_labelled: Callable[[Episode], bool] = is_supervised
+) -> None:
     """Refuse a dataset of rollouts in which nothing tells the successes from the failures."""
-    supervised = {e.origin for e in episodes if is_supervised(e)}
+    supervised = {e.origin for e in episodes if is_labelled(e)}
     for episode in episodes:
         if episode.origin not in supervised:
             raise UserError(

@@ -15,6 +15,7 @@ from densejudge.data_prep.readers.manifest import read_manifest
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.data_prep.readers.videos import read_videos
 from densejudge.data_prep.tables.labels import LABEL_FILES, parse_columns, read_label_table
+from densejudge.data_prep.tables.scores import Scale
 from densejudge.data_prep.tables.wordings import (
     WORDINGS_FILE,
     read_wordings,
@@ -61,6 +62,7 @@ def read_episodes(
     columns: str | Mapping[str, str] | None = None,
     cameras: str | Sequence[str] | None = None,
     joints: str | None = None,
+    score_scale: str | None = None,
 ) -> Episodes:
     """Read LeRobot datasets, manifests or folders of videos, local or by Hugging Face id.
 
@@ -70,6 +72,7 @@ def read_episodes(
         columns: The table's names for our columns, such as `{"score": "Quality"}`.
         cameras: The cameras to keep, the main one first.
         joints: The LeRobot column that holds the joint positions.
+        score_scale: The worst and best of the table's scores, such as `"0-100"`.
 
     An episode with a missing or broken file is logged, and listed in the result's `skipped`.
     """
@@ -80,7 +83,7 @@ def read_episodes(
     if isinstance(cameras, str):
         cameras = [name.strip() for name in cameras.split(",") if name.strip()]
 
-    result = Episodes()
+    result, scale = Episodes(), Scale.parse(score_scale)
     places = {given: local_path(given, "dataset") for given in paths}
     names = _short_names(paths)
     datasets = {given: _find(place, joints) for given, place in places.items()}
@@ -89,13 +92,13 @@ def read_episodes(
         raise UserError(f"{paths[0]}: --columns needs a label table. Give one with --labels.")
     for given, found in datasets.items():
         if table := tables.get(given):
-            found.notes += _apply_labels(table, found.recordings, renames)
+            found.notes += _apply_labels(table, found.recordings, renames, scale)
         if len(paths) > 1:
             for recording in found.recordings:
                 recording.id = f"{names[given]}/{recording.id}"
     if labels is not None:
         everything = [recording for found in datasets.values() for recording in found.recordings]
-        result.notes += _apply_labels(Path(labels).expanduser(), everything, renames)
+        result.notes += _apply_labels(Path(labels).expanduser(), everything, renames, scale)
 
     for given, found in datasets.items():
         _attach_wordings(_folder(places[given]) / WORDINGS_FILE, found.recordings)
@@ -164,8 +167,10 @@ def _short_names(paths: Sequence[str]) -> dict[str, str]:
     }
 
 
-def _apply_labels(path: Path, recordings: list[Recording], columns: Mapping[str, str]) -> list[str]:
-    table = read_label_table(path, [recording.id for recording in recordings], columns)
+def _apply_labels(
+    path: Path, recordings: list[Recording], columns: Mapping[str, str], scale: Scale
+) -> list[str]:
+    table = read_label_table(path, [recording.id for recording in recordings], columns, scale)
     for recording in recordings:
         recording.label(table.values.get(recording.id, {}))
     unused = ", ".join(table.unused_columns)

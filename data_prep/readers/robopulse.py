@@ -60,7 +60,7 @@ def read_robopulse(path: str = PUBLISHED_ID) -> RoboPulse:
         try:
             pairs.append(_pair(row, images, Origin(path, cameras_chosen=True)))
         except UserError as error:
-            dropped[row.where.rpartition(", ")[2]] = str(error)
+            dropped[row.place] = str(error)
     if not pairs:
         raise UserError(next(iter(dropped.values()), f"{rows_file}: it has no rows. Restore it."))
     return RoboPulse(path, pairs, dropped)

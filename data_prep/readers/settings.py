@@ -15,6 +15,8 @@ class ReadSettings(Settings):
     """A label table (CSV or JSON Lines), in place of each folder's labels.csv."""
     columns: str | dict[str, str] | None = None
     """Your table's names for the label columns, such as score=Quality,success=OK."""
+    score_scale: str | None = None
+    """The worst and best of your table's scores, such as 0-100. By default 1-10."""
     cameras: str | list[str] | None = None
     """The cameras to use, as MAIN,WRIST,... By default all, led by the first not on a wrist."""
     joints: str | None = None
@@ -30,4 +32,5 @@ class ReadSettings(Settings):
             columns=self.columns,
             cameras=self.cameras,
             joints=self.joints,
+            score_scale=self.score_scale,
         )

@@ -6,14 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
 from densejudge.data_prep.tables.rows import BOOLEANS, OUTCOMES, Row, column_name, read_rows
+from densejudge.data_prep.tables.scores import Scale, score_columns
 from densejudge.errors import UserError
 
 LABEL_FILES = ("labels.csv", "labels.jsonl")
-LOWEST_SCORE, HIGHEST_SCORE = 1.0, 10.0
 
 _SOURCES = {
     "policy": "policy",
@@ -25,13 +27,6 @@ _SPLITS = {
     "test": "test",
 }
 _LANGUAGES = {language: language for language in ("en", "zh", "zh_routed")}
-
-
-def _score(row: Row, column: str) -> float | None:
-    score = row.number(column)
-    if score is not None and not LOWEST_SCORE <= score <= HIGHEST_SCORE:
-        raise row.refuse(column, f"scores run from {LOWEST_SCORE:g} to {HIGHEST_SCORE:g}")
-    return score
 
 
 def _name(row: Row, column: str) -> str | None:
@@ -50,13 +45,12 @@ _COLUMNS: dict[str, Callable[[Row, str], Any]] = {
     "source": partial(Row.choice, choices=_SOURCES, expected="policy or teleop"),
     "split": partial(Row.choice, choices=_SPLITS, expected="train, validation or test"),
     "language": partial(Row.choice, choices=_LANGUAGES, expected="en, zh or zh_routed"),
-    "score": _score,
     **dict.fromkeys(["done_frame", "steps"], Row.count),
     **dict.fromkeys(["rank", "reward", "seconds"], Row.number),
     **dict.fromkeys(["seed", "batch"], _name),
     **dict.fromkeys(["policy", "robot", "task", "instruction", "reasoning"], Row.text),
 }
-_KNOWN = ("episode", "rater", *_COLUMNS)
+_KNOWN = ("episode", "score", "rater", *_COLUMNS)
 # If one of these were misspelt and passed over, training would go on and learn the wrong thing.
 _VITAL = ("success", "score", "source", "done_frame", "split", "instruction")
 
@@ -75,32 +69,75 @@ def parse_columns(text: str) -> dict[str, str]:
     return {ours.strip(): theirs.strip() for ours, _, theirs in pairs}
 
 
-def read_label_table(path: Path, ids: Sequence[str], columns: Mapping[str, str]) -> LabelTable:
+def read_label_table(
+    path: Path, ids: Sequence[str], columns: Mapping[str, str], scale: Scale | None = None
+) -> LabelTable:
     """The labels of the episodes `ids`. `columns` maps our column names to the table's."""
     if unknown := [ours for ours in columns if ours not in _KNOWN]:
         raise UserError(f"--columns names {unknown[0]!r}. The labels are {', '.join(_KNOWN)}.")
     renames = {} if "episode" in columns else {"episode_index": "episode", "episode_id": "episode"}
     renames |= {column_name(theirs): ours for ours, theirs in columns.items()}
     rows = read_rows(path, "episode", renames)
-    unused = _unused_columns(path, rows, columns)
+    present = list(dict.fromkeys(name for row in rows for name in row.cells))
+    raters = score_columns(present, columns)
+    unused = _unused_columns(path, present, columns, raters)
 
     find = _episode_finder(ids)
-    values: dict[str, dict[str, Any]] = {}
-    first_row: dict[str, Row] = {}
+    by_episode: dict[str, dict[str | None, Row]] = {}
     for row in rows:
-        id = find(row)
-        if first_row.setdefault(id, row) is not row:
-            earlier = first_row[id].where.rpartition(", ")[2]
-            raise row.refuse("episode", f"{earlier} already labels it. Keep one of the two")
-        cells = {column: parse(row, column) for column, parse in _COLUMNS.items()}
-        values[id] = {column: value for column, value in cells.items() if value is not None}
+        earlier = by_episode.setdefault(find(row), {}).setdefault(_name(row, "rater"), row)
+        if earlier is not row:
+            remedy = "Keep one of the two, or give them different names in a rater column"
+            raise row.refuse("episode", f"{earlier.place} already labels it. {remedy}")
+    values = {
+        id: _agreed_labels([*by_rater.values()]) | _mean_score(by_rater, raters, scale or Scale())
+        for id, by_rater in by_episode.items()
+    }
     return LabelTable(values, unused)
 
 
-def _unused_columns(path: Path, rows: Sequence[Row], columns: Mapping[str, str]) -> list[str]:
-    present = list(dict.fromkeys(name for row in rows for name in row.cells))
-    unused = [name for name in present if name not in _KNOWN]
-    for ours, theirs in columns.items():
+def label_row(episode: Episode) -> dict[str, Any]:
+    """The row of a label table that gives the episode its labels back."""
+    known = {**vars(episode.labels), "task": episode.task, "instruction": episode.instruction}
+    return {"episode": episode.id, "score": known["score"], **{c: known[c] for c in _COLUMNS}}
+
+
+def _agreed_labels(rows: Sequence[Row]) -> dict[str, Any]:
+    """One episode's labels. Its raters may differ in rank and reasoning, but not in the facts."""
+    labels = {}
+    for column, parse in _COLUMNS.items():
+        given = [(row, value) for row in rows if (value := parse(row, column)) is not None]
+        if not given:
+            continue
+        first, labels[column] = given[0]
+        if column == "rank":
+            labels[column] = fmean(value for _, value in given)
+        elif column != "reasoning":
+            for row, value in given:
+                if value != labels[column]:
+                    raise row.refuse(column, f"{first.place} says otherwise. Make the two agree")
+    return labels
+
+
+def _mean_score(
+    by_rater: Mapping[str | None, Row], raters: Mapping[str, str], scale: Scale
+) -> dict[str, Any]:
+    ratings = {
+        " ".join(filter(None, [of_row, of_column])): score
+        for of_row, row in by_rater.items()
+        for column, of_column in raters.items()
+        if (score := scale.read(row, column)) is not None
+    }
+    named = {"ratings": ratings} if any(ratings) else {}
+    return {"score": fmean(ratings.values()), **named} if ratings else {}
+
+
+def _unused_columns(
+    path: Path, present: Sequence[str], columns: Mapping[str, str], raters: Mapping[str, str]
+) -> list[str]:
+    unused = [name for name in present if name not in _KNOWN and name not in raters]
+    present = [*present, *(["score"] if raters else [])]
+    for ours, theirs in {**columns, **raters}.items():
         if ours not in present:
             raise UserError(f"{path}: there is no column {theirs!r}. Correct --columns.")
     for name in unused:
@@ -110,7 +147,7 @@ def _unused_columns(path: Path, rows: Sequence[Row], columns: Mapping[str, str])
                 f"{path}: column {name!r} looks like {meant[0]!r}. Rename it, or pass "
                 f"--columns {meant[0]}={name}."
             )
-    if not set(present) & set(_COLUMNS):
+    if {"score", *_COLUMNS}.isdisjoint(present):
         raise UserError(
             f"{path}: no row has a label that is known, such as success or score. Name your "
             "columns with --columns success=YOURS."

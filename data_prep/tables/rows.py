@@ -6,7 +6,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ from densejudge.text import parse_json, read_text
 T = TypeVar("T")
 
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "unknown"})
+_FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs text that starts so, unless ' comes first
 BOOLEANS = {
     **dict.fromkeys(["true", "yes", "y", "1", "1.0", "1,0", "是"], True),
     **dict.fromkeys(["false", "no", "n", "0", "0.0", "0,0", "否"], False),
@@ -35,9 +36,15 @@ class Row:
     where: str
     cells: Mapping[str, Any]
 
+    @property
+    def place(self) -> str:
+        """Such as `row 14`."""
+        return self.where.rpartition(", ")[2]
+
     def text(self, column: str) -> str | None:
         value = self.cells.get(column)
-        return None if value is None else str(value).replace("\xa0", " ").strip() or None
+        text = "" if value is None else str(value).replace("\xa0", " ").strip()
+        return (text[1:] if text[:1] == "'" and text[1:].startswith(_FORMULA) else text) or None
 
     def choice(self, column: str, choices: Mapping[str, T], expected: str) -> T | None:
         value = self._filled(column)
@@ -99,6 +106,19 @@ def read_rows(path: Path, key: str | None = None, renames: Mapping[str, str] = {
         f"{path}: no row names a column {key!r}. Add a header, with columns separated by commas, "
         "semicolons or tabs."
     )
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """A table without its empty columns, whose text stays text in a spreadsheet."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str) and value.lstrip().startswith(_FORMULA):
+            return f"'{value.lstrip()}"
+        return str(value).lower() if isinstance(value, bool) else value
+
+    names = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
+    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark
+        csv.writer(file).writerows([names, *([cell(row[name]) for name in names] for row in rows)])
 
 
 def _named(headers: list[str], renames: Mapping[str, str]) -> list[str]:

@@ -38,7 +38,8 @@ def write_video(
 ):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w", options={"movflags": "faststart"} if index_first else {}) as container:
-        stream = container.add_stream(codec, rate=10, options=options or {})
+        # x264's AVX-512 code encodes tiny frames differently each time, which would move splits.
+        stream = container.add_stream(codec, rate=10, options=options or {"x264-params": "asm=0"})
         stream.height, stream.width = frames.shape[1:3]
         stream.codec_context.time_base = Fraction(1, 1000)
         if rotation:
@@ -117,3 +118,27 @@ def damage_midway(path):
     contents = bytearray(path.read_bytes())
     contents[start : start + size] = b"\xff" * size
     path.write_bytes(contents)
+
+
+def graded_blocks(count, seed=0):
+    """(frames, task, joints, labels). Only pictures show success, and only joints the source."""
+    for index in range(count):
+        random = np.random.default_rng([seed, index])
+        task, success, teleop = [LEFT, RIGHT][index % 2], index % 4 < 2, index % 8 < 4
+        positions = np.linspace(0.5, float((task == RIGHT) == success), 12)
+        joints = random.normal(0, 0.05 if teleop else 0.002, (12, 3))
+        labels = {"success": success, "source": "teleop" if teleop else "policy"}
+        labels["score"] = 2 + 5 * success + 2 * (not teleop)
+        yield block_frames(positions, seed * 1000 + index), task, joints, labels
+
+
+def write_graded_blocks(root, count=32):
+    """Every fifth episode lacks one of its labels."""
+    made, rows = [], []
+    for index, (frames, task, joints, labels) in enumerate(graded_blocks(count)):
+        made.append({"frames": frames, "task": task, "observation.state": joints})
+        blank = {list(labels)[index % 3]: None} if index % 5 == 0 else {}
+        rows.append({"episode": index, "robot": "big" if index < 4 else "small"} | labels | blank)
+    write_jsonl(write_lerobot(root, made) / "labels.jsonl", rows)
+    (root / "wordings.csv").write_text(f"instruction,wording\n{LEFT},left\n{RIGHT},right\n")
+    return root

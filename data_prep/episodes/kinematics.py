@@ -1,0 +1,124 @@
+"""How the arm moved, as numbers that can be compared across logs."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from densejudge.data_prep.episodes.cameras import words
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.errors import UserError
+from densejudge.settings import Settings
+
+FEWEST_STEPS = 5  # jerk needs four positions, and its spread one more
+POSE_JOINTS = 16  # two arms of up to eight joints
+MOTION_FEATURES = 24
+
+_GRIPPER_WORDS = frozenset({"gripper", "grip", "finger", "fingers", "jaw", "claw"})
+_LARGEST_RADIANS = 4 * np.pi
+_BANDS = 5
+_TINY = 1e-12
+
+
+class JointSettings(Settings):
+    joint_units: Literal["auto", "radians", "degrees"] = "auto"
+    """`auto` takes a log with any arm joint beyond 4π as degrees."""
+    gripper_channels: list[int] = []
+    """Channels to leave out, from 0. By default those named like a gripper, or on-off."""
+
+
+class Statistics(NamedTuple):
+    """The paper's three, over unit time steps."""
+
+    velocity_variance: float  # U_v: of the joint that varies most
+    acceleration_variance: float  # U_a
+    mean_speed: float  # μ_v
+
+
+def require_finite_joints(episode: Episode) -> None:
+    if episode.joints is not None and not np.isfinite(episode.joints).all():
+        row = np.flatnonzero(~np.isfinite(episode.joints).all(axis=1))[0]
+        raise UserError(
+            f"{episode.origin.path}: episode {episode.id} has NaN in its joints at row {row}. Mend "
+            "the log, or choose another column with --joints."
+        )
+
+
+def arm_angles(episode: Episode, settings: JointSettings, fps: float) -> FloatArray | None:
+    """[steps, joints] in radians at this rate, unwrapped and without grippers; or None.
+
+    A gripper that snaps shut, or an angle that wraps, would otherwise swamp every statistic.
+    """
+    if episode.joints is None:
+        return None
+    require_finite_joints(episode)
+    angles = np.delete(episode.joints.astype(float), _grippers(episode, settings), axis=1)
+    if not angles.size:
+        return None
+    units = settings.joint_units
+    if units == "degrees" or (units == "auto" and np.abs(angles).max() > _LARGEST_RADIANS):
+        angles = np.radians(angles)
+    angles = np.unwrap(angles, axis=0)
+    frames = np.arange(len(angles))
+    steps = np.arange(0, frames[-1] + 1e-6, episode.fps / fps)
+    resampled = np.stack([np.interp(steps, frames, joint) for joint in angles.T], axis=1)
+    return resampled if len(steps) >= FEWEST_STEPS else None
+
+
+def _grippers(episode: Episode, settings: JointSettings) -> list[int]:
+    assert episode.joints is not None
+    channels = episode.joints.T
+    if any(not 0 <= channel < len(channels) for channel in settings.gripper_channels):
+        raise UserError(
+            f"{episode.origin.path}: gripper_channels is {settings.gripper_channels}, but episode "
+            f"{episode.id} has channels 0 to {len(channels) - 1}. Name some of those."
+        )
+    named = [at for at, name in enumerate(episode.joint_names) if _GRIPPER_WORDS & {*words(name)}]
+    on_off = [
+        at
+        for at, values in enumerate(channels)
+        if len(np.unique(values)) == 2 and np.ptp(values) >= 0.5
+    ]
+    return settings.gripper_channels or named or on_off
+
+
+def statistics(angles: FloatArray) -> Statistics:
+    velocity, acceleration = np.diff(angles, axis=0), np.diff(angles, n=2, axis=0)
+    return Statistics(
+        float(velocity.var(axis=0).max()),
+        float(acceleration.var(axis=0).max()),
+        float(np.abs(velocity).mean()),
+    )
+
+
+def rich_features(angles: FloatArray) -> FloatArray:
+    """MOTION_FEATURES numbers that suit any arm, then its final pose and each joint's travel."""
+    pose = np.zeros((2, POSE_JOINTS))
+    kept = angles[:, :POSE_JOINTS]
+    pose[:, : kept.shape[1]] = kept[-1], np.ptp(kept, axis=0)
+    return np.concatenate([_motion_features(angles), pose.ravel()])
+
+
+def _motion_features(angles: FloatArray) -> FloatArray:
+    velocity, acceleration, jerk = (np.diff(angles, n=order, axis=0) for order in (1, 2, 3))
+    speed, shake, jolt = (np.linalg.norm(x, axis=1) for x in (velocity, acceleration, jerk))
+    moving = speed > 0.1 * np.percentile(speed, 90)
+
+    # Sizes span orders of magnitude, so they go in as logarithms. The paper's three come first.
+    sizes = [*statistics(angles), len(angles), speed.sum(), speed.max()]
+    sizes += [_rms(shake), np.median(shake), shake.max(), _rms(jolt), np.median(jolt)]
+    sizes += [_rms(jolt) / (_rms(shake) + _TINY)]
+
+    # A hand's tremor is a rhythm, where a policy's sampling noise is white.
+    power = (np.abs(np.fft.rfft(acceleration, n=max(len(acceleration), 32), axis=0)) ** 2).sum(1)
+    sizes += [band.sum() / (power.sum() + _TINY) for band in np.array_split(power, _BANDS)]
+    energy = (jerk**2).sum() + _TINY
+    rhythm = [(jerk[lag:] * jerk[:-lag]).sum() / energy for lag in (1, 2, 3)]
+
+    pauses = [1 - moving.mean(), np.log1p((moving[:-1] & ~moving[1:]).sum())]
+    turns_back = ((velocity[1:] * velocity[:-1]).sum(axis=1) < 0).mean()
+    directness = np.linalg.norm(angles[-1] - angles[0]) / (speed.sum() + _TINY)
+    return np.array([*np.log(np.add(sizes, _TINY)), *rhythm, *pauses, turns_back, directness])
+
+
+def _rms(values: FloatArray) -> float:
+    return float(np.sqrt(np.mean(values**2)))

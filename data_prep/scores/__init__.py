@@ -1,0 +1,1 @@
+"""Quality scores from people: several raters, or rankings."""

@@ -1,0 +1,24 @@
+"""How well raters agree with each other, which is about as well as a judge can agree with them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
+
+
+def each_against_the_rest(
+    episodes: Sequence[Episode],
+) -> dict[str, tuple[list[Episode], FloatArray, FloatArray]]:
+    """For each rater: the episodes that others scored too, their scores, and the others' means."""
+    shared = [episode for episode in episodes if len(episode.labels.ratings or {}) > 1]
+    rows: dict[str, list[tuple[Episode, float, float]]] = {}
+    for episode in shared:
+        ratings = episode.labels.ratings or {}
+        for rater, score in ratings.items():
+            others = np.mean([value for name, value in ratings.items() if name != rater])
+            rows.setdefault(rater, []).append((episode, score, float(others)))
+    return {
+        rater: ([row[0] for row in own], *np.array([row[1:] for row in own]).T)
+        for rater, own in sorted(rows.items())
+    }

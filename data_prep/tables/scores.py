@@ -1,0 +1,52 @@
+"""Scores in a label table: on any stated scale, and from any number of raters."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from densejudge.data_prep.tables.rows import Row, column_name
+from densejudge.errors import UserError
+
+LOWEST_SCORE, HIGHEST_SCORE = 1.0, 10.0
+
+
+@dataclass(frozen=True)
+class Scale:
+    worst: float = LOWEST_SCORE
+    best: float = HIGHEST_SCORE
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Scale":
+        if text is None:
+            return cls()
+        ends = re.fullmatch(r"\s*(-?\d+(?:\.\d+)?)\s*(?:-|:|to|\.\.)\s*(-?\d+(?:\.\d+)?)\s*", text)
+        if ends is None or float(ends[1]) == float(ends[2]):
+            raise UserError(f"--score_scale is {text!r}. Write it as WORST-BEST, such as 0-100.")
+        return cls(float(ends[1]), float(ends[2]))
+
+    def read(self, row: Row, column: str) -> float | None:
+        """The cell's score, moved linearly to our scale."""
+        value = row.number(column)
+        if value is None:
+            return None
+        share = (value - self.worst) / (self.best - self.worst)
+        if not 0 <= share <= 1:
+            hint = ". If yours do not, give --score_scale" if self == Scale() else ""
+            raise row.refuse(column, f"scores run from {self.worst:g} to {self.best:g}{hint}")
+        return round(LOWEST_SCORE + share * (HIGHEST_SCORE - LOWEST_SCORE), 9)
+
+
+def score_columns(present: Sequence[str], columns: Mapping[str, str]) -> dict[str, str]:
+    """Column to rater: those of `score=Ann+Bo`, else `score`, else every `score_NAME`.
+
+    The plain `score` column has no rater of its own: the row names one, or there is only one.
+    """
+    if "+" in columns.get("score", ""):
+        return {column_name(name): name.strip() for name in columns["score"].split("+")}
+    if "score" in present:
+        return {"score": ""}
+    return {
+        name: match[1]
+        for name in present
+        if (match := re.fullmatch(r"score(?:_|(?=\d))(.+)", name))
+    }
