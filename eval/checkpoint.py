@@ -7,20 +7,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from densejudge.command import console, new_parser, run
-from densejudge.data_prep.episodes.summary import name_data
-from densejudge.data_prep.episodes.targets import assume_demonstrations
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.render import print_scorecard
 from densejudge.eval.scorecard.scorer import (
     MODEL_CARD_FILE,
+    PREDICTIONS_FILE,
     SCORECARD_FILE,
     SUBSET_ROWS,
+    HeldOut,
     ScorecardSettings,
     Scorer,
     write_scorecard,
 )
-from densejudge.eval.scorecard.section import not_run
 from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml
 from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.models.hardware import default_device
@@ -39,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     folder = checkpoint_folder(args.checkpoint)
     seen = seen_fingerprints(folder)
     output_dir = args.output_dir or new_run_folder("scorecard")
-    for name in (SCORECARD_FILE, MODEL_CARD_FILE, RECIPE_FILE):
+    for name in (SCORECARD_FILE, MODEL_CARD_FILE, PREDICTIONS_FILE, RECIPE_FILE):
         if (output_dir / name).exists():
             raise UserError(
                 f"{output_dir}: it already holds a {name}. Choose another --output_dir."
@@ -52,29 +51,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     defaults |= {"robopulse_rows": SUBSET_ROWS if default_device().type == "cpu" else None}
     values = defaults | {key: value for key, value in vars(args).items() if value is not None}
     paths = values.get("data")
-    episodes = ReadSettings.taken_from(values).read(paths) if paths else None
-    scorer = Scorer(ScorecardSettings.taken_from(values))
+    reading = ReadSettings.taken_from(values)
+    episodes = reading.read(paths) if paths else None
+    scorer = Scorer(ScorecardSettings.taken_from(values), reading)
 
     judge = load_judge(folder)
-    if episodes is None:
-        progress = not_run("the checkpoint names no data. Give some with --data.")
-    else:
+    held_out = HeldOut("no data", [])
+    if episodes is not None:
         judge.show_cameras(episodes)
-        left_out = {
-            episode.id: f"it was in the checkpoint's {seen[episode.fingerprint]} split"
-            for episode in episodes
-            if episode.fingerprint in seen
-        }
-        unseen = [e for e in assume_demonstrations(episodes) if e.id not in left_out]
+        held_out = HeldOut.among(episodes, seen)
         console.print(
-            f"{len(unseen)} of {len(episodes)} episodes are new to the checkpoint. It was trained "
-            f"or chosen on the other {len(left_out)}, which are left out."
+            f"{len(held_out.episodes)} of {len(episodes)} episodes are new to the checkpoint. It "
+            f"was trained or chosen on the other {held_out.seen}, which are left out."
         )
-        data = f"unseen episodes of {name_data(episodes)}"
-        progress = scorer.progress(judge, unseen, data, episodes.skipped)
-        progress["seen_in_training"] = len(left_out)
 
-    scorecard = scorer.scorecard(judge, progress)
+    scorecard = scorer.scorecard(judge, held_out, seen)
     write_scorecard(scorecard, output_dir)
     print_scorecard(scorecard)
     console.print(f"\nWrote {output_dir / SCORECARD_FILE}")

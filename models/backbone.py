@@ -101,6 +101,9 @@ class Backbone(nn.Module, ABC):
             weight.data = weight.data.to(device, torch.float32 if exact else half)
         self.to(device)
 
+    def next_token_logits(self, hidden: Tensor) -> Tensor:
+        return self.model.get_output_embeddings()(hidden)
+
     def special_tokens(self, markup: str) -> list[int]:
         return self.processor.tokenizer.encode(markup, add_special_tokens=False)
 

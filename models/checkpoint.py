@@ -23,6 +23,8 @@ class Calibration(BaseModel):
     """The success threshold, and the validation episodes it was chosen on."""
 
     success_threshold: float = 0.5
+    success_temperature: float = 1.0  # a grader's logits are divided by these
+    source_temperature: float = 1.0
     successes: int = 0
     real_failures: int = 0
     truncated_successes: int = 0
@@ -38,6 +40,7 @@ class Training(BaseModel):
     step: int = 0
     validation_error: float | None = None
     progress_end: float = 1.0
+    taught: list[str] = []  # the parts of a grader's verdict that it had labels for
     # The fingerprints that earlier runs, continued with --init_from, trained or chose on.
     inherited: dict[str, Part] = {}
 
@@ -49,6 +52,7 @@ class JudgeCard(BaseModel):
     kind: str
     settings: dict[str, Any]  # the base model and its revision, and how inputs are built
     cameras: list[list[str]]  # each set of cameras that was trained on, the main one first
+    domain: dict[str, Any] | None = None  # a grader's: the robots and motions it was trained on
     calibration: Calibration = Calibration()
     training: Training = Training()
 

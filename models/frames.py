@@ -6,6 +6,7 @@ import numpy as np
 from cachetools import LRUCache
 from PIL import Image
 
+from densejudge.data_prep.episodes.cameras import SCENE, role
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.streams import Pixels
 
@@ -13,6 +14,11 @@ from densejudge.data_prep.episodes.streams import Pixels
 def resize(image: Pixels, side: int) -> Pixels:
     """A square, squeezed and not cropped, so that nothing at the edge of the scene is lost."""
     return np.array(Image.fromarray(image).resize((side, side), Image.Resampling.BICUBIC))
+
+
+def caption(camera: str) -> str:
+    """The words before an extra camera's images."""
+    return f"\n{role(camera).replace(SCENE, 'other view')}:"
 
 
 class FrameLoader:

@@ -6,13 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from torch import nn
-
 from densejudge.data_prep.episodes.cameras import match_cameras
 from densejudge.data_prep.episodes.episode import Episode, FloatArray, Source
 from densejudge.data_prep.episodes.summary import describe_cameras
 from densejudge.errors import UserError
 from densejudge.models.checkpoint import JudgeCard
+from densejudge.models.readout import JudgeModel
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +36,7 @@ class Judge(ABC):
     kind: ClassVar[str]
     native: ClassVar[Literal["progress", "grade"]]  # the other is adapted from this one
 
-    model: nn.Module
+    model: JudgeModel
     card: JudgeCard
 
     @abstractmethod
@@ -49,6 +48,10 @@ class Judge(ABC):
     @abstractmethod
     def grade(self, episode: Episode, instruction: str | None = None) -> Grade:
         """The verdict on the episode, under its own instruction unless another is given."""
+
+    def calibration_notes(self) -> list[str]:
+        unvalidated = "unvalidated: the success threshold was not calibrated on real failures"
+        return [] if self.card.calibration.validated else [unvalidated]
 
     def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
         """The cameras to look through, as (name in training, name in the episode)."""

@@ -7,11 +7,12 @@ import torch
 from densejudge.errors import UserError
 from densejudge.hub import local_path
 from densejudge.models.checkpoint import CARD_FILE, load_weights, read_card
+from densejudge.models.grader.judge import Grader
 from densejudge.models.hardware import default_device
 from densejudge.models.judge import Judge
 from densejudge.models.prm import PrmJudge
 
-_KINDS = {judge.kind: judge for judge in [PrmJudge]}
+_KINDS: dict[str, type[PrmJudge | Grader]] = {PrmJudge.kind: PrmJudge, Grader.kind: Grader}
 
 
 def checkpoint_folder(checkpoint: str | Path) -> Path:

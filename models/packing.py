@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from einops import rearrange
-from torch import Tensor
+from torch import Tensor, nn
 
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.models.backbone import Backbone
@@ -23,16 +23,20 @@ _CONTEXT = -1  # in place of a branch's number
 class Prompt:
     """A user's message with several alternative endings."""
 
+    task: str  # opens the message
     context: Sequence[Piece]
     branches: Sequence[Sequence[Piece]]
+    replies: Sequence[list[int]] = ()  # if any, the model's answer in each branch, as tokens
 
 
 @dataclass(frozen=True)
 class BranchStates:
     """The language model's last hidden states, for the branches of all prompts in order."""
 
+    task: Tensor  # [branches, hidden]: the mean over the words of the task
     answer: Tensor  # [branches, hidden]: where the answer would begin
-    image: Tensor  # [branches, rows, columns, hidden]: over each branch's last image
+    image: Tensor  # [branches, rows, columns, hidden]: over each branch's last image, or zeros
+    reply: Tensor  # [tokens, hidden]: those that predict each token of the replies
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class _Block:
     images: list[Pixels]
     prompt: int
     branch: int
+    task: slice  # a context's tokens that spell the task
 
 
 def read_branches(backbone: Backbone, prompts: Sequence[Prompt]) -> BranchStates:
@@ -55,7 +60,7 @@ def read_branches(backbone: Backbone, prompts: Sequence[Prompt]) -> BranchStates
         """[..., rows, length] from a [..., tokens] for each block."""
         pieces = iter(per_block)
         joined = [torch.cat([next(pieces) for _ in row], dim=-1).transpose(0, -1) for row in rows]
-        stacked = torch.nn.utils.rnn.pad_sequence(joined, batch_first=True, padding_value=padding)
+        stacked = nn.utils.rnn.pad_sequence(joined, batch_first=True, padding_value=padding)
         return (stacked if stacked.ndim == 2 else stacked.permute(2, 0, 1)).to(backbone.device)
 
     tokens = padded([block.tokens for block in blocks], 0)
@@ -65,29 +70,51 @@ def read_branches(backbone: Backbone, prompts: Sequence[Prompt]) -> BranchStates
     branch = padded([torch.full_like(block.tokens, block.branch) for block in blocks], _CONTEXT)
 
     embeddings = backbone.language.get_input_embeddings()(tokens)
-    features = backbone.encode([image for block in blocks for image in block.images])
-    features = rearrange(features, "image level token hidden -> level (image token) hidden")
-    embeddings = embeddings.masked_scatter(is_image[..., None], features[0].to(embeddings.dtype))
+    deep = embeddings.new_empty(0)
+    if images := [image for block in blocks for image in block.images]:
+        features = rearrange(backbone.encode(images), "n level token h -> level (n token) h")
+        embeddings = embeddings.masked_scatter(
+            is_image[..., None], features[0].to(embeddings.dtype)
+        )
+        deep = features[1:]
     mask = _block_mask(prompt, branch, embeddings.dtype)
-    hidden = backbone.run_language(embeddings, mask, positions, is_image, features[1:])
+    hidden = backbone.run_language(embeddings, mask, positions, is_image, deep)
+    return _branch_states(hidden, rows, prompts, backbone.grid)
 
-    # Where each branch's tokens lie in the flattened rows.
-    places = {}
+
+def _branch_states(
+    hidden: Tensor, rows: Sequence[Sequence[_Block]], prompts: Sequence[Prompt], grid: int
+) -> BranchStates:
+    blank = hidden.shape[0] * hidden.shape[1]  # one row of zeros stands in for an absent image
+    flat = nn.functional.pad(hidden.flatten(0, 1), (0, 0, 0, 1))
+    places, tasks = {}, {}
     for number, row in enumerate(rows):
-        start = number * tokens.shape[1]
+        end = number * hidden.shape[1]
         for block in row:
-            span = start + torch.arange(len(block.tokens))
-            if block.branch != _CONTEXT:
-                last_image = span[block.is_image][-(backbone.grid**2) :]
-                places[block.prompt, block.branch] = torch.cat([last_image, span[-1:]])
-            start += len(span)
-    picked = hidden.flatten(0, 1)[torch.stack([places[key] for key in sorted(places)])]
-    return BranchStates(picked[:, -1], picked[:, :-1].unflatten(1, (backbone.grid, backbone.grid)))
+            span = torch.arange(end, end := end + len(block.tokens))
+            if block.branch == _CONTEXT:
+                tasks[block.prompt] = flat[span[block.task]].mean(0)
+            else:
+                replies = prompts[block.prompt].replies
+                answer = len(span) - 1 - (len(replies[block.branch]) if replies else 0)
+                image = span[block.is_image] if block.images else torch.full([grid**2], blank)
+                places[block.prompt, block.branch] = (
+                    span[answer],
+                    image[-(grid**2) :],
+                    span[answer:-1],
+                )
+    answers, images, predicting = zip(*(places[key] for key in sorted(places)), strict=True)
+    return BranchStates(
+        task=torch.stack([tasks[prompt] for prompt, _ in sorted(places)]),
+        answer=flat[torch.stack(answers)],
+        image=flat[torch.stack(images)].unflatten(1, (grid, grid)),
+        reply=flat[torch.cat(predicting)],
+    )
 
 
 def _blocks(backbone: Backbone, prompt: Prompt, number: int) -> list[_Block]:
     opening, closing = map(backbone.special_tokens, backbone.image_markers())
-    image_positions = backbone.image_positions()
+    image_positions, task = backbone.image_positions(), backbone.text_tokens(f" {prompt.task}")
 
     def block(parts: Sequence[list[int] | Piece], start: int, branch: int) -> _Block:
         runs: list[list[int] | None] = []  # None stands for an image's own tokens
@@ -112,13 +139,15 @@ def _blocks(backbone: Backbone, prompt: Prompt, number: int) -> list[_Block]:
             images,
             number,
             branch,
+            slice(len(backbone.user_turn), len(backbone.user_turn) + len(task)),
         )
 
-    context = block([backbone.user_turn, *prompt.context], 0, _CONTEXT)
+    context = block([backbone.user_turn, task, *prompt.context], 0, _CONTEXT)
     start = int(context.positions.max()) + 1
+    replies = prompt.replies or [[] for _ in prompt.branches]
     return [context] + [
-        block([*pieces, backbone.answer_turn], start, branch)
-        for branch, pieces in enumerate(prompt.branches)
+        block([*pieces, backbone.answer_turn, reply], start, branch)
+        for branch, (pieces, reply) in enumerate(zip(prompt.branches, replies, strict=True))
     ]
 
 

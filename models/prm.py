@@ -6,30 +6,27 @@ of two numbers however the episode is cut, ordered or batched.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from einops import rearrange
 from torch import Tensor, nn
 
-from densejudge.data_prep.episodes.cameras import SCENE, role
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.streams import Pixels
-from densejudge.data_prep.tables.labels import HIGHEST_SCORE, LOWEST_SCORE
+from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.models.backbone import Backbone, load_backbone
 from densejudge.models.checkpoint import JudgeCard
-from densejudge.models.frames import FrameLoader, resize
+from densejudge.models.frames import FrameLoader, caption, resize
 from densejudge.models.judge import Grade, Judge, instruction_for
 from densejudge.models.packing import Piece, Prompt, read_branches
+from densejudge.models.readout import SUMMARY_WIDTH, JudgeModel, Readout
 from densejudge.models.settings import PrmSettings
 
 # Attention over a packed row costs the square of its length, so long episodes go in several.
 _IMAGE_TOKENS_PER_PASS = {"cpu": 384, "cuda": 4096}
 _FRAMES_DECODED_AT_ONCE = 96
-_REGIONS = 4  # a side: the heads see the main image as 4 x 4 regions
-_REGION_WIDTH = 32
 
 
 def prm_prompt(
@@ -44,17 +41,18 @@ def prm_prompt(
     """The PRM's input, in training and in use. `cameras` is (trained name, episode's name)."""
     (_, main), *others = cameras
     start, *now = loader.load(episode, main, [0, *frames])
-    context: list[Piece] = [f" Task: {instruction}\nStart:", start]
+    context: list[Piece] = ["\nStart:", start]
     if goal is not None:
         context += ["\nGoal:", resize(goal, loader.side)]
     context.append("\nHow far along is the task now?")
     states: list[list[Piece]] = [[] for _ in frames]
     for trained, camera in others:
-        caption = role(trained).replace(SCENE, "other view")
         for state, image in zip(states, loader.load(episode, camera, frames), strict=True):
-            state += [f"\n{caption}:", image]
+            state += [caption(trained), image]
     # The main image comes last, so that its tokens, which the heads read, have seen the others.
-    return Prompt(context, [[*state, image] for state, image in zip(states, now, strict=True)])
+    return Prompt(
+        instruction, context, [[*state, image] for state, image in zip(states, now, strict=True)]
+    )
 
 
 class PrmOutput(NamedTuple):
@@ -75,34 +73,18 @@ class PrmOutput(NamedTuple):
         return (self.bin_logits.softmax(-1) * deviations).sum(-1).sqrt()
 
 
-class PrmModel(nn.Module):
+class PrmModel(JudgeModel):
     def __init__(self, backbone: Backbone, bins: int) -> None:
-        super().__init__()
-        self.backbone = backbone
-        hidden = backbone.hidden_size
-        self.region = nn.Linear(hidden, _REGION_WIDTH)
-        self.neck = nn.Sequential(nn.Linear(hidden + _REGIONS**2 * _REGION_WIDTH, 256), nn.GELU())
-        self.bin_head = nn.Linear(256, bins)
-        self.success_head = nn.Linear(256, 1)
-
-    def forward(self, prompts: Sequence[Prompt]) -> PrmOutput:
-        return self.read(prompts)
-
-    def activation_checkpointing_enable(self, **options: Any) -> None:
-        self.backbone.language.activation_checkpointing_enable(**options)
+        super().__init__(backbone)
+        self.readout = Readout(backbone.hidden_size)
+        self.bin_head = nn.Linear(SUMMARY_WIDTH, bins)
+        self.success_head = nn.Linear(SUMMARY_WIDTH, 1)
 
     def read(self, prompts: Sequence[Prompt]) -> PrmOutput:
-        """`forward` without the mixed precision that a Trainer wraps it in."""
         states = read_branches(self.backbone, prompts)
         with torch.autocast(self.backbone.device.type, enabled=False):
-            regions = rearrange(self.region(_normalised(states.image)), "n h w c -> n c h w")
-            regions = nn.functional.adaptive_avg_pool2d(regions, _REGIONS).flatten(1)
-            summary = self.neck(torch.cat([_normalised(states.answer), regions], dim=1))
+            summary = self.readout(states)
             return PrmOutput(self.bin_head(summary), self.success_head(summary)[:, 0])
-
-
-def _normalised(hidden: Tensor) -> Tensor:
-    return nn.functional.layer_norm(hidden.float(), hidden.shape[-1:])
 
 
 @dataclass(frozen=True)
@@ -148,7 +130,7 @@ class PrmJudge(Judge):
                 goal=goal,
             )
             for start in range(0, len(prompt.branches), per_pass):
-                part = Prompt(prompt.context, prompt.branches[start : start + per_pass])
+                part = replace(prompt, branches=prompt.branches[start : start + per_pass])
                 output = self.model.read([part])
                 values = [
                     output.progress.clamp(0, 1),
@@ -166,12 +148,12 @@ class PrmJudge(Judge):
     def grade(self, episode: Episode, instruction: str | None = None) -> Grade:
         last = self.read(episode, [-1], instruction)
         progress, p_success = float(last.progress[0]), float(last.p_success[0])
-        notes = ["adapted: the score is 1 + 9 × the progress at the last frame"]
-        if not self.card.calibration.validated:
-            notes.append("unvalidated: the success threshold was not calibrated on real failures")
         return Grade(
             score=LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * progress,
             success=p_success >= self.card.calibration.success_threshold,
             p_success=p_success,
-            notes=tuple(notes),
+            notes=(
+                "adapted: the score is 1 + 9 × the last frame's progress",
+                *self.calibration_notes(),
+            ),
         )

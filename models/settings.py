@@ -12,6 +12,8 @@ class BackboneSettings(Settings):
     """The backbone's revision on the Hub. By default the newest, which is then recorded."""
     image_size: int = Field(448, ge=16, le=2048)
     """Images are resized to a square of about this side: the nearest that the backbone takes."""
+    max_cameras: int = Field(3, ge=1, le=3)
+    """How many of an episode's cameras are used."""
     vision_layers: PositiveInt | None = None
     """Keep only this many layers of the vision tower. By default all."""
     language_layers: PositiveInt | None = None
@@ -23,8 +25,6 @@ class BackboneSettings(Settings):
 
 
 class PrmSettings(BackboneSettings):
-    max_cameras: int = Field(3, ge=1, le=3)
-    """How many cameras make a state."""
     use_goal: bool = True
     """Whether a goal image is shown when there is one."""
     bins: int = Field(21, ge=2, le=1001)

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from densejudge.data_prep.episodes.episode import FloatArray
+from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.eval.figures.bootstrap import Undefined
 
 BoolArray = NDArray[np.bool_]
@@ -34,7 +35,7 @@ def auc(truth: BoolArray, scores: FloatArray) -> float:
     """The chance that a positive outscores a negative, with a tie as a half."""
     positives, negatives = int(truth.sum()), int((~truth).sum())
     if not positives or not negatives:
-        raise Undefined("all the labels are the same")
+        raise Undefined("all the labels are the same" if len(truth) else "nothing is labelled")
     wins = rankdata(scores)[truth].sum() - positives * (positives + 1) / 2
     return float(wins / (positives * negatives))
 
@@ -52,3 +53,26 @@ def best_cut_accuracy(truth: BoolArray, feature: FloatArray) -> float:
     """The accuracy of the best cut on one feature, chosen with hindsight to flatter it."""
     by_cut = [accuracy(truth, feature >= cut) for cut in np.unique(feature)]
     return max(majority_accuracy(truth), *by_cut, *(1 - np.array(by_cut)))
+
+
+def f1(truth: BoolArray, predicted: BoolArray) -> float:
+    if not truth.any() and not predicted.any():
+        raise Undefined("no label and no prediction is positive")
+    return float(2 * (truth & predicted).sum() / (truth.sum() + predicted.sum()))
+
+
+def srcc(truth: FloatArray, predicted: FloatArray) -> float:
+    """Spearman's rank correlation, with ties averaged."""
+    for name, values in (("labels", truth), ("predictions", predicted)):
+        if len(values) < 2 or not np.ptp(values):
+            raise Undefined(
+                f"all the {name} are the same" if len(values) else "nothing is labelled"
+            )
+    return float(np.corrcoef(rankdata(truth), rankdata(predicted))[0, 1])
+
+
+def relative_l2(truth: FloatArray, predicted: FloatArray) -> float:
+    """Rℓ2: the mean squared error as a share of the whole scale, times 100."""
+    if not len(truth):
+        raise Undefined("nothing is labelled")
+    return float(100 * np.mean(((truth - predicted) / (HIGHEST_SCORE - LOWEST_SCORE)) ** 2))

@@ -55,6 +55,7 @@ def progress_section(
         len(scored),
         {**unread, **unlabelled, **dropped},
         _notes(judge, scored, judged),
+        adapted=judge.native != "progress",
         frames_per_episode=frames_per_episode,
         pairs={gap: pairs[gap] for gap in metrics.GAPS},
         regressions=pairs[metrics.REGRESSIONS],
@@ -65,6 +66,7 @@ def progress_section(
 
 def _judge(judge: Judge, episode: Episode, frames_per_episode: int) -> _Judged:
     grade = None if episode.labels.success is None else judge.grade(episode)
+    grade = None if grade is None or grade.success is None else grade
     targets = progress_targets(episode, judge.card.training.progress_end)
     if targets is None:
         return _Judged(np.empty(0), np.empty(0), np.empty(0), grade)

@@ -24,6 +24,14 @@ _TITLES = {
     "by_source": "accuracy by source",
     "mae": "MAE",
     "auc": "AUC",
+    "srcc": "SRCC",
+    "rl2": "Rℓ2",
+    "f1": "F1",
+    "raters": "SRCC with the other raters",
+    "by_task": "task",
+    "by_robot": "robot",
+    "success_accuracy": "success",
+    "source_accuracy": "source",
 }
 _COLUMNS = ("figure", "judge", "95% interval", "n", "blind baselines")
 _MOST_CAUSES = 3
@@ -36,7 +44,10 @@ def print_scorecard(scorecard: Scorecard) -> None:
         console.print(_heading(section))
         if section["status"] == OK:
             table = Table(*_COLUMNS, box=box.SIMPLE_HEAD, show_edge=False)
-            for row in _rows(section):
+            # The files have the breakdowns, which would push the headlines off a screen.
+            for row in _rows(
+                {k: v for k, v in section.items() if k not in ("by_task", "by_robot")}
+            ):
                 table.add_row(*row)
             console.print(table)
             for remark in _remarks(section):
@@ -72,7 +83,8 @@ def model_card(scorecard: Scorecard) -> str:
 def _heading(section: Section) -> str:
     if section["status"] != OK:
         return section["status"]
-    return f"{section['data']} ({section['n']} scored, {section['dropped']} dropped)"
+    adapted = ", adapted" if section.get("adapted") else ""
+    return f"{section['data']} ({section['n']} scored, {section['dropped']} dropped{adapted})"
 
 
 def _rows(group: Mapping[str, Any], within: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:

@@ -54,6 +54,7 @@ def robopulse_section(judge: Judge, benchmark: RoboPulse, rows: int | None) -> S
         len(results),
         dropped,
         notes,
+        adapted=judge.native != "progress",
         accuracy={hop: figure["value"] for hop, figure in by_hop.items()},
         ties=int((hops == 0).sum()),
         by_hop=by_hop,

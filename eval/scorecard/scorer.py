@@ -3,13 +3,21 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field, PositiveInt
 
-from densejudge.data_prep.episodes.episode import Episode
+from densejudge.data_prep.episodes.episode import Episode, Part
+from densejudge.data_prep.episodes.summary import name_data
+from densejudge.data_prep.episodes.targets import assume_demonstrations
+from densejudge.data_prep.readers import Episodes
 from densejudge.data_prep.readers.robopulse import PUBLISHED_ID, RoboPulse, read_robopulse
+from densejudge.data_prep.readers.settings import ReadSettings
+from densejudge.data_prep.tables.rows import write_csv
 from densejudge.errors import UserError
+from densejudge.eval.scorecard.eval_actions import eval_actions_section
 from densejudge.eval.scorecard.progress import progress_section
 from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.robopulse import robopulse_section
@@ -21,6 +29,11 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 SCORECARD_FILE, MODEL_CARD_FILE = "scorecard.json", "README.md"
+PREDICTIONS_FILE = "predictions.csv"
+_ONLY_AT_THE_END = (
+    "a grader needs a whole grade for each frame, so a run scores only its chosen checkpoint. "
+    "Use eval/checkpoint.py for this one."
+)
 SUBSET_ROWS = 108  # 9 sources, 3 hop sizes, 2 directions, twice over
 
 
@@ -29,31 +42,76 @@ class ScorecardSettings(Settings):
     """RoboPulse, or other data in its layout, by Hub id or folder. `none` leaves it out."""
     robopulse_rows: PositiveInt | None = None
     """Score a fixed stratified subset of this many rows. `none` is all of them."""
+    eval_actions: str | None = None
+    """Episodes with their own labels.csv for the Eval-Actions protocol, in place of the data's."""
     scored_frames: int = Field(32, ge=2, le=4096)
     """How many evenly spaced frames of each held-out episode are scored."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Episodes that a checkpoint has not learned from."""
+
+    name: str
+    episodes: Sequence[Episode]
+    trained_on: Sequence[Episode] = ()  # for the baselines to learn from
+    unread: Mapping[str, str] = field(default_factory=dict)  # id -> cause
+    seen: int = 0  # how many more were given, and left out as trained or chosen on
+
+    @classmethod
+    def among(cls, episodes: Episodes, seen: Mapping[str, Part]) -> "HeldOut":
+        """`seen` maps the fingerprints that the checkpoint knows to the part they were in."""
+        labelled = assume_demonstrations(episodes)
+        unseen = [episode for episode in labelled if episode.fingerprint not in seen]
+        return cls(
+            f"unseen episodes of {name_data(episodes)}",
+            unseen,
+            [episode for episode in labelled if seen.get(episode.fingerprint) == "train"],
+            episodes.skipped,
+            len(labelled) - len(unseen),
+        )
 
 
 class Scorer:
     """Holds the benchmarks, read once, for any number of checkpoints."""
 
-    def __init__(self, settings: ScorecardSettings) -> None:
+    def __init__(self, settings: ScorecardSettings, reading: ReadSettings | None = None) -> None:
+        """`--eval_actions` takes its cameras and joints from `reading`, but has its own labels."""
         self.settings = settings
         self.robopulse = _robopulse_or_reason(settings.robopulse)
+        shared = reading.model_dump(include={"cameras", "joints"}) if reading else {}
+        path = settings.eval_actions
+        self.eval_actions = None if path is None else ReadSettings(**shared).read([path])
 
-    def progress(
-        self, judge: Judge, episodes: Sequence[Episode], data: str, unread: Mapping[str, str] = {}
-    ) -> Section:
-        frames = self.settings.scored_frames
-        return progress_section(
-            judge, episodes, data=data, frames_per_episode=frames, unread=unread
-        )
+    def section(self, name: str, judge: Judge, held_out: HeldOut) -> Section:
+        """`progress` or `eval_actions`, on these episodes."""
+        episodes = held_out.episodes
+        common: dict[str, Any] = {"data": held_out.name, "unread": held_out.unread}
+        if name == "progress":
+            frames = self.settings.scored_frames
+            section = progress_section(judge, episodes, frames_per_episode=frames, **common)
+        else:
+            section = eval_actions_section(
+                judge, episodes, trained_on=held_out.trained_on, **common
+            )
+        return section | {"seen_in_training": held_out.seen}
 
     def scorecard(
-        self, judge: Judge, progress: Section, *, intermediate: bool = False
+        self,
+        judge: Judge,
+        held_out: HeldOut,
+        seen: Mapping[str, Part],
+        validation: Section | None = None,
     ) -> Scorecard:
-        rows = self.settings.robopulse_rows
-        if intermediate:
+        """With the judge's native section ready as `validation`, an intermediate scorecard."""
+        rows, ready = self.settings.robopulse_rows, {}
+        if validation is not None:
             rows = min(rows or SUBSET_ROWS, SUBSET_ROWS)
+            ready = {"progress": not_run(_ONLY_AT_THE_END), native_section(judge): validation}
+        graded = held_out
+        if self.eval_actions is not None:
+            graded = replace(HeldOut.among(self.eval_actions, seen), trained_on=held_out.trained_on)
+            ready.pop("eval_actions", None)
         card = judge.card
         return {
             "format_version": FORMAT_VERSION,
@@ -63,18 +121,28 @@ class Scorer:
                 "step": card.training.step,
                 "calibration": card.calibration.model_dump(),
             },
-            "progress": progress,
+            "progress": ready.get("progress") or self.section("progress", judge, held_out),
             "robopulse": not_run(self.robopulse)
             if isinstance(self.robopulse, str)
             else robopulse_section(judge, self.robopulse, rows),
-            "eval_actions": not_run("this version does not apply the Eval-Actions protocol."),
+            "eval_actions": ready.get("eval_actions")
+            or self.section("eval_actions", judge, graded),
             "paraphrase": not_run("this version does not measure robustness to rewording."),
         }
 
 
+def native_section(judge: Judge) -> str:
+    """The section that measures what the judge was trained to do."""
+    return "progress" if judge.native == "progress" else "eval_actions"
+
+
 def write_scorecard(scorecard: Scorecard, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    text = json.dumps(scorecard, indent=1, ensure_ascii=False, allow_nan=False)
+    eval_actions = dict(scorecard["eval_actions"])
+    if predictions := eval_actions.pop("predictions", None):
+        write_csv(folder / PREDICTIONS_FILE, predictions)
+    stored = scorecard | {"eval_actions": eval_actions}
+    text = json.dumps(stored, indent=1, ensure_ascii=False, allow_nan=False)
     (folder / SCORECARD_FILE).write_text(text, encoding="utf-8")
     (folder / MODEL_CARD_FILE).write_text(model_card(scorecard), encoding="utf-8")
 

@@ -1,14 +1,20 @@
+# SmolVLM2-256M on a laptop. The limits below bound the work, whatever the size of the dataset.
 model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
 image_size: 256
-language_layers: 8
-max_train_images: 3000
-max_steps: 1000
+max_cameras: 2
+# The middle of the vision tower says more about where things are than its end, at half the cost.
+vision_layers: 6
+language_layers: 4
+
+max_train_images: 2200
+max_steps: 600
 per_device_train_batch_size: 2
 learning_rate: 1e-3
 lr_scheduler_type: cosine
 warmup_steps: 0.05
+
 logging_steps: 50
-save_steps: 0.25
+save_steps: 200
 robopulse_rows: 108
-scored_frames: 24
-max_scored_episodes: 40
+scored_frames: 20
+max_scored_episodes: 30

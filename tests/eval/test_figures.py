@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import roc_auc_score
+from scipy.stats import spearmanr
+from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
 from densejudge.eval.figures import metrics
 from densejudge.eval.figures.bootstrap import estimate, over
@@ -42,3 +43,27 @@ def test_copies_within_a_group_do_not_narrow_the_interval():
     copied = estimate(over(np.mean, values.repeat(9)), np.arange(50).repeat(9))["interval"]
     assert copied == pytest.approx(once)
     assert np.ptp(once) == pytest.approx(2 * 1.96 * values.std() / 50**0.5, rel=0.1)
+
+
+@given(st.lists(st.tuples(st.integers(1, 4), st.integers(1, 4)), max_size=30))
+def test_srcc_agrees_with_scipy_ties_included(rows):
+    truth, predicted = map(np.array, zip(*[*rows, (1, 2), (2, 1)], strict=True))
+    assert metrics.srcc(truth, predicted) == pytest.approx(spearmanr(truth, predicted)[0])
+
+
+@given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1, max_size=8))
+def test_accuracy_and_f1_agree_with_scikit_learn_one_class_included(rows):
+    truth, predicted = map(np.array, zip(*rows, strict=True))
+    assert metrics.accuracy(truth, predicted) == pytest.approx(accuracy_score(truth, predicted))
+    expected = f1_score(truth, predicted, zero_division=np.nan)
+    figure = estimate(over(metrics.f1, truth, predicted), [0] * len(rows))
+    assert figure["value"] == (None if np.isnan(expected) else pytest.approx(expected))
+
+
+def test_relative_l2_is_a_percentage_of_the_whole_scale():
+    assert metrics.relative_l2(np.array([1, 5]), np.array([10, 5])) == 50
+
+
+def test_srcc_of_constant_predictions_is_undefined_not_zero():
+    figure = estimate(over(metrics.srcc, np.arange(3), np.ones(3)), range(3))
+    assert (figure["value"], figure["undefined"]) == (None, "all the predictions are the same")

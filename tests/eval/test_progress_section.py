@@ -4,7 +4,7 @@ import pytest
 from densejudge import UserError
 from densejudge.eval.scorecard.progress import progress_section
 from densejudge.eval.scorecard.render import model_card
-from densejudge.eval.scorecard.scorer import ScorecardSettings, Scorer
+from densejudge.eval.scorecard.scorer import HeldOut, ScorecardSettings, Scorer
 from tests.support.episodes import make_episode
 from tests.support.judges import ScriptedJudge
 
@@ -52,7 +52,7 @@ def test_what_cannot_be_scored_is_counted_with_its_cause():
 
 def test_names_from_the_data_stay_text_in_the_model_card():
     judge = ScriptedJudge(lambda episode: episode.labels.progress)
-    progress = section(judge.curve, data="<script>a|b")
-    card = model_card(Scorer(ScorecardSettings(robopulse=None)).scorecard(judge, progress))
+    held_out = HeldOut("<script>a|b", EPISODES)
+    card = model_card(Scorer(ScorecardSettings(robopulse=None)).scorecard(judge, held_out, {}))
     assert r"\<script\>a\|b" in card
     assert "| regressions | 1.000 | 1.000 to 1.000 | 6 | clock 0.00 |" in card

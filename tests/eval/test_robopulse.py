@@ -10,7 +10,7 @@ import pytest
 from densejudge import UserError, load_judge
 from densejudge.data_prep.readers.robopulse import HOPS, PUBLISHED_ID, read_robopulse
 from densejudge.eval.scorecard.robopulse import predicted_hop, robopulse_section
-from densejudge.eval.scorecard.scorer import SUBSET_ROWS, ScorecardSettings, Scorer
+from densejudge.eval.scorecard.scorer import SUBSET_ROWS, HeldOut, ScorecardSettings, Scorer
 from tests.support.datasets import numbered_frames, numbers_on, png
 from tests.support.judges import ScriptedJudge
 
@@ -109,7 +109,9 @@ def test_bad_rows_are_counted_and_a_row_with_no_hop_size_counts_overall(layout):
 
 
 def test_only_the_default_benchmark_may_be_missing(tmp_path):
-    status = Scorer(ScorecardSettings()).scorecard(READS_THE_NUMBER, {})["robopulse"]["status"]
+    status = Scorer(ScorecardSettings()).scorecard(READS_THE_NUMBER, HeldOut("", []), {})[
+        "robopulse"
+    ]["status"]
     assert status.startswith(f"not run: {PUBLISHED_ID} could not be downloaded")
     assert "--robopulse" in status
     with pytest.raises(UserError, match="typo"):

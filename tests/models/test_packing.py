@@ -35,12 +35,16 @@ def test_a_shared_context_equals_separate_passes_of_the_stock_model(backbone):
     model = load(backbone).float()
     a, b, c, d, e, f, g = IMAGES
     prompts = [
-        Prompt([" short", a], [[b]]),
-        Prompt([" Task: move", a, "Goal", b, "now"], [[c], [d, "wrist", e], [f], [c]]),
-        Prompt([" left", g], [[a]]),
+        Prompt("short", [a], [[b]]),
+        Prompt("move the block", [a, "Goal", b, "now"], [[c], [d, "wrist", e], [f], [c]]),
+        Prompt("left", [g], [[a]]),
     ]
     packed = read_branches(model, prompts)
-    alone = [stock_pass(model, [*p.context, *branch]) for p in prompts for branch in p.branches]
+    alone = [
+        stock_pass(model, [f" {p.task}", *p.context, *branch])
+        for p in prompts
+        for branch in p.branches
+    ]
     answers, images = map(torch.stack, zip(*alone, strict=True))
     assert (answers[1] - answers[3]).abs().max() > 1e-3
     torch.testing.assert_close(packed.answer, answers, atol=2e-5, rtol=0)
@@ -77,7 +81,7 @@ def test_a_shortened_backbone_runs_at_the_nearest_size_it_takes(backbone):
     model = load(backbone, image_size=50, vision_layers=1, language_layers=1)
     image = np.zeros((48, 48, 3), np.uint8)
     assert (model.image_size, len(model.language.layers)) == (48, 1)
-    assert read_branches(model, [Prompt(["a", image], [[image]])]).image.shape == (1, 3, 3, 32)
+    assert read_branches(model, [Prompt("a", [image], [[image]])]).image.shape == (1, 3, 3, 32)
 
 
 def test_another_family_is_refused_by_name(tmp_path):

@@ -26,10 +26,6 @@ def over_epochs(examples, index=0, epochs=30):
         yield examples[index]
 
 
-def instruction(prompt):
-    return prompt.context[0].partition("Task: ")[2].partition("\n")[0]
-
-
 def images(pieces):
     return [piece for piece in pieces if not isinstance(piece, str)]
 
@@ -74,7 +70,7 @@ def test_another_task_is_a_negative_but_another_wording_is_not():
     wordings = [Wording("stack", "pile up"), Wording("stack", "heap", use="test")]
     examples = examples_of(episodes, wordings, wrong_task_rate=1, rewording_rate=1)
     for example in over_epochs(examples):
-        first, second, wrong = map(instruction, example.prompts)
+        first, second, wrong = (prompt.task for prompt in example.prompts)
         assert ({first, second}, wrong) == ({"stack", "pile up"}, "pour")
         assert (example.progress[-1], example.success[-1]) == (0, 0)
         states = [images(state)[0] for prompt in example.prompts for state in prompt.branches]

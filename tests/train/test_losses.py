@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from densejudge.train.progress.calibration import best_threshold
-from densejudge.train.progress.losses import bin_loss, paraphrase_loss, ranking_loss
+from densejudge.train.progress.losses import bin_loss, ranking_loss
+from densejudge.train.runs.losses import paraphrase_loss
 
 
 def test_the_bins_that_minimise_the_loss_have_the_label_as_their_mean():

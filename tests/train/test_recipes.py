@@ -1,30 +1,33 @@
 import pytest
 
 from densejudge import UserError
+from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.runs import recipe as recipes
 from densejudge.train.runs.trainer import training_arguments
 
 
-def parse(*argv):
-    return recipes.parse_recipe(PrmRecipe, "prm", None, list(map(str, argv)))
+def parse(*argv, kind="prm"):
+    settings = {"prm": PrmRecipe, "autoeval_s": GraderRecipe}[kind]
+    return recipes.parse_recipe(settings, kind, None, list(map(str, argv)))
 
 
 @pytest.mark.parametrize(
-    "path", sorted(recipes.RECIPES_FOLDER.glob("prm/*.yaml")), ids=lambda p: p.stem
+    "path", sorted(recipes.RECIPES_FOLDER.glob("*/*.yaml")), ids=lambda p: p.parent.name + p.stem
 )
 def test_every_bundled_recipe_parses_by_name_and_the_trainer_takes_it(path, tmp_path):
-    recipe = parse("--config", path.stem, "--output_dir", tmp_path)
-    assert recipe.settings == parse("--config", path).settings
+    recipe = parse("--config", path.stem, "--output_dir", tmp_path, kind=path.parent.name)
+    assert recipe.settings == parse("--config", path, kind=path.parent.name).settings
     assert training_arguments(recipe.trainer).learning_rate == recipe.trainer["learning_rate"]
 
 
+@pytest.mark.parametrize("kind", ["prm", "autoeval_s"])
 @pytest.mark.parametrize(
     ("gigabytes", "model"), [(0, "SmolVLM2"), (8, "SmolVLM2"), (80, "Qwen3-VL-4B")]
 )
-def test_the_default_recipe_suits_the_machine(monkeypatch, gigabytes, model):
+def test_the_default_recipe_suits_the_machine(monkeypatch, gigabytes, model, kind):
     monkeypatch.setattr(recipes, "gpu_gigabytes", lambda: gigabytes)
-    settings = parse().settings
+    settings = parse(kind=kind).settings
     assert model in settings.model
     assert settings.data == ["sample"]
 

@@ -1,7 +1,6 @@
 """The PRM's four losses, each for one item."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +9,7 @@ from torch.nn import functional
 from densejudge.models.prm import PrmOutput
 from densejudge.train.progress.examples import PrmExample
 from densejudge.train.progress.recipe import LossSettings
+from densejudge.train.runs.losses import numbered_through, paraphrase_loss
 
 RANKING_TEMPERATURE = 0.03  # in units of progress: a pair ordered by much more than this is settled
 
@@ -27,11 +27,6 @@ def ranking_loss(ahead: Tensor, behind: Tensor) -> Tensor:
 
 def success_loss(logit: Tensor, success: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logit, success, reduction="none")
-
-
-def paraphrase_loss(predictions: Tensor) -> Tensor:
-    """The variance over wordings, from [items, wordings, quantities]."""
-    return (predictions - predictions.mean(1, keepdim=True)).square().mean(1).sum(-1)
 
 
 class PrmObjective:
@@ -70,17 +65,10 @@ def _targets(
     examples: Sequence[PrmExample], device: torch.device
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The examples' labels and pairs, with their states numbered through the batch."""
-    firsts = [0, *accumulate(len(example.progress) for example in examples)]
-
-    def pairs(of_each: Sequence[Sequence[tuple[int, int]]]) -> Tensor:
-        shifted = [
-            (a + at, b + at) for at, own in zip(firsts, of_each, strict=False) for a, b in own
-        ]
-        return torch.tensor(shifted, dtype=torch.long, device=device).view(-1, 2)
-
+    sizes = [len(example.progress) for example in examples]
     return (
         torch.tensor([label for example in examples for label in example.progress], device=device),
         torch.tensor([label for example in examples for label in example.success], device=device),
-        pairs([example.ranked for example in examples]),
-        pairs([example.reworded for example in examples]),
+        numbered_through([example.ranked for example in examples], sizes).to(device),
+        numbered_through([example.reworded for example in examples], sizes).to(device),
     )

@@ -1,7 +1,7 @@
 """From a recipe's paths to the three splits, refusing what cannot be trained on."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from densejudge.data_prep.episodes.splits import Split, split_episodes
 from densejudge.data_prep.episodes.summary import doubts, name_data, require_instructions, tally
 from densejudge.data_prep.episodes.targets import (
     assume_demonstrations,
-    is_supervised,
     require_outcomes,
 )
 from densejudge.data_prep.tables.wordings import Wordings, gather_wordings, same_text
@@ -31,13 +30,14 @@ class RunData:
     inherited: dict[str, Part]  # what the checkpoint of --init_from has seen
 
 
-def prepare_data(settings: RunSettings) -> RunData:
+def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) -> RunData:
+    """`is_labelled` says whether an episode has anything to teach this judge."""
     read = settings.read(settings.data)
     for note in [*read.notes, *doubts(read)]:
         log.info(f"Note: {note}")
     episodes = assume_demonstrations(read)
-    require_outcomes(episodes)
-    skipped = read.skipped | {e.id: "it has no outcome" for e in episodes if not is_supervised(e)}
+    require_outcomes(episodes, is_labelled)
+    skipped = read.skipped | {e.id: "it has no label" for e in episodes if not is_labelled(e)}
     episodes = [episode for episode in episodes if episode.id not in skipped]
     require_instructions(episodes)
 
@@ -48,25 +48,30 @@ def prepare_data(settings: RunSettings) -> RunData:
         validation_share=settings.validation_share,
         test_share=settings.test_share,
         seed=settings.split_seed,
-        held_out=_ids_of_tasks(episodes, settings.hold_out_tasks),
+        held_out=_ids_with(episodes, "task", settings.hold_out_tasks)
+        | _ids_with(episodes, "robot", settings.hold_out_robots),
         seen=inherited,
     )
     log.info(
         f"Data: {name_data(episodes)}. {len(split.train)} episodes to train, "
         f"{len(split.validation)} to validate, {len(split.test)} to test. Skipped: "
-        f"{len(read.skipped)} unreadable, {len(skipped) - len(read.skipped)} with no outcome."
+        f"{len(read.skipped)} unreadable, {len(skipped) - len(read.skipped)} with no label."
     )
     wordings = gather_wordings(episodes, Path(settings.wordings) if settings.wordings else None)
+    if not any(wordings.of(episode.instruction, "train") for episode in split.train):
+        log.info("The paraphrase loss is off: the data has no wordings. Give some with --wordings.")
     return RunData(name_data(episodes), split, wordings, skipped, inherited)
 
 
-def _ids_of_tasks(episodes: Sequence[Episode], tasks: Sequence[str]) -> set[str]:
+def _ids_with(episodes: Sequence[Episode], what: str, names: Sequence[str]) -> set[str]:
+    """The episodes whose task, or robot, is one of these."""
+    own = {e.id: e.task if what == "task" else e.labels.robot or "unknown" for e in episodes}
     ids = set()
-    for task in tasks:
-        if not (found := {e.id for e in episodes if same_text(e.task) == same_text(task)}):
+    for name in names:
+        if not (found := {id for id, value in own.items() if same_text(value) == same_text(name)}):
             raise UserError(
-                f"hold_out_tasks names {task!r}, but the tasks are "
-                f"{tally(e.task for e in episodes)}. Name one of those."
+                f"hold_out_{what}s names {name!r}, but the {what}s are {tally(own.values())}. Name "
+                "one of those."
             )
         ids |= found
     return ids

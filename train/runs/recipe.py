@@ -42,7 +42,7 @@ _TRAINER_HELP = {
     "resume_from_checkpoint": "A checkpoint-N folder, or `latest`, which starts afresh if none.",
     "report_to": "`wandb` to track the run. Off by default.",
 }
-_PATH_KEYS = ("labels", "wordings", "robopulse", "init_from")
+_PATH_KEYS = ("labels", "wordings", "robopulse", "eval_actions", "init_from")
 
 
 class RunSettings(ScorecardSettings, ReadSettings):
@@ -62,6 +62,8 @@ class RunSettings(ScorecardSettings, ReadSettings):
     """Seeds the split. It is apart from `seed`, so that repeats are tested on the same episodes."""
     hold_out_tasks: list[str] = []
     """Tasks whose episodes, and only those, make the test split."""
+    hold_out_robots: list[str] = []
+    """The same for robots, as the Eval-Actions paper tests an unseen arm."""
     max_scored_episodes: PositiveInt | None = None
     """The most episodes of validation, and of test, that a run scores. By default all."""
     threads: PositiveInt | None = None

@@ -13,19 +13,25 @@ from densejudge.command import console
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.splits import write_split
 from densejudge.eval.scorecard.render import print_scorecard
-from densejudge.eval.scorecard.scorer import ScorecardSettings, Scorer, write_scorecard
-from densejudge.eval.scorecard.section import Section, not_run
+from densejudge.eval.scorecard.scorer import HeldOut, Scorer, native_section, write_scorecard
+from densejudge.eval.scorecard.section import Section
 from densejudge.folders import RECIPE_FILE, write_yaml
 from densejudge.models.checkpoint import (
     CARD_FILE,
     WEIGHTS_FILE,
+    JudgeCard,
+    Training,
     load_weights,
     read_card,
+    seen_fingerprints,
     write_checkpoint,
 )
 from densejudge.models.hardware import use_cpu_threads
 from densejudge.models.judge import Judge
+from densejudge.models.loading import checkpoint_folder
+from densejudge.models.settings import BackboneSettings
 from densejudge.train.runs.data import at_most, prepare_data
+from densejudge.train.runs.examples import Examples
 from densejudge.train.runs.folder import claim_folder, whole_checkpoints
 from densejudge.train.runs.recipe import R, Recipe
 from densejudge.train.runs.trainer import JudgeTrainer, Objective, training_arguments
@@ -36,8 +42,10 @@ log = logging.getLogger(__name__)
 class Run(TrainerCallback, Generic[R]):
     """Creating one checks all the user's input, loads no model and writes nothing."""
 
-    def __init__(self, recipe: Recipe[R], kind: str) -> None:
-        self.recipe = recipe
+    def __init__(
+        self, recipe: Recipe[R], kind: str, is_labelled: Callable[[Episode], bool]
+    ) -> None:
+        self.recipe, self.kind = recipe, kind
         given = recipe.trainer
         folder = claim_folder(kind, given.get("output_dir"), given.get("resume_from_checkpoint"))
         self.arguments = training_arguments({**given, "output_dir": str(folder.path)})
@@ -46,21 +54,38 @@ class Run(TrainerCallback, Generic[R]):
         # A new folder is named for the time, on which processes may disagree.
         [self.folder] = broadcast_object_list([folder])
         self.arguments.output_dir = str(self.folder.path)
-        self.data = prepare_data(recipe.settings)
+        self.data = prepare_data(recipe.settings, is_labelled)
         self.folder.require_same_run(recipe.resolved(), self.data.split.record())
-        self.scorer = Scorer(ScorecardSettings.taken_from(dict(recipe.settings)))
+        self.scorer = Scorer(recipe.settings, recipe.settings)
+        parent = recipe.settings.init_from
+        self._parent_folder = None if parent is None else checkpoint_folder(parent)
+        self.parent = None if self._parent_folder is None else read_card(self._parent_folder)
         self._validated: tuple[int, Section] | None = None
         use_cpu_threads(recipe.settings.threads)
         set_seed(self.arguments.seed)
 
+    def new_card(self, architecture: type[BackboneSettings], progress_end: float) -> JudgeCard:
+        settings = architecture.taken_from(dict(self.recipe.settings))
+        cameras = [episode.cameras[: settings.max_cameras] for episode in self.data.split.train]
+        cameras += map(tuple, self.parent.cameras if self.parent else [])
+        return JudgeCard(
+            kind=self.kind,
+            settings=settings.model_dump(),
+            cameras=[list(names) for names in dict.fromkeys(cameras)],
+            training=Training(progress_end=progress_end, inherited=self.data.inherited),
+        )
+
     def train(
         self,
         judge: Judge,
-        examples: Any,
+        examples: Examples[Any],
         objective: Objective,
         calibrate: Callable[[Sequence[Episode]], None],
     ) -> None:
         self.judge, self._calibrate = judge, calibrate
+        judge.show_cameras(self.data.split.train)
+        if self._parent_folder is not None:
+            load_weights(self._parent_folder, judge.model)
         trainer = JudgeTrainer(
             judge.model,
             self.arguments,
@@ -82,13 +107,18 @@ class Run(TrainerCallback, Generic[R]):
         """Scoring comes after saving, so that its failure cannot cost a checkpoint."""
         if args.should_save:
             validation = self._validation(state.global_step)
-            scorecard = self.scorer.scorecard(self.judge, validation, intermediate=True)
-            write_scorecard(scorecard, self.folder.path / f"checkpoint-{state.global_step}")
+            folder = self.folder.path / f"checkpoint-{state.global_step}"
+            held_out, seen = self._held_out("validation"), seen_fingerprints(folder)
+            write_scorecard(self.scorer.scorecard(self.judge, held_out, seen, validation), folder)
 
     def _validation(self, step: int) -> Section:
         if self._validated is None or self._validated[0] != step:
-            self._calibrate(self._scored("validation"))
-            self._validated = step, self._progress("validation")
+            held_out = self._held_out("validation")
+            self._calibrate(held_out.episodes)
+            self._validated = (
+                step,
+                self.scorer.section(native_section(self.judge), self.judge, held_out),
+            )
             training = self.judge.card.training
             training.step = step
             training.validation_error = _validation_metrics(self._validated[1])["error"]
@@ -116,32 +146,33 @@ class Run(TrainerCallback, Generic[R]):
         self.judge.card = cards[best]
         load_weights(best, self.judge.model)
 
-        scorecard = self.scorer.scorecard(self.judge, self._progress("test"))
+        scorecard = self.scorer.scorecard(
+            self.judge, self._held_out("test"), seen_fingerprints(best)
+        )
         scorecard["skipped_episodes"] = dict(skipped)
         write_scorecard(scorecard, self.folder.path)
         print_scorecard(scorecard)
         console.print(f"\nThe judge is in {self.folder.path}. Episodes skipped: {len(skipped)}.")
 
-    def _scored(self, part: str) -> list[Episode]:
-        return at_most(getattr(self.data.split, part), self.recipe.settings.max_scored_episodes)
-
-    def _progress(self, part: str) -> Section:
-        episodes, whole = self._scored(part), len(getattr(self.data.split, part))
-        if not episodes:
-            return not_run(f"the {part} split is empty. Score new data with eval/checkpoint.py.")
-        some = f"{len(episodes)} of the {whole} " if len(episodes) < whole else ""
-        return self.scorer.progress(
-            self.judge, episodes, f"{some}{part} episodes of {self.data.name}"
+    def _held_out(self, part: str) -> HeldOut:
+        whole = getattr(self.data.split, part)
+        episodes = at_most(whole, self.recipe.settings.max_scored_episodes)
+        some = f"{len(episodes)} of the {len(whole)} " if len(episodes) < len(whole) else ""
+        return HeldOut(
+            f"{some}{part} episodes of {self.data.name}", episodes, self.data.split.train
         )
 
 
 def _validation_metrics(section: Section) -> dict[str, float]:
-    """`error`, which chooses the checkpoint, adds up how far each figure is from perfect."""
+    """`error`, which chooses the checkpoint, adds up how far each figure is from perfect.
+
+    For a grader with scores it is Rℓ2 alone, as in the paper.
+    """
     figures = {
         "small_pairs": section.get("pairs", {}).get("small"),
-        "mae": section.get("mae"),
-        "success_auc": section.get("success", {}).get("auc"),
+        **{name: section.get(name) for name in ("mae", "srcc", "rl2")},
+        **{f"{name}_auc": section.get(name, {}).get("auc") for name in ("success", "source")},
     }
     known = {name: f["value"] for name, f in figures.items() if f and f["value"] is not None}
     error = sum(value if name == "mae" else 1 - value for name, value in known.items())
-    return {"error": error, **known}
+    return {"error": known.get("rl2", error), **known}

@@ -1,4 +1,4 @@
-"""The transformers Trainer, taught about losses with several terms and about judges' checkpoints."""
+"""The transformers Trainer, taught about losses of several terms and about judges' checkpoints."""
 
 import logging
 from collections import defaultdict
@@ -12,17 +12,9 @@ from transformers import Trainer, TrainerCallback, TrainerState, TrainingArgumen
 
 from densejudge.errors import UserError
 from densejudge.models.hardware import default_device, has_fast_bf16
+from densejudge.train.runs.examples import Example, Examples
 
 log = logging.getLogger(__name__)
-
-
-class Example(Protocol):
-    @property
-    def episode(self) -> str: ...
-
-    @property
-    def unreadable(self) -> Mapping[str, str]:
-        """The episodes that were passed over in making this example, with their causes."""
 
 
 class Objective(Protocol):
@@ -64,7 +56,7 @@ def training_arguments(given: Mapping[str, Any]) -> TrainingArguments:
         raise UserError(f"the Trainer refuses the recipe: {cause}. Correct that key.") from None
     if arguments.n_gpu > 1:
         raise UserError(
-            f"one process sees {arguments.n_gpu} GPUs. Start one for each with `accelerate launch`, "
+            f"one process sees {arguments.n_gpu} GPUs. Start one each with `accelerate launch`, "
             "or choose one with CUDA_VISIBLE_DEVICES."
         )
     return arguments
@@ -77,7 +69,7 @@ class JudgeTrainer(Trainer):
         self,
         model: nn.Module,
         arguments: TrainingArguments,
-        examples: Any,
+        examples: Examples[Any],
         objective: Objective,
         *,
         validate: Callable[[int], Mapping[str, float]],
@@ -88,7 +80,7 @@ class JudgeTrainer(Trainer):
         self._validate, self._save_judge = validate, save
         self.unreadable: dict[str, str] = {}
         self._terms: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
-        # A checkpoint holds only trained weights. This tells resuming that the rest are not missing.
+        # A checkpoint holds only trained weights. This tells resuming that none is missing.
         trained = {name for name, weight in model.named_parameters() if weight.requires_grad}
         model._keys_to_ignore_on_save = set(model.state_dict()) - trained  # type: ignore[assignment]
         model.tie_weights = lambda: None  # type: ignore[assignment]
@@ -165,7 +157,7 @@ def _collate(examples: list[Example]) -> dict[str, list[Example]]:
 class _TellEpoch(TrainerCallback):
     """Examples are drawn from (seed, epoch, index), so they need to know the epoch."""
 
-    def __init__(self, examples: Any) -> None:
+    def __init__(self, examples: Examples[Any]) -> None:
         self.examples = examples
 
     def on_epoch_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:

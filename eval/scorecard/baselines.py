@@ -1,0 +1,104 @@
+"""What can be guessed about an episode without a judge: the bar that a grader has to clear."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import GroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.episodes.kinematics import JointSettings, arm_angles, rich_features
+from densejudge.data_prep.episodes.splits import group_numbers
+from densejudge.models.frames import resize
+
+TARGETS: dict[str, Callable[[Episode], float | None]] = {
+    "score": lambda episode: episode.labels.score,
+    "success": lambda episode: episode.labels.success,
+    "source": lambda episode: episode.labels.source and episode.labels.source == "teleop",
+}
+_FOLDS = 5
+_THUMBNAIL = 12  # pixels a side: enough for lighting and layout
+
+
+@dataclass(frozen=True)
+class Baselines:
+    how: str
+    # target -> baseline -> [models, episodes]; a figure takes whichever model suits it best
+    predictions: dict[str, dict[str, FloatArray]]
+
+
+def labels_of(episodes: Sequence[Episode], target: str) -> FloatArray:
+    """NaN where unknown. For `source`, 1 is teleop."""
+    return np.array([TARGETS[target](episode) for episode in episodes], float)
+
+
+def fit_baselines(
+    scored: Sequence[Episode], trained_on: Sequence[Episode], joints: JointSettings
+) -> Baselines:
+    """Fitted on the judge's own training episodes, or without them by cross-validation."""
+    episodes = [*scored, *trained_on]
+    groups = group_numbers(scored)
+    if trained_on:
+        folds = [(np.arange(len(scored), len(episodes)), np.arange(len(scored)))]
+        how = f"fitted on {len(trained_on)} of the judge's training episodes"
+    elif len(set(groups)) > 1:
+        folds = list(GroupKFold(min(_FOLDS, len(set(groups)))).split(groups, groups=groups))
+        how = f"cross-validated on the scored episodes, in {len(folds)} folds"
+    else:
+        return Baselines(
+            "left out, with nothing to fit them on", {target: {} for target in TARGETS}
+        )
+
+    inputs = _inputs(episodes, joints)
+    predictions: dict[str, dict[str, FloatArray]] = {target: {} for target in TARGETS}
+    for target in TARGETS:
+        labels = labels_of(episodes, target)
+        labelled = [(train[np.isfinite(labels[train])], test) for train, test in folds]
+        if all(len(train) >= 2 for train, _ in labelled):
+            for name, features in inputs.items():
+                predictions[target][name] = _predict(name, features, labels, labelled)[
+                    :, : len(scored)
+                ]
+    return Baselines(how, predictions)
+
+
+def _inputs(episodes: Sequence[Episode], joints: JointSettings) -> dict[str, FloatArray]:
+    inputs = {
+        "majority": np.zeros((len(episodes), 1)),
+        "length_only": np.log([[len(episode)] for episode in episodes]),
+        "first_frame": np.array(
+            [resize(e.frames([0])[0], _THUMBNAIL).ravel() for e in episodes], float
+        ),
+    }
+    fps = float(np.median([episode.fps for episode in episodes]))
+    motions = [arm_angles(episode, joints, fps) for episode in episodes]
+    features = {at: rich_features(m) for at, m in enumerate(motions) if m is not None}
+    if features:
+        absent = np.full_like(next(iter(features.values())), np.nan)
+        inputs["kinematics"] = np.array([features.get(at, absent) for at in range(len(episodes))])
+    return inputs
+
+
+def _predict(
+    name: str, features: FloatArray, labels: FloatArray, folds: Sequence[tuple[np.ndarray, ...]]
+) -> FloatArray:
+    models = [
+        RidgeCV(np.logspace(-2, 4, 13)),
+        ExtraTreesRegressor(max_features=0.5, random_state=0),
+    ]
+    if name == "majority":
+        models = [DummyRegressor()]
+    predicted = np.zeros((len(models), len(labels)))
+    for at, model in enumerate(models):
+        pipeline = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), model)
+        for train, test in folds:
+            predicted[at, test] = pipeline.fit(features[train], labels[train]).predict(
+                features[test]
+            )
+    return predicted

@@ -1,0 +1,154 @@
+"""The `eval_actions` section: score, success and source, by that benchmark's protocol."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.episodes.kinematics import JointSettings, require_finite_joints
+from densejudge.data_prep.episodes.splits import group_numbers
+from densejudge.data_prep.episodes.targets import is_graded
+from densejudge.data_prep.scores.raters import each_against_the_rest
+from densejudge.eval.figures import metrics
+from densejudge.eval.figures.bootstrap import Figure, Items, Undefined, estimate, over
+from densejudge.eval.scorecard.baselines import TARGETS, Baselines, fit_baselines, labels_of
+from densejudge.eval.scorecard.section import Section, judge_each, not_run, ran
+from densejudge.models.judge import Grade, Judge
+
+Metric = Callable[[Any, Any], float]
+
+
+@dataclass(frozen=True)
+class _Results:
+    """By target, an array over the scored episodes, with NaN where there is no value."""
+
+    groups: Items
+    labels: dict[str, FloatArray]
+    values: dict[str, FloatArray]  # the score, or a probability
+    verdicts: dict[str, FloatArray]
+    baselines: Baselines
+
+    def figure(self, target: str, metric: Metric, among: metrics.BoolArray) -> Figure:
+        at = among & np.isfinite(self.labels[target])
+        decides = metric in (metrics.accuracy, metrics.f1)
+        truth = self.labels[target][at] if target == "score" else self.labels[target][at] > 0.5
+        given = (self.verdicts if decides else self.values)[target][at]
+
+        def of_judge(items: Items) -> float:
+            if np.isnan(given).any():
+                raise Undefined(f"this judge gives no {target}")
+            return metric(truth[items], given[items] > 0.5 if decides else given[items])
+
+        def of_baseline(models: FloatArray, _: Items) -> float:
+            values = []
+            for guess in models[:, at]:
+                with suppress(Undefined):
+                    values.append(metric(truth, guess >= 0.5 if decides else guess))
+            if not values:
+                raise Undefined
+            return min(values) if metric is metrics.relative_l2 else max(values)
+
+        blind = {n: partial(of_baseline, m) for n, m in self.baselines.predictions[target].items()}
+        return estimate(of_judge, self.groups[at].tolist(), blind)
+
+    def headlines(self, among: metrics.BoolArray) -> dict[str, Figure]:
+        return {
+            "srcc": self.figure("score", metrics.srcc, among),
+            "success_accuracy": self.figure("success", metrics.accuracy, among),
+            "source_accuracy": self.figure("source", metrics.accuracy, among),
+        }
+
+
+def eval_actions_section(
+    judge: Judge,
+    episodes: Sequence[Episode],
+    *,
+    data: str,
+    trained_on: Sequence[Episode] = (),
+    unread: Mapping[str, str] = {},
+) -> Section:
+    """`trained_on` are the judge's training episodes, on which the baselines are fitted too."""
+
+    def grade(episode: Episode) -> Grade:
+        require_finite_joints(episode)  # the kinematics baseline reads them, if the judge does not
+        return judge.grade(episode)
+
+    unlabelled = {e.id: "it has no score, success or source" for e in episodes if not is_graded(e)}
+    graded, dropped = judge_each([e for e in episodes if is_graded(e)], grade, "Grading episodes")
+    if not graded:
+        return not_run(
+            next(iter(dropped.values()), None)
+            or "no held-out episode has a score, success or source. Give some as --eval_actions."
+        )
+    scored, grades = [episode for episode, _ in graded], [grade for _, grade in graded]
+    usable = [e for e in trained_on if e.joints is None or np.isfinite(e.joints).all()]
+    results = _Results(
+        groups=np.array(group_numbers(scored)),
+        labels={target: labels_of(scored, target) for target in TARGETS},
+        values={
+            "score": np.array([grade.score for grade in grades], float),
+            "success": np.array([grade.p_success for grade in grades], float),
+            "source": np.array([grade.p_teleop for grade in grades], float),
+        },
+        verdicts={
+            "success": np.array([grade.success for grade in grades], float),
+            "source": np.array([g.source and g.source == "teleop" for g in grades], float),
+        },
+        baselines=fit_baselines(scored, usable, JointSettings.taken_from(judge.card.settings)),
+    )
+
+    everything = np.ones(len(scored), bool)
+    binary: dict[str, Metric] = {"accuracy": metrics.accuracy, "f1": metrics.f1, "auc": metrics.auc}
+    return ran(
+        data,
+        len(scored),
+        {**unread, **unlabelled, **dropped},
+        _notes(grades, results.baselines),
+        adapted=judge.native != "grade",
+        srcc=results.figure("score", metrics.srcc, everything),
+        rl2=results.figure("score", metrics.relative_l2, everything),
+        **{
+            target: {name: results.figure(target, m, everything) for name, m in binary.items()}
+            for target in ("success", "source")
+        },
+        raters={
+            rater: estimate(over(metrics.srcc, own, others), group_numbers(shared))
+            for rater, (shared, own, others) in each_against_the_rest(scored).items()
+        },
+        by_task=_broken_down(results, [episode.task for episode in scored]),
+        by_robot=_broken_down(results, [episode.labels.robot or "unknown" for episode in scored]),
+        predictions=[_prediction(episode, grade) for episode, grade in graded],
+    )
+
+
+def _broken_down(results: _Results, names: Sequence[str]) -> dict[str, dict[str, Figure]]:
+    return {name: results.headlines(np.array(names) == name) for name in sorted(set(names))}
+
+
+def _prediction(episode: Episode, grade: Grade) -> dict[str, Any]:
+    labels = episode.labels
+    return {
+        "episode": episode.id,
+        "task": episode.task,
+        "robot": labels.robot,
+        "policy": labels.policy,
+        **{f"true_{target}": getattr(labels, target) for target in TARGETS},
+        **{key: getattr(grade, key) for key in (*TARGETS, "p_success", "p_teleop")},
+        "notes": "; ".join(grade.notes),
+    }
+
+
+def _notes(grades: Sequence[Grade], baselines: Baselines) -> list[str]:
+    notes = [
+        "This is the Eval-Actions protocol on the data named, not that benchmark's own figure.",
+        f"The baselines are {baselines.how}.",
+    ]
+    kinds = [dict.fromkeys(note.partition(":")[0] for note in grade.notes) for grade in grades]
+    for kind in dict.fromkeys(kind for own in kinds for kind in own):
+        example = next(n for grade in grades for n in grade.notes if n.startswith(kind))
+        notes.append(f"{sum(kind in own for own in kinds)} grades are marked {example}.")
+    return notes

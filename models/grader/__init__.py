@@ -1,0 +1,1 @@
+"""AutoEval-S, in its two forms, and the inputs that they share."""

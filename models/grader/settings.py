@@ -1,0 +1,21 @@
+"""What AutoEval-S is shown, and how it answers. All of this is saved in its checkpoint."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from densejudge.data_prep.episodes.kinematics import JointSettings
+from densejudge.models.settings import BackboneSettings
+
+
+class GraderSettings(JointSettings, BackboneSettings):
+    form: Literal["heads", "text"] = "heads"
+    """`heads` also sees the last frame and rich kinematics. `text` is the paper's, and writes."""
+    key_frames: int = Field(8, ge=1, le=64)
+    """How many images sum up the episode, for each camera."""
+    tile_size: int = Field(2, ge=1, le=4)
+    """Each of those images is a grid of this many frames a side. 1 is no tiling."""
+    use_images: bool = True
+    """Turn off to measure what the pictures add."""
+    use_kinematics: bool = True
+    """Turn off to measure what the joints add."""

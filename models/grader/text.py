@@ -1,0 +1,52 @@
+"""The paper's form of AutoEval-S: the language model writes the verdict."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from densejudge.models.grader.inputs import View
+from densejudge.models.grader.verdict import CHOICES, FIELDS, Verdict, field_name, field_value
+from densejudge.models.packing import Prompt, read_branches
+from densejudge.models.readout import JudgeModel
+
+Answer = Sequence[str]  # a choice for each field in order, perhaps stopping early
+
+
+class TextModel(JudgeModel):
+    def read(self, cases: Sequence[tuple[View, str, Sequence[Answer]]]) -> Tensor:
+        """Log-probabilities [answers, fields, 2] of each field's name and value, as written.
+
+        Each case is a view, an instruction and answers that share them.
+        """
+        prompts, parts = [], []
+        for view, instruction, answers in cases:
+            spelt = [self._spell(answer) for answer in answers]
+            replies = [[token for part in answer for token in part] for answer in spelt]
+            prompts.append(Prompt(instruction, view.context, [[]] * len(answers), replies))
+            parts += spelt
+        device = self.backbone.device
+        tokens = torch.tensor(
+            [t for answer in parts for part in answer for t in part], device=device
+        )
+        logits = self.backbone.next_token_logits(read_branches(self.backbone, prompts).reply)
+        per_token = logits.float().log_softmax(-1).gather(1, tokens[:, None])[:, 0]
+        per_part = per_token.split([len(part) for answer in parts for part in answer])
+        return torch.stack([part.sum() for part in per_part]).view(len(parts), -1, 2)
+
+    def verdict(self, view: View, instruction: str) -> Verdict:
+        """Greedy generation, held to the format: each field takes its likeliest legal value."""
+        written: list[str] = []
+        likelihoods = {}
+        for field in FIELDS:
+            answers = [[*written, choice] for choice in CHOICES[field]]
+            likelihoods[field] = self.read([(view, instruction, answers)])[:, -1, 1]
+            written.append(CHOICES[field][int(likelihoods[field].argmax())])
+        success, source = (float(likelihoods[field].diff()) for field in ("success", "source"))
+        return Verdict(float(written[0]), success, source)
+
+    def _spell(self, answer: Answer) -> list[list[int]]:
+        texts = [
+            t for f, c in zip(FIELDS, answer, strict=False) for t in (field_name(f), field_value(c))
+        ]
+        return [self.backbone.text_tokens(text) for text in texts]

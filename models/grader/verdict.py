@@ -1,0 +1,29 @@
+"""The three parts of a verdict, as numbers and as the text that the paper's form writes."""
+
+from dataclasses import dataclass
+
+FIELDS = ("score", "success", "source")
+CHOICES = {
+    "score": [str(score) for score in range(1, 11)],
+    "success": ["no", "yes"],
+    "source": ["policy", "teleop"],
+}
+UNLABELLED = "unknown"  # holds a field's place in training, and is never a target
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A model's answer before calibration."""
+
+    score: float
+    success_logit: float
+    teleop_logit: float
+
+
+def field_name(field: str) -> str:
+    return f"\n{field}:"
+
+
+def field_value(choice: str) -> str:
+    """With a full stop, so that 1 is not the start of 10."""
+    return f" {choice}."

@@ -1,0 +1,57 @@
+"""What the judges' models share: the backbone, and the summary that their heads read."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+
+from densejudge.models.backbone import Backbone
+from densejudge.models.packing import BranchStates
+
+SUMMARY_WIDTH = 256
+_REGIONS = 4  # a side
+_REGION_WIDTH = 32
+
+
+class JudgeModel(nn.Module, ABC):
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    @abstractmethod
+    def read(self, inputs: Any) -> Any:
+        """`forward`, but never under the mixed precision that a Trainer wraps that in."""
+
+    def forward(self, inputs: Any) -> Any:
+        return self.read(inputs)
+
+    def activation_checkpointing_enable(self, **options: Any) -> None:
+        self.backbone.language.activation_checkpointing_enable(**options)
+
+
+class Readout(nn.Module):
+    """Sums up a branch from its last token and from regions of its image, which say where.
+
+    The task gates the summary. Left to attention alone, a small backbone takes many more steps to
+    learn that one picture can mean opposite things under two instructions.
+    """
+
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.region = nn.Linear(hidden, _REGION_WIDTH)
+        self.neck = nn.Linear(hidden + _REGIONS**2 * _REGION_WIDTH, SUMMARY_WIDTH)
+        self.gate = nn.Linear(hidden, SUMMARY_WIDTH)
+        self.mix = nn.Linear(SUMMARY_WIDTH, SUMMARY_WIDTH)
+
+    def forward(self, states: BranchStates) -> Tensor:
+        regions = rearrange(self.region(_normalised(states.image)), "n h w c -> n c h w")
+        regions = nn.functional.adaptive_avg_pool2d(regions, _REGIONS).flatten(1)
+        seen = self.neck(torch.cat([_normalised(states.answer), regions], dim=1))
+        gated = nn.functional.gelu(seen) * 2 * self.gate(_normalised(states.task)).sigmoid()
+        return nn.functional.gelu(self.mix(gated))
+
+
+def _normalised(hidden: Tensor) -> Tensor:
+    return nn.functional.layer_norm(hidden.float(), hidden.shape[-1:])

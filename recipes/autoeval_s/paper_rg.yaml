@@ -1,0 +1,30 @@
+# The Eval-Actions paper's AutoEval-S on Qwen3-VL-4B: its inputs, loss and published settings.
+# For RG labels: give the table that data_prep/rank_guided.py wrote as --labels.
+# Tested on a tiny model of this architecture, and not yet run on a GPU.
+model: Qwen/Qwen3-VL-4B-Instruct
+form: text
+key_frames: 8
+tile_size: 2
+learning_rate: 1e-4
+per_device_train_batch_size: 4
+num_train_epochs: 20
+
+# The paper has none of these.
+cut_rate: 0
+wrong_task_rate: 0
+rewording_rate: 0
+joint_dropout: 0
+camera_dropout: 0
+
+# Ours, where the paper is silent.
+image_size: 448
+max_cameras: 1
+lora_rank: 16
+lr_scheduler_type: cosine
+warmup_steps: 0.05
+activation_checkpointing: true
+dataloader_num_workers: 4
+logging_steps: 20
+save_strategy: epoch
+save_total_limit: 3
+scored_frames: 8

@@ -1,0 +1,19 @@
+# A first judge in a few minutes: smolvlm2_cpu.yaml with fewer layers, images and steps.
+model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
+image_size: 256
+max_cameras: 1
+vision_layers: 3
+language_layers: 2
+
+max_train_images: 1500
+max_steps: 400
+per_device_train_batch_size: 2
+learning_rate: 1e-3
+lr_scheduler_type: cosine
+warmup_steps: 0.05
+
+logging_steps: 100
+save_steps: 200
+robopulse_rows: 54
+scored_frames: 12
+max_scored_episodes: 25

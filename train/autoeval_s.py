@@ -1,0 +1,50 @@
+"""Train AutoEval-S, which grades quality, success and source, and score every checkpoint.
+
+With no arguments it trains on the bundled simulated sample, with a recipe that suits the machine.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from densejudge.command import run
+from densejudge.data_prep.episodes.kinematics import require_finite_joints
+from densejudge.data_prep.episodes.targets import is_graded
+from densejudge.models.grader.domain import Domain, measure_domain
+from densejudge.models.grader.judge import Grader
+from densejudge.models.grader.settings import GraderSettings
+from densejudge.train.grading.calibration import calibrate
+from densejudge.train.grading.examples import GraderExamples, taught_fields
+from densejudge.train.grading.losses import HeadsObjective, TextObjective
+from densejudge.train.grading.recipe import GraderRecipe
+from densejudge.train.runs.recipe import parse_recipe
+from densejudge.train.runs.run import Run
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    recipe = parse_recipe(GraderRecipe, Grader.kind, __doc__, argv)
+    settings = recipe.settings
+    training = Run(recipe, Grader.kind, is_graded)
+    split, parent = training.data.split, training.parent
+    for episode in (*split.train, *split.validation, *split.test):
+        require_finite_joints(episode)
+
+    card = training.new_card(GraderSettings, settings.progress_end)
+    known = None if parent is None else Domain.model_validate(parent.domain)
+    card.domain = measure_domain(split.train, settings, known).model_dump()
+    card.training.taught = taught_fields(split.train, parent.training.taught if parent else [])
+    judge = Grader(card, training.arguments.device)
+
+    examples = GraderExamples(
+        split.train,
+        training.data.wordings,
+        settings,
+        judge.viewer,
+        image_size=judge.model.backbone.image_size,
+        seed=training.arguments.seed,
+    )
+    objective = HeadsObjective(settings) if settings.form == "heads" else TextObjective(settings)
+    training.train(judge, examples, objective, partial(calibrate, judge))
+
+
+if __name__ == "__main__":
+    run(main)

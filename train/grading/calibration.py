@@ -1,0 +1,41 @@
+"""Make a grader's probabilities mean what they say, on validation episodes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.eval.scorecard.baselines import labels_of
+from densejudge.eval.scorecard.section import judge_each
+from densejudge.models.checkpoint import Calibration
+from densejudge.models.grader.judge import Grader
+
+
+def calibrate(judge: Grader, episodes: Sequence[Episode]) -> None:
+    """The threshold stays at one half, which is the best cut on a calibrated probability."""
+    results, _ = judge_each(episodes, judge.verdict, "Calibrating")
+    judged = [episode for episode, _ in results]
+    success, teleop = labels_of(judged, "success"), labels_of(judged, "source")
+    judge.card.calibration = Calibration(
+        success_temperature=temperature(np.array([v.success_logit for _, v in results]), success),
+        source_temperature=temperature(np.array([v.teleop_logit for _, v in results]), teleop),
+        successes=int((success == 1).sum()),
+        real_failures=int((success == 0).sum()),
+    )
+
+
+def temperature(logits: FloatArray, labels: FloatArray) -> float:
+    """The divisor of the logits with the least cross-entropy. NaN labels are left out."""
+    logits, labels = logits[np.isfinite(labels)], labels[np.isfinite(labels)]
+    positives, negatives = labels.sum(), (1 - labels).sum()
+    if not positives or not negatives:
+        return 1.0
+    # Platt's softened labels: a few episodes, all judged rightly, do not prove certainty.
+    targets = np.where(labels == 1, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+
+    def cross_entropy(log_temperature: float) -> float:
+        scaled = logits / np.exp(log_temperature)
+        return float(np.sum(np.logaddexp(0, scaled) - targets * scaled))
+
+    return float(np.exp(minimize_scalar(cross_entropy, bounds=(-3, 3), method="bounded").x))

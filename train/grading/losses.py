@@ -1,0 +1,93 @@
+"""AutoEval-S's losses, for each of its forms. An absent label adds nothing to any term."""
+
+from collections.abc import Sequence
+from math import isnan
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
+from densejudge.models.grader.heads import HeadOutput
+from densejudge.models.grader.verdict import CHOICES, FIELDS, UNLABELLED
+from densejudge.train.grading.examples import GraderExample, Targets
+from densejudge.train.grading.recipe import LossSettings
+from densejudge.train.runs.losses import numbered_through, paraphrase_loss
+
+_TERMS = (*FIELDS, "progress")  # in the order of `Targets`
+_SCALE = HIGHEST_SCORE - LOWEST_SCORE
+
+
+class _Objective:
+    terms: Sequence[str]
+
+    def __init__(self, settings: LossSettings) -> None:
+        self.weights = {t: getattr(settings, f"{t}_weight") for t in (*self.terms, "paraphrase")}
+
+    def counts(self, examples: Sequence[GraderExample]) -> dict[str, int]:
+        targets, reworded = _targets(examples, torch.device("cpu"))
+        labelled = targets.isfinite().sum(0).tolist()
+        return dict(zip(_TERMS, labelled, strict=True)) | {"paraphrase": len(reworded)}
+
+    def _summed(
+        self, losses: Tensor, predictions: Tensor, examples: Sequence[GraderExample]
+    ) -> dict[str, Tensor]:
+        """From each case's [cases, terms] losses, and what should not vary with the wording."""
+        targets, reworded = _targets(examples, losses.device)
+        sums = (losses * targets.isfinite()[:, : len(self.terms)]).sum(0)
+        variance = paraphrase_loss(predictions[reworded]).sum()
+        return dict(zip(self.terms, sums, strict=True)) | {"paraphrase": variance}
+
+
+class HeadsObjective(_Objective):
+    terms = _TERMS
+
+    def sums(self, model: nn.Module, examples: Sequence[GraderExample]) -> dict[str, Tensor]:
+        output: HeadOutput = model([case[:2] for example in examples for case in example.cases])
+        targets, _ = _targets(examples, output.quality.device)
+        score, success, teleop, progress = targets.nan_to_num().unbind(1)
+        losses = [
+            # In points of the score, and linear past one point, since raters have outliers.
+            functional.smooth_l1_loss(
+                LOWEST_SCORE + _SCALE * output.quality, score, reduction="none"
+            ),
+            functional.binary_cross_entropy_with_logits(
+                output.success_logit, success, reduction="none"
+            ),
+            functional.binary_cross_entropy_with_logits(
+                output.teleop_logit, teleop, reduction="none"
+            ),
+            functional.smooth_l1_loss(
+                _SCALE * output.progress, _SCALE * progress, reduction="none"
+            ),
+        ]
+        verdicts = [output.quality, output.success_logit.sigmoid(), output.teleop_logit.sigmoid()]
+        return self._summed(torch.stack(losses, 1), torch.stack(verdicts, 1), examples)
+
+
+class TextObjective(_Objective):
+    """The cross-entropy of the written verdict, field by field."""
+
+    terms = FIELDS
+
+    def sums(self, model: nn.Module, examples: Sequence[GraderExample]) -> dict[str, Tensor]:
+        cases = [case for example in examples for case in example.cases]
+        likelihoods = model([(view, text, [written(targets)]) for view, text, targets in cases])
+        labelled = _targets(examples, likelihoods.device)[0].isfinite()[:, : len(FIELDS)]
+        return self._summed(-likelihoods.sum(2), likelihoods[:, :, 1].exp() * labelled, examples)
+
+
+def written(targets: Targets) -> list[str]:
+    """A mean of several raters' scores is rounded, since the text has whole numbers."""
+    places = [targets.score - LOWEST_SCORE, targets.success, targets.teleop]
+    return [
+        UNLABELLED if isnan(place) else CHOICES[field][int(place + 0.5)]
+        for field, place in zip(FIELDS, places, strict=True)
+    ]
+
+
+def _targets(examples: Sequence[GraderExample], device: torch.device) -> tuple[Tensor, Tensor]:
+    rows = [case[2] for example in examples for case in example.cases]
+    sizes = [len(example.cases) for example in examples]
+    reworded = numbered_through([example.reworded for example in examples], sizes)
+    return torch.tensor(rows, dtype=torch.float32, device=device), reworded.to(device)

@@ -1,0 +1,32 @@
+"""The keys of an AutoEval-S recipe."""
+
+from pydantic import NonNegativeFloat
+
+from densejudge.models.grader.settings import GraderSettings
+from densejudge.settings import Settings
+from densejudge.train.runs.examples import Chance, SharedExampleSettings
+from densejudge.train.runs.recipe import RunSettings
+
+
+class ExampleSettings(SharedExampleSettings):
+    cut_rate: Chance = 0.5
+    """The chance that an example also shows the episode cut short, as a lesson in success."""
+    joint_dropout: Chance = 0.15
+    """The chance that an example lacks its joints, so that the judge can grade from video."""
+
+
+class LossSettings(Settings):
+    score_weight: NonNegativeFloat = 1.0
+    """The weight of the score's loss."""
+    success_weight: NonNegativeFloat = 1.0
+    """The weight of the success loss."""
+    source_weight: NonNegativeFloat = 1.0
+    """The weight of the source loss."""
+    progress_weight: NonNegativeFloat = 1.0
+    """The weight of predicting progress at the last frame. For `heads` only."""
+    paraphrase_weight: NonNegativeFloat = 1.0
+    """The weight of the variance of the verdict over wordings."""
+
+
+class GraderRecipe(LossSettings, ExampleSettings, GraderSettings, RunSettings):
+    pass

@@ -1,0 +1,105 @@
+"""What all judges' training examples share. Each is a pure function of (seed, epoch, index)."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, TypeVar
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from pydantic import Field
+
+from densejudge.data_prep.episodes.episode import Episode
+from densejudge.data_prep.tables.wordings import Wordings, same_text
+from densejudge.errors import UserError
+from densejudge.settings import Settings
+
+Chance = Annotated[float, Field(ge=0, le=1)]
+
+_MOST_FAULTS_IN_A_ROW = 20
+
+
+class SharedExampleSettings(Settings):
+    max_train_images: int | None = Field(None, ge=16)
+    """Train on a fixed choice of this many images, which bounds the vision tower's work."""
+    progress_end: float = Field(1.0, gt=0, le=1)
+    """With no done_frame, a success is done this far along its movement, before going home."""
+    camera_dropout: Chance = 0.3
+    """The chance that an example lacks each camera but the main one."""
+    rewording_rate: Chance = 0.5
+    """The chance that an example is also shown under another wording."""
+    wrong_task_rate: Chance = 0.5
+    """The chance that a success's end is also shown under another task's instruction."""
+
+
+@dataclass
+class Example:
+    episode: str
+    unreadable: dict[str, str] = field(default_factory=dict)  # episodes passed over, with causes
+
+
+E = TypeVar("E", bound=Example)
+
+
+class Examples(torch.utils.data.Dataset[E], ABC):
+    """One example for each episode in each epoch."""
+
+    def __init__(self, episodes: Sequence[Episode], wordings: Wordings, seed: int) -> None:
+        self.episodes, self.wordings, self.seed = episodes, wordings, seed
+        self._other_tasks = _other_tasks(episodes, wordings)
+        self._epoch = torch.zeros((), dtype=torch.long).share_memory_()  # for lasting workers
+
+    @abstractmethod
+    def draw(self, index: int, random: Generator) -> E: ...
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch.fill_(epoch)
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    def __getitem__(self, index: int) -> E:
+        """A video may turn out to be broken halfway; then the next episode stands in."""
+        random = np.random.default_rng([self.seed, int(self._epoch), index])
+        unreadable: dict[str, str] = {}
+        for at in np.arange(index, index + _MOST_FAULTS_IN_A_ROW) % len(self):
+            try:
+                example = self.draw(int(at), random)
+            except UserError as error:
+                unreadable[self.episodes[at].id] = str(error)
+            else:
+                example.unreadable |= unreadable
+                return example
+        raise UserError(f"too many videos are broken, such as {unreadable.popitem()[1]}")
+
+    def texts(self, instruction: str, random: Generator) -> list[str]:
+        """The instruction and its wordings in a random order, led half the time by the original."""
+        others = [wording.text for wording in self.wordings.of(instruction, "train")]
+        others = [others[at] for at in random.permutation(len(others))]
+        place = 0 if random.random() < 0.5 else 1
+        return [*others[:place], instruction, *others[place:]]
+
+    def wrong_instruction(self, episode: Episode, random: Generator) -> str | None:
+        wrong = self._other_tasks[episode.instruction]
+        return self.texts(wrong[random.integers(len(wrong))], random)[0] if wrong else None
+
+
+def some_cameras(
+    cameras: Sequence[str], dropout: float, random: Generator
+) -> list[tuple[str, str]]:
+    """The main camera and a random few of the others, as (trained name, episode's name)."""
+    main, *others = cameras
+    return [(name, name) for name in [main, *(n for n in others if random.random() >= dropout)]]
+
+
+def _other_tasks(episodes: Sequence[Episode], wordings: Wordings) -> Mapping[str, list[str]]:
+    """For each instruction, those that ask for something else: no shared task or wording."""
+    marks: dict[str, set[str]] = defaultdict(set)
+    for episode in episodes:
+        marks[episode.instruction].add(same_text(episode.task))
+    for instruction, own in marks.items():
+        texts = [w.text for use in ("train", "test") for w in wordings.of(instruction, use)]
+        own.update(map(same_text, [instruction, *texts]))
+    return {one: [other for other in marks if marks[one].isdisjoint(marks[other])] for one in marks}
