@@ -16,7 +16,7 @@ from densejudge.data_prep.episodes.kinematics import JointSettings, arm_angles
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.data_prep.scores import rank_fit
 from densejudge.data_prep.tables.labels import label_row
-from densejudge.data_prep.tables.rows import write_csv
+from densejudge.data_prep.tables.rows import write_table
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.errors import UserError
 
@@ -65,7 +65,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     aligned = _aligned(formula.raw_scores(evidence), scored)
     scores = dict(zip(scored, aligned.clip(LOWEST_SCORE, HIGHEST_SCORE).round(2), strict=True))
-    write_csv(args.output, [label_row(e) | {"score": scores.get(e)} for e in episodes])
+    write_table(args.output, [label_row(e) | {"score": scores.get(e)} for e in episodes])
     console.print(
         f"Wrote {len(scored)} scores to {args.output}. "
         f"{((aligned < LOWEST_SCORE) | (aligned > HIGHEST_SCORE)).sum()} were clipped, "

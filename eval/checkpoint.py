@@ -59,6 +59,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     held_out = HeldOut("no data", [])
     if episodes is not None:
         judge.show_cameras(episodes)
+        for note in episodes.notes:
+            console.print(f"Note: {note}")
         held_out = HeldOut.among(episodes, seen)
         console.print(
             f"{len(held_out.episodes)} of {len(episodes)} episodes are new to the checkpoint. It "

@@ -34,8 +34,8 @@ class JudgeModel(nn.Module, ABC):
 class Readout(nn.Module):
     """Sums up a branch from its last token and from regions of its image, which say where.
 
-    The task gates the summary. Left to attention alone, a small backbone takes many more steps to
-    learn that one picture can mean opposite things under two instructions.
+    The task gates the summary, since one picture can mean opposite things under two instructions,
+    and a shortened backbone's later tokens barely differ between them.
     """
 
     def __init__(self, hidden: int) -> None:

@@ -23,7 +23,7 @@ class JointSettings(Settings):
     joint_units: Literal["auto", "radians", "degrees"] = "auto"
     """`auto` takes a log with any arm joint beyond 4π as degrees."""
     gripper_channels: list[int] = []
-    """Channels to leave out, from 0. By default those named like a gripper, or on-off."""
+    """Channels to leave out, from 0. By default those named as grippers, or a last of 0s and 1s."""
 
 
 class Statistics(NamedTuple):
@@ -73,11 +73,9 @@ def _grippers(episode: Episode, settings: JointSettings) -> list[int]:
             f"{episode.id} has channels 0 to {len(channels) - 1}. Name some of those."
         )
     named = [at for at, name in enumerate(episode.joint_names) if _GRIPPER_WORDS & {*words(name)}]
-    on_off = [
-        at
-        for at, values in enumerate(channels)
-        if len(np.unique(values)) == 2 and np.ptp(values) >= 0.5
-    ]
+    # Only where an arm's channels end, and also if it never moves, as in a failure to grasp.
+    ends = [len(channels) - 1, *([len(channels) // 2 - 1] if len(channels) in (14, 16) else [])]
+    on_off = [at for at in ends if np.isin(channels[at], (-1, 0, 1)).all()]
     return settings.gripper_channels or named or on_off
 
 

@@ -6,9 +6,11 @@ from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import spearmanr
 
 from densejudge.data_prep.episodes.cameras import SCENE, role
 from densejudge.data_prep.episodes.episode import Episode, Labels
+from densejudge.data_prep.scores.raters import each_against_the_rest
 from densejudge.errors import UserError
 
 _MOST_LISTED = 8
@@ -39,6 +41,12 @@ def describe(episodes: Sequence[Episode]) -> dict[str, str]:
             labels.append(f"{label}: {tally(known)}")
         elif known:
             labels.append(f"{label}: {len(known)} of {len(episodes)}")
+    raters = [
+        f"{rater}: SRCC {spearmanr(own, others)[0]:.2f} with the others, on {len(own)} episodes"
+        if np.ptp(own) and np.ptp(others)
+        else f"{rater}: agreement is undefined, since the shared scores do not vary"
+        for rater, (_, own, others) in each_against_the_rest(episodes).items()
+    ]
     return {
         "Episodes": f"{len(episodes)}, with {sum(lengths):,} frames ({minutes:.1f} minutes)",
         "Length": f"{min(lengths)} to {max(lengths)} frames, median {np.median(lengths):.0f}",
@@ -47,7 +55,7 @@ def describe(episodes: Sequence[Episode]) -> dict[str, str]:
         "Cameras": tally(describe_cameras(episode.cameras) for episode in episodes),
         "Joints": tally(_describe_joints(episode) for episode in episodes),
         "Labels": "\n".join(labels) or "none",
-    }
+    } | ({"Raters": "\n".join(raters)} if raters else {})
 
 
 def _describe_joints(episode: Episode) -> str:

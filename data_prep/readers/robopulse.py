@@ -63,7 +63,9 @@ def read_robopulse(path: str = PUBLISHED_ID) -> RoboPulse:
             dropped[row.place] = str(error)
     if not pairs:
         raise UserError(next(iter(dropped.values()), f"{rows_file}: it has no rows. Restore it."))
-    return RoboPulse(path, pairs, dropped)
+    return RoboPulse(
+        rows_file.resolve().parent.name if Path(path).exists() else path, pairs, dropped
+    )
 
 
 class _Images:

@@ -108,7 +108,7 @@ def read_rows(path: Path, key: str | None = None, renames: Mapping[str, str] = {
     )
 
 
-def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """A table without its empty columns, whose text stays text in a spreadsheet."""
 
     def cell(value: Any) -> Any:

@@ -15,7 +15,7 @@ from densejudge.data_prep.episodes.targets import assume_demonstrations
 from densejudge.data_prep.readers import Episodes
 from densejudge.data_prep.readers.robopulse import PUBLISHED_ID, RoboPulse, read_robopulse
 from densejudge.data_prep.readers.settings import ReadSettings
-from densejudge.data_prep.tables.rows import write_csv
+from densejudge.data_prep.tables.rows import write_table
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.eval_actions import eval_actions_section
 from densejudge.eval.scorecard.progress import progress_section
@@ -140,7 +140,7 @@ def write_scorecard(scorecard: Scorecard, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     eval_actions = dict(scorecard["eval_actions"])
     if predictions := eval_actions.pop("predictions", None):
-        write_csv(folder / PREDICTIONS_FILE, predictions)
+        write_table(folder / PREDICTIONS_FILE, predictions)
     stored = scorecard | {"eval_actions": eval_actions}
     text = json.dumps(stored, indent=1, ensure_ascii=False, allow_nan=False)
     (folder / SCORECARD_FILE).write_text(text, encoding="utf-8")

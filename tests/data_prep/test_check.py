@@ -27,3 +27,9 @@ def test_decoding_finds_a_fault_in_the_middle_of_a_video(blocks, tmp_path, capsy
     output = capsys.readouterr().out
     assert "Episode 5 cannot be used" in output
     assert "2 of 16 episodes have faults" in output
+
+
+def test_check_shows_how_well_each_rater_agrees_with_the_others(blocks, tmp_path, capsys):
+    (tmp_path / "scores.csv").write_text("episode,score_a,score_b\n0,1,2\n1,2,1\n2,3,5\n")
+    main([str(blocks), "--labels", str(tmp_path / "scores.csv")])
+    assert "a: SRCC 0.50 with the others, on 3 episodes" in capsys.readouterr().out

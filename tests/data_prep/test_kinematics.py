@@ -35,11 +35,21 @@ def test_the_three_statistics_match_values_worked_by_hand():
         ((SWING + np.pi) % (2 * np.pi) - np.pi, {}),
         ((np.degrees(SWING) + 180) % 360 - 180, {}),
         (np.c_[SWING, np.arange(31) > 9], {}),
+        (np.c_[SWING, np.ones(31)], {}),
         (np.c_[np.arange(31) * 9, SWING], {"names": ("left_gripper.pos", "a", "b")}),
         (np.c_[SWING, np.arange(31) * 9], {"gripper_channels": [2]}),
         (SWING.repeat(2, axis=0)[:-1], {"fps": 60.0}),
     ],
-    ids=["degrees", "wrapped", "wrapped degrees", "on-off", "named", "listed", "twice the rate"],
+    ids=[
+        "degrees",
+        "wrapped",
+        "wrapped degrees",
+        "on-off",
+        "never shut",
+        "named",
+        "listed",
+        "twice the rate",
+    ],
 )
 def test_one_motion_reads_the_same_however_it_was_logged(joints, options):
     assert angles_of(joints, **options) == pytest.approx(SWING, abs=1e-5)

@@ -10,7 +10,7 @@ from densejudge import UserError, read_episodes
 from densejudge.data_prep import rank_guided
 from densejudge.data_prep.scores import rank_fit
 from densejudge.data_prep.tables.labels import read_label_table
-from densejudge.data_prep.tables.rows import read_rows, write_csv
+from densejudge.data_prep.tables.rows import read_rows, write_table
 from densejudge.data_prep.tables.scores import Scale
 from tests.support.datasets import block_frames, write_lerobot
 
@@ -56,7 +56,7 @@ def test_doubtful_scores_are_named_with_their_row(tmp_path, text, options, messa
 
 
 def test_text_that_a_spreadsheet_would_run_is_written_as_text_and_read_back(tmp_path):
-    write_csv(tmp_path / "out.csv", [{"episode": "=1+1", "task": "-x, y", "reward": -1.5}])
+    write_table(tmp_path / "out.csv", [{"episode": "=1+1", "task": "-x, y", "reward": -1.5}])
     assert "'=1+1,\"'-x, y\",-1.5" in (tmp_path / "out.csv").read_text()
     [row] = read_rows(tmp_path / "out.csv", "episode")
     assert [row.text("episode"), row.text("task"), row.number("reward")] == ["=1+1", "-x, y", -1.5]

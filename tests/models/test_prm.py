@@ -59,6 +59,14 @@ def test_a_checkpoint_gives_the_same_progress_in_a_new_process(trained, blocks, 
     assert json.loads(output) == pytest.approx(here, abs=1e-5)
 
 
+def test_a_backbone_in_bf16_as_on_a_gpu_gives_nearly_the_same_progress(trained, episode):
+    judge = load_judge(trained)
+    exact = judge.progress(episode, [10, 60, 100])
+    for weight in judge.model.parameters():
+        weight.data = weight.data if weight.requires_grad else weight.data.bfloat16()
+    assert judge.progress(episode, [10, 60, 100]) == pytest.approx(exact, abs=0.03)
+
+
 def test_a_grade_is_adapted_from_the_last_frame_and_says_so(judge, episode):
     grade = judge.grade(episode)
     assert grade.score == pytest.approx(1 + 9 * judge.progress(episode, [-1])[0])

@@ -99,6 +99,7 @@ def _qwen(family):
                 "deepstack_visual_indexes": [0, 1],
                 "num_position_embeddings": 16,
             },
+            tie_word_embeddings=True,  # as in the 2B and 4B models
             **ids,
         )
         videos, processor = hf.Qwen3VLVideoProcessor(), hf.Qwen3VLProcessor

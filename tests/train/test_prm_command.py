@@ -77,6 +77,15 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(flags, tmp_path,
     assert_same_weights(unbroken / "checkpoint-14", broken / "checkpoint-14")
 
 
+def test_a_requeued_job_that_had_finished_trains_no_further(flags, tmp_path):
+    command = flags(tmp_path / "run", max_steps=3, resume_from_checkpoint="latest")
+    main(command)
+    first = shutil.copytree(tmp_path / "run", tmp_path / "first")
+    main(command)
+    assert [path.name for path in (tmp_path / "run").glob("checkpoint-*")] == ["checkpoint-3"]
+    assert_same_weights(first, tmp_path / "run")
+
+
 def test_the_saved_recipe_repeats_the_run(flags, tmp_path):
     main(flags(tmp_path / "first", seed=7, max_steps=3))
     main(["--config", str(tmp_path / "first/recipe.yaml"), "--output_dir", str(tmp_path / "again")])

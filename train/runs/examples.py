@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, TypeVar
 
@@ -48,7 +48,7 @@ class Examples(torch.utils.data.Dataset[E], ABC):
 
     def __init__(self, episodes: Sequence[Episode], wordings: Wordings, seed: int) -> None:
         self.episodes, self.wordings, self.seed = episodes, wordings, seed
-        self._other_tasks = _other_tasks(episodes, wordings)
+        self._marks = _marks(episodes, wordings)
         self._epoch = torch.zeros((), dtype=torch.long).share_memory_()  # for lasting workers
 
     @abstractmethod
@@ -82,7 +82,8 @@ class Examples(torch.utils.data.Dataset[E], ABC):
         return [*others[:place], instruction, *others[place:]]
 
     def wrong_instruction(self, episode: Episode, random: Generator) -> str | None:
-        wrong = self._other_tasks[episode.instruction]
+        own = self._marks[episode.instruction]
+        wrong = [other for other, marks in self._marks.items() if own.isdisjoint(marks)]
         return self.texts(wrong[random.integers(len(wrong))], random)[0] if wrong else None
 
 
@@ -94,12 +95,12 @@ def some_cameras(
     return [(name, name) for name in [main, *(n for n in others if random.random() >= dropout)]]
 
 
-def _other_tasks(episodes: Sequence[Episode], wordings: Wordings) -> Mapping[str, list[str]]:
-    """For each instruction, those that ask for something else: no shared task or wording."""
+def _marks(episodes: Sequence[Episode], wordings: Wordings) -> dict[str, set[str]]:
+    """Each instruction's tasks and wordings. Two that share any of these ask for the same thing."""
     marks: dict[str, set[str]] = defaultdict(set)
     for episode in episodes:
         marks[episode.instruction].add(same_text(episode.task))
     for instruction, own in marks.items():
         texts = [w.text for use in ("train", "test") for w in wordings.of(instruction, use)]
         own.update(map(same_text, [instruction, *texts]))
-    return {one: [other for other in marks if marks[one].isdisjoint(marks[other])] for one in marks}
+    return marks
