@@ -1,6 +1,7 @@
 """Output folders, and the recipe file that a run leaves in its own."""
 
 import io
+import os
 from collections.abc import Mapping
 from datetime import datetime
 from itertools import count
@@ -20,6 +21,13 @@ def new_run_folder(name: str) -> Path:
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
     paths = (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in count(1))
     return next(path for path in paths if not path.exists())
+
+
+def require_writable(folder: Path) -> None:
+    """Find out before the work is done, not after."""
+    nearest = next(place for place in (folder, *folder.resolve().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise UserError(f"{folder}: no folder can be written here. Choose another --output_dir.")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -5,8 +5,10 @@ With no --data, the data is that of the checkpoint's own recipe.
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from densejudge.command import console, new_parser, run
+from densejudge.data_prep.readers import Episodes
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.render import print_scorecard
@@ -20,7 +22,7 @@ from densejudge.eval.scorecard.scorer import (
     Scorer,
     write_scorecard,
 )
-from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml
+from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml, require_writable
 from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.models.hardware import default_device
 from densejudge.models.loading import checkpoint_folder, load_judge
@@ -38,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     folder = checkpoint_folder(args.checkpoint)
     seen = seen_fingerprints(folder)
     output_dir = args.output_dir or new_run_folder("scorecard")
+    require_writable(output_dir)
     for name in (SCORECARD_FILE, MODEL_CARD_FILE, PREDICTIONS_FILE, RECIPE_FILE):
         if (output_dir / name).exists():
             raise UserError(
@@ -45,15 +48,13 @@ def main(argv: Sequence[str] | None = None) -> None:
             )
 
     recipe = read_yaml(folder / RECIPE_FILE) if (folder / RECIPE_FILE).exists() else {}
-    # The recipe's label table and cameras belong to its data, and go only with that.
-    kept = ["scored_frames", *([] if args.data else ["data", *ReadSettings.model_fields])]
-    defaults = {key: recipe[key] for key in kept if key in recipe}
-    defaults |= {"robopulse_rows": SUBSET_ROWS if default_device().type == "cpu" else None}
-    values = defaults | {key: value for key, value in vars(args).items() if value is not None}
-    paths = values.get("data")
-    reading = ReadSettings.taken_from(values)
-    episodes = reading.read(paths) if paths else None
-    scorer = Scorer(ScorecardSettings.taken_from(values), reading)
+    flags = {key: value for key, value in vars(args).items() if value is not None}
+    episodes, benchmark_reading = _read_data(recipe, flags)
+    defaults = {
+        **{key: recipe[key] for key in ["scored_frames"] if key in recipe},
+        "robopulse_rows": SUBSET_ROWS if default_device().type == "cpu" else None,
+    }
+    scorer = Scorer(ScorecardSettings.taken_from(defaults | flags), benchmark_reading)
 
     judge = load_judge(folder)
     held_out = HeldOut("no data", [])
@@ -71,6 +72,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     write_scorecard(scorecard, output_dir)
     print_scorecard(scorecard)
     console.print(f"\nWrote {output_dir / SCORECARD_FILE}")
+
+
+def _read_data(
+    recipe: dict[str, Any], flags: dict[str, Any]
+) -> tuple[Episodes | None, ReadSettings]:
+    """The episodes, and how to read --eval_actions. --labels goes with the data that was named."""
+    reading = ReadSettings.taken_from(flags)
+    if "data" in flags:
+        return reading.read(flags["data"]), reading.model_copy(update={"labels": None})
+    paths = recipe.get("data", [])
+    if not paths or any(Path(path).is_absolute() and not Path(path).exists() for path in paths):
+        console.print("The checkpoint's own data is not on this machine. Give some with --data.")
+        return None, reading
+    own = ReadSettings.taken_from(recipe if "eval_actions" in flags else recipe | flags)
+    return own.read(paths), reading
 
 
 if __name__ == "__main__":

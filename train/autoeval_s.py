@@ -9,6 +9,7 @@ from functools import partial
 from densejudge.command import run
 from densejudge.data_prep.episodes.kinematics import require_finite_joints
 from densejudge.data_prep.episodes.targets import is_graded
+from densejudge.errors import UserError
 from densejudge.models.grader.domain import Domain, measure_domain
 from densejudge.models.grader.judge import Grader
 from densejudge.models.grader.settings import GraderSettings
@@ -23,6 +24,8 @@ from densejudge.train.runs.run import Run
 def main(argv: Sequence[str] | None = None) -> None:
     recipe = parse_recipe(GraderRecipe, Grader.kind, __doc__, argv)
     settings = recipe.settings
+    if settings.form == "text" and not settings.lora_rank:
+        raise UserError("lora_rank is 0, which leaves the text form nothing to train. Raise it.")
     training = Run(recipe, Grader.kind, is_graded)
     split, parent = training.data.split, training.parent
     for episode in (*split.train, *split.validation, *split.test):
@@ -31,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     card = training.new_card(GraderSettings, settings.progress_end)
     known = None if parent is None else Domain.model_validate(parent.domain)
     card.domain = measure_domain(split.train, settings, known).model_dump()
-    card.training.taught = taught_fields(split.train, parent.training.taught if parent else [])
+    before = parent.training.taught if parent else []
+    card.training.taught = taught_fields(split.train, before, cuts=settings.cut_rate > 0)
     judge = Grader(card, training.arguments.device)
 
     examples = GraderExamples(

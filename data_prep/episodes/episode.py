@@ -31,6 +31,7 @@ class Labels:
 
     progress: FloatArray | None = None
     success: bool | None = None
+    success_assumed: bool = False  # nobody said so: it is a demonstration
     done_frame: int | None = None
     score: float | None = None
     ratings: Mapping[str, float] | None = None  # by rater; the score is their mean
@@ -60,12 +61,30 @@ class Wording:
 
 
 @dataclass(frozen=True)
+class JointLog:
+    """What a whole dataset's joints look like, so that each episode's are read the same way."""
+
+    column: str | None
+    peaks: tuple[float, ...]  # each channel's largest magnitude
+    on_off: tuple[bool, ...]  # whether it holds only 0 and ±1
+
+    @classmethod
+    def of(cls, logs: Sequence[FloatArray], column: str | None = None) -> "JointLog":
+        widest = max(log.shape[1] for log in logs)
+        whole = [np.nan_to_num(log) for log in logs if log.shape[1] == widest]
+        peaks = np.max([np.abs(log).max(axis=0) for log in whole], axis=0)
+        on_off = np.all([np.isin(log, (-1, 0, 1)).all(axis=0) for log in whole], axis=0)
+        return cls(column, tuple(peaks.tolist()), tuple(on_off.tolist()))
+
+
+@dataclass(frozen=True)
 class Origin:
     """The dataset that an episode was read from."""
 
     path: str = "memory"
     holds_rollouts: bool = False  # there is a sign that a policy, not a person, was driving
     cameras_chosen: bool = False  # the user gave the cameras and their order
+    joints: JointLog | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -119,6 +138,7 @@ class Episode:
             fps=fps,
             streams={n: LazyStream(len(a), partial(from_array, a)) for n, a in arrays.items()},
             joints=positions,
+            origin=Origin(joints=None if positions is None else JointLog.of([positions])),
             load_goal=None if goal is None else _checked_copy(goal, 3, "goal").copy,
         )
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from densejudge.data_prep.episodes.cameras import words
-from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.episodes.episode import Episode, FloatArray, JointLog
 from densejudge.errors import UserError
 from densejudge.settings import Settings
 
@@ -21,7 +21,7 @@ _TINY = 1e-12
 
 class JointSettings(Settings):
     joint_units: Literal["auto", "radians", "degrees"] = "auto"
-    """`auto` takes a log with any arm joint beyond 4π as degrees."""
+    """`auto` takes a dataset in which most arm joints go beyond 4π as degrees."""
     gripper_channels: list[int] = []
     """Channels to leave out, from 0. By default those named as grippers, or a last of 0s and 1s."""
 
@@ -51,11 +51,16 @@ def arm_angles(episode: Episode, settings: JointSettings, fps: float) -> FloatAr
     if episode.joints is None:
         return None
     require_finite_joints(episode)
-    angles = np.delete(episode.joints.astype(float), _grippers(episode, settings), axis=1)
+    log = episode.origin.joints
+    if log is None or len(log.peaks) != episode.joints.shape[1]:
+        log = JointLog.of([episode.joints])
+    grippers = _grippers(episode, log, settings)
+    angles = np.delete(episode.joints.astype(float), grippers, axis=1)
     if not angles.size:
         return None
-    units = settings.joint_units
-    if units == "degrees" or (units == "auto" and np.abs(angles).max() > _LARGEST_RADIANS):
+    # The median, so that one channel in other units, such as a rail, does not decide for the rest.
+    looks_like_degrees = np.median(np.delete(log.peaks, grippers)) > _LARGEST_RADIANS
+    if settings.joint_units == "degrees" or (settings.joint_units == "auto" and looks_like_degrees):
         angles = np.radians(angles)
     angles = np.unwrap(angles, axis=0)
     frames = np.arange(len(angles))
@@ -64,18 +69,17 @@ def arm_angles(episode: Episode, settings: JointSettings, fps: float) -> FloatAr
     return resampled if len(steps) >= FEWEST_STEPS else None
 
 
-def _grippers(episode: Episode, settings: JointSettings) -> list[int]:
-    assert episode.joints is not None
-    channels = episode.joints.T
-    if any(not 0 <= channel < len(channels) for channel in settings.gripper_channels):
+def _grippers(episode: Episode, log: JointLog, settings: JointSettings) -> list[int]:
+    channels = len(log.peaks)
+    if any(not 0 <= channel < channels for channel in settings.gripper_channels):
         raise UserError(
             f"{episode.origin.path}: gripper_channels is {settings.gripper_channels}, but episode "
-            f"{episode.id} has channels 0 to {len(channels) - 1}. Name some of those."
+            f"{episode.id} has channels 0 to {channels - 1}. Name some of those."
         )
     named = [at for at, name in enumerate(episode.joint_names) if _GRIPPER_WORDS & {*words(name)}]
-    # Only where an arm's channels end, and also if it never moves, as in a failure to grasp.
-    ends = [len(channels) - 1, *([len(channels) // 2 - 1] if len(channels) in (14, 16) else [])]
-    on_off = [at for at in ends if np.isin(channels[at], (-1, 0, 1)).all()]
+    # Only where an arm's channels end: elsewhere, a channel of zeros is a joint at rest.
+    ends = [channels - 1, *([channels // 2 - 1] if channels in (14, 16) else [])]
+    on_off = [at for at in ends if log.on_off[at]]
     return settings.gripper_channels or named or on_off
 
 

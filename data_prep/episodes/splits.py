@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
@@ -60,14 +60,25 @@ def split_episodes(
 ) -> Split:
     """Split by group, with each task in each part in proportion.
 
-    `held_out` ids go to test, and the label table's `split` is obeyed. The other groups are dealt
-    out by content, so names and order do not matter. One that a parent checkpoint has `seen`
-    (fingerprint to part) stays in that part, where it cannot flatter a test.
+    The label table's `split` is obeyed. The other groups are dealt out by content, so names and
+    order do not matter. One that a parent checkpoint has `seen` (fingerprint to part) stays in
+    that part, where it cannot flatter a test.
+
+    If any ids are `held_out`, they alone are the test, and others marked `test` are in no part.
     """
+    if held_out:
+        rest = [episode for episode in episodes if episode.id not in held_out]
+        if not rest:
+            raise UserError(f"{episodes[0].origin.path}: every episode is held out. Keep some.")
+        split = split_episodes(
+            rest, validation_share=validation_share, test_share=0, seed=seed, seen=seen
+        )
+        return replace(split, test=[episode for episode in episodes if episode.id in held_out])
+
     groups: dict[int, list[Episode]] = defaultdict(list)
     for number, episode in zip(group_numbers(episodes), episodes, strict=True):
         groups[number].append(episode)
-    part_of = {number: _part_by_hand(group, held_out) for number, group in groups.items()}
+    part_of = {number: _part_by_hand(group) for number, group in groups.items()}
 
     # A part that the user has filled by hand gets no more.
     wanted: dict[Part, float] = {"validation": validation_share, "test": test_share}
@@ -97,9 +108,7 @@ def split_episodes(
     return Split(parts["train"], parts["validation"], parts["test"])
 
 
-def _part_by_hand(group: Sequence[Episode], held_out: Collection[str]) -> Part | None:
-    if any(episode.id in held_out for episode in group):
-        return "test"
+def _part_by_hand(group: Sequence[Episode]) -> Part | None:
     labelled = {e.labels.split: e.id for e in group if e.labels.split is not None}
     if len(labelled) > 1:
         sides = " and ".join(f"{id} is in {part}" for part, id in labelled.items())

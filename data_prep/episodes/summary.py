@@ -35,7 +35,7 @@ def describe(episodes: Sequence[Episode]) -> dict[str, str]:
     lengths = [len(episode) for episode in episodes]
     minutes = sum(len(episode) / episode.fps for episode in episodes) / 60
     labels = []
-    for label in (field.name for field in fields(Labels)):
+    for label in (field.name for field in fields(Labels) if field.default is None):
         known = [v for episode in episodes if (v := getattr(episode.labels, label)) is not None]
         if known and label in ("success", "source", "policy", "robot", "split"):
             labels.append(f"{label}: {tally(known)}")

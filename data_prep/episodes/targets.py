@@ -35,7 +35,13 @@ def _as_demonstration(episode: Episode) -> Episode:
     progress = episode.labels.progress
     if progress is not None and progress[-1] < DONE:
         return episode  # its own progress says otherwise
-    return replace(episode, labels=replace(episode.labels, success=True))
+    return replace(episode, labels=replace(episode.labels, success=True, success_assumed=True))
+
+
+def without_assumptions(episode: Episode) -> Episode:
+    if not episode.labels.success_assumed:
+        return episode
+    return replace(episode, labels=replace(episode.labels, success=None, success_assumed=False))
 
 
 def is_supervised(episode: Episode) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import overload
 
 from densejudge.data_prep.episodes.cameras import find_camera, main_first
-from densejudge.data_prep.episodes.episode import Episode, Origin
+from densejudge.data_prep.episodes.episode import Episode, JointLog, Origin
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
 from densejudge.data_prep.readers.lerobot import INFO_FILE, read_lerobot
 from densejudge.data_prep.readers.manifest import read_manifest
@@ -27,6 +27,8 @@ from densejudge.hub import local_path
 log = logging.getLogger(__name__)
 
 PathLike = str | Path
+SAMPLE = "sample"  # as a path, the simulated sample that ships in the package
+SAMPLE_FOLDER = Path(__file__).resolve().parents[1] / "sample"
 
 
 @dataclass(repr=False)
@@ -84,7 +86,7 @@ def read_episodes(
         cameras = [name.strip() for name in cameras.split(",") if name.strip()]
 
     result, scale = Episodes(), Scale.parse(score_scale)
-    places = {given: local_path(given, "dataset") for given in paths}
+    places = {given: _locate(given) for given in paths}
     names = _short_names(paths)
     datasets = {given: _find(place, joints) for given, place in places.items()}
     tables = {given: _own_table(place) for given, place in places.items() if labels is None}
@@ -102,7 +104,9 @@ def read_episodes(
 
     for given, found in datasets.items():
         _attach_wordings(_folder(places[given]) / WORDINGS_FILE, found.recordings)
-        origin = Origin(given, _holds_rollouts(found, names[given]), cameras_chosen=bool(cameras))
+        origin = Origin(
+            given, _holds_rollouts(found, names[given]), bool(cameras), _joint_log(found)
+        )
         if len(paths) > 1:
             for recording in found.recordings:
                 recording.labels.setdefault("policy", names[given])
@@ -110,6 +114,11 @@ def read_episodes(
     for id, cause in result.skipped.items():
         log.warning(f"Skipped episode {id}: {cause}")
     return result
+
+
+def _locate(path: str) -> Path:
+    is_sample = path == SAMPLE and not Path(path).exists()
+    return SAMPLE_FOLDER if is_sample else local_path(path, "dataset")
 
 
 def _find(path: Path, joints: str | None) -> Found:
@@ -173,8 +182,10 @@ def _apply_labels(
     table = read_label_table(path, [recording.id for recording in recordings], columns, scale)
     for recording in recordings:
         recording.label(table.values.get(recording.id, {}))
-    unused = ", ".join(table.unused_columns)
-    return [f"These columns of {path.name} are not used: {unused}."] if unused else []
+    listed = {"are not used": table.unused_columns, "are averaged as raters": table.rater_columns}
+    return [
+        f"These columns of {path.name} {how}: {', '.join(c)}." for how, c in listed.items() if c
+    ]
 
 
 def _attach_wordings(path: Path, recordings: list[Recording]) -> None:
@@ -198,6 +209,12 @@ def _holds_rollouts(found: Found, name: str) -> bool:
         return False
     named = Path(name).name.lower().startswith("eval_")
     return named or found.holds_rollouts or any(map(by_a_policy, found.recordings))
+
+
+def _joint_log(found: Found) -> JointLog | None:
+    logs = [recording.joints for recording in found.recordings if recording.joints is not None]
+    column = next((r.joint_column for r in found.recordings if r.joint_column), None)
+    return JointLog.of(logs, column) if logs else None
 
 
 def _open_all(found: Found, origin: Origin, asked: Sequence[str] | None, into: Episodes) -> None:

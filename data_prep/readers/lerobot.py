@@ -25,6 +25,8 @@ from densejudge.text import read_json
 INFO_FILE = "meta/info.json"
 _SUCCESS = "next.success"
 
+_Span = tuple[float, float]  # from and to, in seconds
+
 
 @dataclass(frozen=True)
 class _Entry:
@@ -34,7 +36,7 @@ class _Entry:
     length: int
     task: str | None
     data: Path
-    videos: dict[str, tuple[Path, float | None]]  # file, and the start in it if it is shared
+    videos: dict[str, tuple[Path, _Span | None]]  # file, and the part of it if it is shared
 
 
 def read_lerobot(root: Path, joints: str | None = None) -> Found:
@@ -47,9 +49,9 @@ def read_lerobot(root: Path, joints: str | None = None) -> Found:
     try:
         dataset = _Dataset(root, info, joints)
         entries = list(dataset.entries_v3() if version == "v3.0" else dataset.entries_v2())
-    except KeyError as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise UserError(
-            f"{root / 'meta'}: {error} is missing from the metadata. Restore the folder from the "
+            f"{root / 'meta'}: a value is missing or wrong ({error}). Restore the folder from the "
             "dataset's source."
         ) from None
     notes = dataset.drop_absent_cameras(entries)
@@ -100,10 +102,10 @@ class _Dataset:
 
         for path in sorted(self.root.glob("meta/episodes/*/*.parquet")):
             for row in _read_parquet(path, lambda name: not name.startswith("stats/")).to_pylist():
-                videos: dict[str, tuple[Path, float | None]] = {
+                videos: dict[str, tuple[Path, _Span | None]] = {
                     key: (
                         file("video_path", row, f"videos/{key}", video_key=key),
-                        row[f"videos/{key}/from_timestamp"],
+                        (row[f"videos/{key}/from_timestamp"], row[f"videos/{key}/to_timestamp"]),
                     )
                     for key in self.filmed
                     if row.get(f"videos/{key}/file_index") is not None
@@ -147,9 +149,10 @@ class _Dataset:
             recording.instruction = entry.task or ""
         if self.joints is not None and self.joints in table.column_names:
             recording.joints = _matrix(table[self.joints])
+            recording.joint_column = self.joints
             recording.joint_names = _names(self.features[self.joints].get("names"))
-        if _SUCCESS in table.column_names:
-            recording.labels["success"] = bool(_matrix(table[_SUCCESS]).any())
+        if _SUCCESS in table.column_names and table[_SUCCESS].null_count < len(table):
+            recording.labels["success"] = bool((_matrix(table[_SUCCESS]) == 1).any())
         if self.info.get("robot_type"):
             recording.labels["robot"] = self.info["robot_type"]
         recording.cameras = {key: partial(self._stream, entry, key, rows) for key in self.cameras}
@@ -179,14 +182,15 @@ class _Dataset:
             return LazyStream(len(rows), partial(_read_images, self.root, entry.data, key, rows))
         if key not in entry.videos:
             raise UserError(f"{self.root / 'meta'}: it lists no video for {key}. Restore it.")
-        path, start = entry.videos[key]
+        path, span = entry.videos[key]
         video = self._open_video(path)
-        if start is None and len(video) > entry.length + MAX_FRAMES_APART:
+        frames = len(video) if span is None else round((span[1] - span[0]) * self.fps)
+        if not 0 <= frames - entry.length <= MAX_FRAMES_APART:
             raise UserError(
-                f"{path}: it has {len(video)} frames for {entry.length} rows of data, so the two "
-                "are not in step. Encode it again at the dataset's rate."
+                f"{path}: it has {frames} frames for this episode's {entry.length} rows, so the "
+                "two are not in step. Encode it again at the dataset's rate."
             )
-        return video.cut(start or 0.0, entry.length)
+        return video.cut(span[0] if span else 0.0, entry.length)
 
     def _path(self, template: str, **names: object) -> Path:
         return self.root / self.info[template].format(**names)

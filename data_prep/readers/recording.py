@@ -26,6 +26,7 @@ class Recording:
     fps: float | None = None  # None: the main video's
     joints: FloatArray | None = None
     joint_names: tuple[str, ...] = ()
+    joint_column: str | None = None
     labels: dict[str, Any] = field(default_factory=dict)
     progress: Callable[[int], FloatArray] | None = None  # given the number of frames
     curve: FloatArray | None = None

@@ -1,13 +1,9 @@
 """The flags of every command that reads data."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from densejudge.data_prep.readers import Episodes, read_episodes
 from densejudge.settings import Settings
-
-SAMPLE = "sample"  # as a path, the simulated sample that ships in the package
-SAMPLE_FOLDER = Path(__file__).resolve().parents[1] / "sample"
 
 
 class ReadSettings(Settings):
@@ -24,10 +20,7 @@ class ReadSettings(Settings):
 
     def read(self, paths: Sequence[str]) -> Episodes:
         return read_episodes(
-            [
-                SAMPLE_FOLDER if path == SAMPLE and not Path(path).exists() else path
-                for path in paths
-            ],
+            paths,
             self.labels,
             columns=self.columns,
             cameras=self.cameras,

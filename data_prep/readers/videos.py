@@ -23,8 +23,12 @@ _VIEW_WORDS = frozenset(
     | {"front", "top", "side", "high", "low", "head", "overhead", "exterior", "agentview"}
     | {"wrist", "hand", "gripper", "eye", "in", "left", "right"}
 )
-_FILLER = r"(?:rollouts?|episodes?|ep|eval|demos?|videos?|vid|img|mov|clip|take|trial|run|seed)"
-_COUNTER = rf"(?:{_FILLER}\d*|\d+)"
+_FILLER = r"(?:rollouts?|episodes?|ep|eval|demos?|videos?|vid|img|mov|trial|seed)"
+_COUNTER = rf"(?:{_FILLER}\d*|(?:clip|take|run) ?\d+|\d+)"  # `take 2`, but not `take the lid off`
+_ROLLOUT_WORDS = frozenset(
+    {"rollout", "rollouts", "success", "successes", "successful", "unsuccessful", "succeeded"}
+    | {"fail", "fails", "failed", "failure", "failures"}
+)
 _HEDGES = frozenset({"no", "not", "non", "un", "never", "partial", "near", "almost", "without"})
 
 
@@ -65,7 +69,8 @@ def read_videos(path: Path) -> Found:
         twice = next(id for id in ids if ids.count(id) > 1)
         raise UserError(f"{root / twice}: two videos have this name. Rename or remove one.")
     notes = [f"Names give the instructions, such as {named[0]!r}."] if named else []
-    rollouts = any("rollout" in words(id) for id in ids)
+    # An outcome anywhere but at the end is not taken as a label, but shows that some may fail.
+    rollouts = any(_ROLLOUT_WORDS.intersection(words(id)) for id in ids)
     return Found("videos", recordings, notes, holds_rollouts=rollouts)
 
 
@@ -106,7 +111,13 @@ def _is_one_episode(folder: Path, files: Sequence[Path]) -> bool:
     takes = len({tuple(name) for name in names}) < len(names) and not (
         len(files) <= 4 and all(name in (["cam"], ["camera"]) for name in names)
     )
-    return not takes and all(name and _VIEW_WORDS.issuperset(name) for name in names)
+    views = [bool(name) and _VIEW_WORDS.issuperset(name) for name in names]
+    # Beside `top`, a `laptop` is a camera too.
+    return (
+        not takes
+        and any(views)
+        and all(v or len(n) <= 2 for v, n in zip(views, names, strict=True))
+    )
 
 
 def _instructions(folder: Path, root: Path) -> list[str]:

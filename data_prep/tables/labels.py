@@ -31,7 +31,7 @@ _LANGUAGES = {language: language for language in ("en", "zh", "zh_routed")}
 
 def _name(row: Row, column: str) -> str | None:
     """A name that may be a number, which a spreadsheet may have turned from 7 into 7.0."""
-    text = row.text(column)
+    text = row.words(column)
     return text and _plain_number(text)
 
 
@@ -48,7 +48,7 @@ _COLUMNS: dict[str, Callable[[Row, str], Any]] = {
     **dict.fromkeys(["done_frame", "steps"], Row.count),
     **dict.fromkeys(["rank", "reward", "seconds"], Row.number),
     **dict.fromkeys(["seed", "batch"], _name),
-    **dict.fromkeys(["policy", "robot", "task", "instruction", "reasoning"], Row.text),
+    **dict.fromkeys(["policy", "robot", "task", "instruction", "reasoning"], Row.words),
 }
 _KNOWN = ("episode", "score", "rater", *_COLUMNS)
 # If one of these were misspelt and passed over, training would go on and learn the wrong thing.
@@ -59,6 +59,7 @@ _VITAL = ("success", "score", "source", "done_frame", "split", "instruction")
 class LabelTable:
     values: dict[str, dict[str, Any]]  # episode id -> column -> value, without the blanks
     unused_columns: list[str]
+    rater_columns: list[str]
 
 
 def parse_columns(text: str) -> dict[str, str]:
@@ -93,7 +94,7 @@ def read_label_table(
         id: _agreed_labels([*by_rater.values()]) | _mean_score(by_rater, raters, scale or Scale())
         for id, by_rater in by_episode.items()
     }
-    return LabelTable(values, unused)
+    return LabelTable(values, unused, [column for column, rater in raters.items() if rater])
 
 
 def label_row(episode: Episode) -> dict[str, Any]:

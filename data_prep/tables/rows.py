@@ -46,6 +46,10 @@ class Row:
         text = "" if value is None else str(value).replace("\xa0", " ").strip()
         return (text[1:] if text[:1] == "'" and text[1:].startswith(_FORMULA) else text) or None
 
+    def words(self, column: str) -> str | None:
+        """`text`, except that NA and the like, which R and pandas write for a blank, are blank."""
+        return self._filled(column) and self.text(column)
+
     def choice(self, column: str, choices: Mapping[str, T], expected: str) -> T | None:
         value = self._filled(column)
         if value is not None and value.lower() not in choices:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import RidgeCV
@@ -41,36 +40,37 @@ def labels_of(episodes: Sequence[Episode], target: str) -> FloatArray:
 def fit_baselines(
     scored: Sequence[Episode], trained_on: Sequence[Episode], joints: JointSettings
 ) -> Baselines:
-    """Fitted on the judge's own training episodes, or without them by cross-validation."""
-    episodes = [*scored, *trained_on]
-    groups = group_numbers(scored)
-    if trained_on:
-        folds = [(np.arange(len(scored), len(episodes)), np.arange(len(scored)))]
-        how = f"fitted on {len(trained_on)} of the judge's training episodes"
-    elif len(set(groups)) > 1:
-        folds = list(GroupKFold(min(_FOLDS, len(set(groups)))).split(groups, groups=groups))
-        how = f"cross-validated on the scored episodes, in {len(folds)} folds"
-    else:
-        return Baselines(
-            "left out, with nothing to fit them on", {target: {} for target in TARGETS}
-        )
-
+    """Fitted on the judge's own training episodes, or without their labels by cross-validation."""
+    episodes, groups = [*scored, *trained_on], group_numbers(scored)
     inputs = _inputs(episodes, joints)
+    how: dict[str, list[str]] = {}
     predictions: dict[str, dict[str, FloatArray]] = {target: {} for target in TARGETS}
     for target in TARGETS:
         labels = labels_of(episodes, target)
-        labelled = [(train[np.isfinite(labels[train])], test) for train, test in folds]
-        if all(len(train) >= 2 for train, _ in labelled):
+        known = np.isfinite(labels)
+        if not known[: len(scored)].any():
+            continue
+        teachers = np.flatnonzero(known & (np.arange(len(episodes)) >= len(scored)))
+        if len(set(labels[teachers])) > 1:
+            folds = [(teachers, np.arange(len(scored)))]
+            method = f"fitted on {len(teachers)} of the judge's training episodes"
+        else:
+            teachers, count = np.flatnonzero(known[: len(scored)]), min(_FOLDS, len(set(groups)))
+            splits = GroupKFold(count).split(groups, groups=groups) if count > 1 else ()
+            folds = [(train[known[train]], test) for train, test in splits]
+            method = "cross-validated on the scored episodes"
+        # One constant for all folds: each fold's own mean would correlate with its labels.
+        predictions[target]["majority"] = np.full((1, len(scored)), labels[teachers].mean())
+        if folds and all(len(train) > 1 for train, _ in folds):
+            how.setdefault(method, []).append(target)
             for name, features in inputs.items():
-                predictions[target][name] = _predict(name, features, labels, labelled)[
-                    :, : len(scored)
-                ]
-    return Baselines(how, predictions)
+                predictions[target][name] = _predict(features, labels, folds)[:, : len(scored)]
+    methods = "; ".join(f"{method} ({', '.join(targets)})" for method, targets in how.items())
+    return Baselines(methods or "left out, with too little to fit them on", predictions)
 
 
 def _inputs(episodes: Sequence[Episode], joints: JointSettings) -> dict[str, FloatArray]:
     inputs = {
-        "majority": np.zeros((len(episodes), 1)),
         "length_only": np.log([[len(episode)] for episode in episodes]),
         "first_frame": np.array(
             [resize(e.frames([0])[0], _THUMBNAIL).ravel() for e in episodes], float
@@ -86,14 +86,12 @@ def _inputs(episodes: Sequence[Episode], joints: JointSettings) -> dict[str, Flo
 
 
 def _predict(
-    name: str, features: FloatArray, labels: FloatArray, folds: Sequence[tuple[np.ndarray, ...]]
+    features: FloatArray, labels: FloatArray, folds: Sequence[tuple[np.ndarray, ...]]
 ) -> FloatArray:
     models = [
         RidgeCV(np.logspace(-2, 4, 13)),
         ExtraTreesRegressor(max_features=0.5, random_state=0),
     ]
-    if name == "majority":
-        models = [DummyRegressor()]
     predicted = np.zeros((len(models), len(labels)))
     for at, model in enumerate(models):
         pipeline = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), model)

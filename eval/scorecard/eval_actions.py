@@ -11,7 +11,7 @@ import numpy as np
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.kinematics import JointSettings, require_finite_joints
 from densejudge.data_prep.episodes.splits import group_numbers
-from densejudge.data_prep.episodes.targets import is_graded
+from densejudge.data_prep.episodes.targets import is_graded, without_assumptions
 from densejudge.data_prep.scores.raters import each_against_the_rest
 from densejudge.eval.figures import metrics
 from densejudge.eval.figures.bootstrap import Figure, Items, Undefined, estimate, over
@@ -77,6 +77,7 @@ def eval_actions_section(
         require_finite_joints(episode)  # the kinematics baseline reads them, if the judge does not
         return judge.grade(episode)
 
+    episodes = [without_assumptions(episode) for episode in episodes]
     unlabelled = {e.id: "it has no score, success or source" for e in episodes if not is_graded(e)}
     graded, dropped = judge_each([e for e in episodes if is_graded(e)], grade, "Grading episodes")
     if not graded:

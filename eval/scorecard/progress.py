@@ -140,6 +140,8 @@ def _notes(judge: Judge, episodes: Sequence[Episode], judged: Sequence[_Judged])
         )
     if without := sum(not len(j.labels) for j in judged):
         notes.append(f"{without} episodes have no progress labels, and count for success only.")
+    if assumed := sum(episode.labels.success_assumed for episode in episodes):
+        notes.append(f"{assumed} episodes have no outcome label, and are taken as successes.")
     if not judge.card.calibration.validated:
         notes.append("Success is unvalidated: its threshold was not calibrated on real failures.")
     return notes

@@ -76,12 +76,11 @@ class Scorer:
     """Holds the benchmarks, read once, for any number of checkpoints."""
 
     def __init__(self, settings: ScorecardSettings, reading: ReadSettings | None = None) -> None:
-        """`--eval_actions` takes its cameras and joints from `reading`, but has its own labels."""
+        """`reading` says how to read `--eval_actions`."""
         self.settings = settings
         self.robopulse = _robopulse_or_reason(settings.robopulse)
-        shared = reading.model_dump(include={"cameras", "joints"}) if reading else {}
         path = settings.eval_actions
-        self.eval_actions = None if path is None else ReadSettings(**shared).read([path])
+        self.eval_actions = None if path is None else (reading or ReadSettings()).read([path])
 
     def section(self, name: str, judge: Judge, held_out: HeldOut) -> Section:
         """`progress` or `eval_actions`, on these episodes."""

@@ -25,6 +25,7 @@ class Domain(BaseModel):
     frame_rates: list[float]
     robots: list[str]
     joint_counts: list[int]  # empty if no training episode had joints
+    joint_columns: list[str]
     lowest: list[float]  # of the paper's three statistics
     highest: list[float]
     feature_means: list[float]
@@ -44,6 +45,9 @@ class Domain(BaseModel):
         if all(max(episode.fps / f, f / episode.fps) > _FPS_TOLERANCE for f in self.frame_rates):
             found.append(f"the frame rate {episode.fps:.3g} was not trained on")
         if angles is not None:
+            column = _joint_column(episode)
+            if column and self.joint_columns and column not in self.joint_columns:
+                found.append(f"the joints are {column}, not {self.joint_columns[0]} (see --joints)")
             if angles.shape[1] not in self.joint_counts:
                 found.append(f"no arm of {angles.shape[1]} joints was trained on")
             limits = zip(
@@ -74,6 +78,7 @@ def measure_domain(
         # The floor keeps a joint that never moved in training from being magnified later.
         means, deviations = features.mean(0).tolist(), features.std(0).clip(min=0.01).tolist()
     robots = {episode.labels.robot for episode in episodes if episode.labels.robot}
+    columns = {column for episode in episodes if (column := _joint_column(episode))}
     return Domain(
         fps=fps,
         frame_rates=sorted(
@@ -83,8 +88,13 @@ def measure_domain(
         joint_counts=sorted(
             {m.shape[1] for m in motions}.union(parent.joint_counts if parent else ())
         ),
+        joint_columns=sorted(columns.union(parent.joint_columns if parent else ())),
         lowest=np.min(extremes, axis=0).tolist() if extremes else [],
         highest=np.max(extremes, axis=0).tolist() if extremes else [],
         feature_means=means,
         feature_deviations=deviations,
     )
+
+
+def _joint_column(episode: Episode) -> str | None:
+    return None if episode.origin.joints is None else episode.origin.joints.column

@@ -7,6 +7,7 @@ import torch
 from scipy.special import expit
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.errors import UserError
 from densejudge.models.backbone import load_backbone
 from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.frames import FrameLoader
@@ -15,7 +16,7 @@ from densejudge.models.grader.heads import HeadsModel
 from densejudge.models.grader.inputs import Viewer
 from densejudge.models.grader.settings import GraderSettings
 from densejudge.models.grader.text import TextModel
-from densejudge.models.grader.verdict import Verdict
+from densejudge.models.grader.verdict import FIELDS, Verdict
 from densejudge.models.judge import Grade, Judge, instruction_for
 
 
@@ -29,8 +30,9 @@ class Grader(Judge):
         self.viewer = Viewer(self.settings, Domain.model_validate(card.domain))
         backbone = load_backbone(self.settings, device)
         self.card = card.model_copy(update={"settings": backbone.settings.model_dump()})
-        form = HeadsModel if self.settings.form == "heads" else TextModel
-        self.model = form(backbone).to(device).eval()
+        writes = self.settings.form == "text"
+        self.model = TextModel(backbone, card.training.taught) if writes else HeadsModel(backbone)
+        self.model.to(device).eval()
 
     @torch.no_grad()
     def verdict(self, episode: Episode, instruction: str | None = None) -> Verdict:
@@ -58,6 +60,8 @@ class Grader(Judge):
         self, episode: Episode, frames: Sequence[int] | None = None, instruction: str | None = None
     ) -> FloatArray:
         """Adapted: the chance of success, had the episode been cut at each frame."""
+        if "success" not in self.card.training.taught:
+            raise UserError("this grader never learned success, so it has no progress. Use a PRM.")
         cuts = [episode.select(range(frame + 1)) for frame in episode.resolve(frames)]
         logits = np.array([self.verdict(cut, instruction).success_logit for cut in cuts], float)
         return expit(logits / self.card.calibration.success_temperature)
@@ -71,8 +75,6 @@ class Grader(Judge):
                 "the episode has no usable joints" if in_use else "the judge does not use joints"
             )
             notes.append(f"graded from video: {cause}")
-        if untaught := [
-            f for f in ("score", "success", "source") if f not in self.card.training.taught
-        ]:
+        if untaught := [f for f in FIELDS if f not in self.card.training.taught]:
             notes.append(f"not given: training had too few labels for {' or '.join(untaught)}")
         return notes + self.calibration_notes()

@@ -1,12 +1,20 @@
 """The paper's form of AutoEval-S: the language model writes the verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor
 
+from densejudge.models.backbone import Backbone
 from densejudge.models.grader.inputs import View
-from densejudge.models.grader.verdict import CHOICES, FIELDS, Verdict, field_name, field_value
+from densejudge.models.grader.verdict import (
+    CHOICES,
+    FIELDS,
+    UNLABELLED,
+    Verdict,
+    field_name,
+    field_value,
+)
 from densejudge.models.packing import Prompt, read_branches
 from densejudge.models.readout import JudgeModel
 
@@ -14,6 +22,10 @@ Answer = Sequence[str]  # a choice for each field in order, perhaps stopping ear
 
 
 class TextModel(JudgeModel):
+    def __init__(self, backbone: Backbone, taught: Collection[str]) -> None:
+        super().__init__(backbone)
+        self.taught = taught
+
     def read(self, cases: Sequence[tuple[View, str, Sequence[Answer]]]) -> Tensor:
         """Log-probabilities [answers, fields, 2] of each field's name and value, as written.
 
@@ -41,9 +53,10 @@ class TextModel(JudgeModel):
         for field in FIELDS:
             answers = [[*written, choice] for choice in CHOICES[field]]
             likelihoods[field] = self.read([(view, instruction, answers)])[:, -1, 1]
-            written.append(CHOICES[field][int(likelihoods[field].argmax())])
+            best = CHOICES[field][int(likelihoods[field].argmax())]
+            written.append(best if field in self.taught else UNLABELLED)  # as it stood in training
         success, source = (float(likelihoods[field].diff()) for field in ("success", "source"))
-        return Verdict(float(written[0]), success, source)
+        return Verdict(float(CHOICES["score"][int(likelihoods["score"].argmax())]), success, source)
 
     def _spell(self, answer: Answer) -> list[list[int]]:
         texts = [

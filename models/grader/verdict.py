@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-FIELDS = ("score", "success", "source")
+# Success leads: a negative has no score, and must not be known by the placeholder before it.
+FIELDS = ("success", "score", "source")
 CHOICES = {
     "score": [str(score) for score in range(1, 11)],
     "success": ["no", "yes"],

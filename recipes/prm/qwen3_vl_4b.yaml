@@ -14,7 +14,6 @@ lr_scheduler_type: cosine
 warmup_steps: 0.05
 activation_checkpointing: true
 dataloader_num_workers: 4
-dataloader_persistent_workers: true
 
 logging_steps: 20
 save_steps: 0.125

@@ -12,6 +12,7 @@ from densejudge.data_prep.episodes.kinematics import (
     rich_features,
     statistics,
 )
+from tests.support.datasets import numbered_frames, write_lerobot
 from tests.support.episodes import make_episode
 
 SWING = np.stack([np.linspace(2.5, 4, 31), np.sin(np.arange(31) / 5)], axis=1)
@@ -77,3 +78,11 @@ def test_features_are_finite_for_an_arm_at_rest_and_absent_for_too_few_steps():
     features = rich_features(angles_of(np.zeros((5, 20))))
     assert np.isfinite(features).sum() == MOTION_FEATURES + 2 * POSE_JOINTS
     assert angles_of(SWING[:4]) is None
+
+
+def test_units_and_grippers_are_decided_for_the_dataset_not_for_an_episode_or_a_cut(tmp_path):
+    wide, slight = np.degrees(SWING), np.degrees(SWING - SWING[0]) / 100
+    logs = [np.c_[wide, np.linspace(0, 1, 31)], np.c_[slight, np.zeros(31)]]
+    made = [{"frames": numbered_frames(31), "task": "t", "observation.state": log} for log in logs]
+    cut = read_episodes(write_lerobot(tmp_path, made))[1].select(range(9))
+    assert arm_angles(cut, JointSettings(), 10) == pytest.approx(np.radians(logs[1][:9]), abs=1e-6)

@@ -4,6 +4,7 @@ import shutil
 
 import huggingface_hub
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -102,7 +103,7 @@ def test_progress_in_percent_is_refused(tmp_path):
 
 
 def test_a_success_column_is_an_outcome_unless_it_is_never_true(tmp_path):
-    never = episodes(**{"next.success": [False] * 6})
+    never = episodes(**{"next.success": [False] * 5 + [None]})
     once = [never[0] | {"next.success": [False] * 5 + [True]}, never[1]]
     read = read_episodes(
         [write_lerobot(tmp_path / "a", once), write_lerobot(tmp_path / "b", never)]
@@ -127,3 +128,12 @@ def test_a_folder_of_datasets_is_not_misread_as_plain_videos(tmp_path):
     write_lerobot(tmp_path / "one", episodes())
     with pytest.raises(UserError, match="Give the path of each"):
         read_episodes(tmp_path)
+
+
+def test_a_packed_episode_that_lacks_frames_does_not_borrow_the_next_ones(real_data, tmp_path):
+    copy = shutil.copytree(real_data / "stamped-v3", tmp_path / "s", copy_function=shutil.copyfile)
+    listing = copy / "meta/episodes/chunk-000/file-000.parquet"
+    rows = pq.read_table(listing).to_pylist()
+    rows[1]["videos/observation.images.front/to_timestamp"] -= 2 / 30
+    pq.write_table(pa.Table.from_pylist(rows), listing)
+    assert "29 frames for this episode's 31 rows" in read_episodes(copy).skipped["1"]

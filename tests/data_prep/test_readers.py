@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from densejudge import UserError, read_episodes
+from densejudge.data_prep.episodes.summary import name_data
 from densejudge.data_prep.readers.videos import parse_name
 from tests.support.datasets import numbered_frames, numbers_on, png, write_jsonl, write_video
 
@@ -26,6 +27,7 @@ def videos(folder, *names, length=5):
         ("wipe_unsuccessful", ("wipe unsuccessful", None)),
         ("wipe_no_success", ("wipe", None)),
         ("success_then_drop", ("success then drop", None)),
+        ("take_the_lid_off_take_2", ("take the lid off", None)),
         ("IMG_0042", ("", None)),
         ("打开抽屉_success", ("打开抽屉", True)),
     ],
@@ -63,7 +65,7 @@ def test_stages_past_the_end_of_the_video_are_refused(tmp_path):
 
 
 def test_files_are_cameras_of_one_episode_only_when_named_like_cameras(tmp_path):
-    videos(tmp_path, "a/front", "a/wrist", "b/front_1", "b/front_2", "c/ep0", "c/ep1", "._junk")
+    videos(tmp_path, "a/front", "a/laptop", "b/front_1", "b/front_2", "c/ep0", "c/ep1", "._junk")
     assert {episode.id: len(episode.cameras) for episode in read_episodes(tmp_path)} == {
         "a": 2,
         **dict.fromkeys(["b/front_1", "b/front_2", "c/ep0", "c/ep1"], 1),
@@ -128,3 +130,17 @@ def test_a_fingerprint_follows_content_not_names_or_chosen_cameras(tmp_path):
     assert x.fingerprint != y.fingerprint
     assert x.fingerprint == read_episodes(copy)[0].fingerprint
     assert x.fingerprint == read_episodes(original, cameras=["wrist"])[0].fingerprint
+
+
+@pytest.mark.parametrize(
+    "name", ["failure/ep2", "open_failed", "open_failure_01", "a--success=False--b"]
+)
+def test_an_outcome_that_is_not_read_as_a_label_keeps_videos_from_passing_as_demonstrations(
+    tmp_path, name
+):
+    [episode] = read_episodes(videos(tmp_path, name))
+    assert (episode.labels.success, episode.origin.holds_rollouts) == (None, True)
+
+
+def test_the_sample_is_found_by_name_and_called_simulated():
+    assert name_data(read_episodes("sample")) == "sample (simulated)"

@@ -44,7 +44,7 @@ def test_a_copy_under_another_name_stays_with_its_original():
 
 
 def test_held_out_episodes_make_the_whole_test_split():
-    parts = parts_of([make_episode(n) for n in range(10)], held_out={"3", "4"})
+    parts = parts_of([make_episode(n, seed=str(n % 5)) for n in range(10)], held_out={"3", "4"})
     assert {id for id, part in parts.items() if part == "test"} == {"3", "4"}
 
 

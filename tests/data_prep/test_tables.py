@@ -27,7 +27,7 @@ def read(tmp_path, contents, name="labels.csv", **columns):
         "\ufeffEpisode;Success;Score;Instruction\r\n"
         "007;TRUE;８，５;打开抽屉,\xa0再关上\r\n;;;\r\n12;no;;\r\n",
         "My labels, May\n\nepisode\tsuccess\tscore\tinstruction\n"
-        "7.0\t1\t8.5\t打开抽屉, 再关上\n12\t0\tN/A",
+        "7.0\t1\t8.5\t打开抽屉, 再关上\n12\t0\tN/A\tNA",
         " episode_index , success,score,instruction,\n"
         'episode_000007, Yes , 8.50, "打开抽屉, 再关上",\n12,failure',
     ],

@@ -44,3 +44,18 @@ def test_training_episodes_are_known_under_any_name(trained, blocks, tmp_path):
 def test_it_never_writes_over_a_scorecard(trained):
     with pytest.raises(UserError, match=r"already holds a scorecard\.json"):
         main([str(trained), "--output_dir", str(trained)])
+
+
+def test_a_checkpoint_from_another_machine_still_sits_a_benchmark(trained, blocks, tmp_path):
+    copy = shutil.copytree(trained, tmp_path / "copy")
+    (copy / "recipe.yaml").write_text(f"data: [{tmp_path / 'elsewhere'}]")
+    fresh = write_blocks(tmp_path / "fresh", count=3, seed=5)
+    (tmp_path / "scores.csv").write_text("episode,score\n0,100\n1,100\n")
+    flags = ["--eval_actions", fresh, "--labels", tmp_path / "scores.csv", "--score_scale", "0-100"]
+    main(list(map(str, [copy, *flags, "--output_dir", tmp_path / "out"])))
+    scorecard = json.loads((tmp_path / "out/scorecard.json").read_text())
+    assert scorecard["progress"]["status"].startswith("not run")
+    assert (scorecard["eval_actions"]["n"], scorecard["eval_actions"]["rl2"]["value"] < 5) == (
+        2,
+        True,
+    )

@@ -3,6 +3,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from densejudge import Grade
+from densejudge.data_prep.episodes.targets import assume_demonstrations
 from densejudge.eval.scorecard.eval_actions import eval_actions_section
 from tests.support.episodes import make_episode
 from tests.support.judges import ScriptedJudge
@@ -39,7 +40,7 @@ class Oracle(ScriptedJudge):
         return Grade(
             score=labels.score,
             success=labels.success,
-            p_success=float(labels.success),
+            p_success=float(bool(labels.success)),
             source="teleop",
             p_teleop=0.6 + 0.1 * (labels.source == "teleop"),
         )
@@ -94,3 +95,13 @@ def test_a_label_that_nobody_gave_is_undefined_and_an_unlabelled_episode_is_coun
     section = eval_actions_section(Oracle(None), some, data="lab")
     assert (section["srcc"]["value"], section["srcc"]["undefined"]) == (None, "nothing is labelled")
     assert (section["n"], section["dropped"], section["success"]["accuracy"]["value"]) == (2, 1, 1)
+
+
+def test_an_assumed_success_is_no_label_and_unlabelled_training_falls_back_to_cross_validation():
+    scored = assume_demonstrations(
+        [make_episode(n, length=5 + n, score=1 + n % 7) for n in range(15)]
+    )
+    section = eval_actions_section(Oracle(None), scored, data="lab", trained_on=[make_episode(20)])
+    assert section["success"]["accuracy"]["undefined"] == "nothing is labelled"
+    assert section["srcc"]["baselines"]["majority"] is None
+    assert section["srcc"]["baselines"]["length_only"] is not None

@@ -129,7 +129,7 @@ def test_the_scorecard_has_the_protocol_and_a_prediction_for_each_episode(
     section = scorecard["eval_actions"]
     assert section["n"] == 8 + len(split["test"])
     assert section["srcc"]["value"] > section["srcc"]["baselines"]["kinematics"]
-    assert f"fitted on {len(split['train'])} of" in section["notes"][1]
+    assert "of the judge's training episodes" in section["notes"][1]
     assert (scorecard["robopulse"]["n"], scorecard["robopulse"]["adapted"]) == (12, True)
     with (tmp_path / "out/predictions.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
@@ -195,7 +195,7 @@ def test_each_form_pays_for_varying_with_the_wording_and_not_for_absent_labels(
 
 
 def test_a_mean_of_scores_is_written_rounded_and_a_blank_as_unknown():
-    assert written(Targets(score=7.5, teleop=1.0)) == ["8", "unknown", "teleop"]
+    assert written(Targets(score=7.5, teleop=1.0)) == ["unknown", "8", "teleop"]
 
 
 def test_calibration_undoes_overconfidence():
@@ -228,6 +228,8 @@ def test_a_robot_can_be_held_out(train):
 
 def test_what_was_never_labelled_is_not_answered(train, blocks):
     grade = load_judge(train(data=blocks)).grade(next(new_episodes()))
+    with pytest.raises(UserError, match="nothing to learn"):
+        train(data=blocks, cut_rate=0)
     assert (grade.score, grade.source, type(grade.success)) == (None, None, bool)
     assert "not given: training had too few labels for score or source" in grade.notes
 

@@ -31,8 +31,8 @@ _MOST_KEPT_PIXELS = 1 << 29
 class Targets(NamedTuple):
     """NaN is unlabelled."""
 
-    score: float = nan
     success: float = nan
+    score: float = nan
     teleop: float = nan
     progress: float = nan
 
@@ -61,7 +61,7 @@ class GraderExamples(Examples[GraderExample]):
         kept_views = 0
         if settings.max_train_images is not None:
             views = max(1, settings.max_train_images // per_view)
-            kept = at_most(episodes, views)
+            kept = at_most(episodes, max(1, views // 2) if settings.cut_rate else views)
             self.cuts = min(_MOST_CUTS, views // len(kept) - 1)
             kept_views = min(4 * views, _MOST_KEPT_PIXELS // (per_view * image_size**2))
             log.info(
@@ -92,7 +92,7 @@ class GraderExamples(Examples[GraderExample]):
         progress = np.full(len(episode), nan) if progress is None else progress
         teleop = nan if labels.source is None else float(labels.source == "teleop")
         targets = Targets(
-            nan if labels.score is None else labels.score, success[-1], teleop, progress[-1]
+            success[-1], nan if labels.score is None else labels.score, teleop, progress[-1]
         )
 
         whole = view(len(episode) - 1)
@@ -108,7 +108,7 @@ class GraderExamples(Examples[GraderExample]):
         if cuts and random.random() < settings.cut_rate:
             last = cuts[random.integers(len(cuts))]
             example.cases.append(
-                (view(last), first, Targets(nan, success[last], teleop, progress[last]))
+                (view(last), first, Targets(success[last], nan, teleop, progress[last]))
             )
         return example
 
@@ -121,12 +121,13 @@ class GraderExamples(Examples[GraderExample]):
         return [int(random.choice(stretch)) for stretch in stretches if len(stretch)]
 
 
-def taught_fields(episodes: Sequence[Episode], before: Sequence[str]) -> list[str]:
+def taught_fields(episodes: Sequence[Episode], before: Sequence[str], cuts: bool) -> list[str]:
     """The parts of a verdict that these labels, or a parent checkpoint's, can teach."""
     values = {name: {getattr(e.labels, name) for e in episodes} - {None} for name in FIELDS}
-    # Successes alone will do, since they are also shown cut short.
+    # Successes alone will do, if they are also shown cut short.
     enough = {
-        name: len(seen) > 1 or (name == "success" and True in seen) for name, seen in values.items()
+        name: len(seen) > 1 or (name == "success" and cuts and True in seen)
+        for name, seen in values.items()
     }
     if not any(enough.values()) and not before:
         raise UserError(

@@ -1,6 +1,7 @@
 """AutoEval-S's losses, for each of its forms. An absent label adds nothing to any term."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import isnan
 
 import torch
@@ -45,21 +46,15 @@ class HeadsObjective(_Objective):
     def sums(self, model: nn.Module, examples: Sequence[GraderExample]) -> dict[str, Tensor]:
         output: HeadOutput = model([case[:2] for example in examples for case in example.cases])
         targets, _ = _targets(examples, output.quality.device)
-        score, success, teleop, progress = targets.nan_to_num().unbind(1)
+        success, score, teleop, progress = targets.nan_to_num().unbind(1)
+        binary = partial(functional.binary_cross_entropy_with_logits, reduction="none")
+        # In points of the score, and linear past one point, since raters have outliers.
+        huber = partial(functional.smooth_l1_loss, reduction="none")
         losses = [
-            # In points of the score, and linear past one point, since raters have outliers.
-            functional.smooth_l1_loss(
-                LOWEST_SCORE + _SCALE * output.quality, score, reduction="none"
-            ),
-            functional.binary_cross_entropy_with_logits(
-                output.success_logit, success, reduction="none"
-            ),
-            functional.binary_cross_entropy_with_logits(
-                output.teleop_logit, teleop, reduction="none"
-            ),
-            functional.smooth_l1_loss(
-                _SCALE * output.progress, _SCALE * progress, reduction="none"
-            ),
+            binary(output.success_logit, success),
+            huber(LOWEST_SCORE + _SCALE * output.quality, score),
+            binary(output.teleop_logit, teleop),
+            huber(_SCALE * output.progress, _SCALE * progress),
         ]
         verdicts = [output.quality, output.success_logit.sigmoid(), output.teleop_logit.sigmoid()]
         return self._summed(torch.stack(losses, 1), torch.stack(verdicts, 1), examples)
@@ -79,7 +74,7 @@ class TextObjective(_Objective):
 
 def written(targets: Targets) -> list[str]:
     """A mean of several raters' scores is rounded, since the text has whole numbers."""
-    places = [targets.score - LOWEST_SCORE, targets.success, targets.teleop]
+    places = [targets.success, targets.score - LOWEST_SCORE, targets.teleop]
     return [
         UNLABELLED if isnan(place) else CHOICES[field][int(place + 0.5)]
         for field, place in zip(FIELDS, places, strict=True)

@@ -52,10 +52,12 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
         | _ids_with(episodes, "robot", settings.hold_out_robots),
         seen=inherited,
     )
+    placed = {*split.train, *split.validation, *split.test}
+    skipped |= {e.id: "it is marked test, but is not held out" for e in episodes if e not in placed}
     log.info(
         f"Data: {name_data(episodes)}. {len(split.train)} episodes to train, "
         f"{len(split.validation)} to validate, {len(split.test)} to test. Skipped: "
-        f"{len(read.skipped)} unreadable, {len(skipped) - len(read.skipped)} with no label."
+        f"{len(read.skipped)} unreadable, {len(skipped) - len(read.skipped)} with no label or part."
     )
     wordings = gather_wordings(episodes, Path(settings.wordings) if settings.wordings else None)
     if not any(wordings.of(episode.instruction, "train") for episode in split.train):

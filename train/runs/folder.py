@@ -1,7 +1,6 @@
 """A run's output folder: claim it, find what to resume from, and never write over another run."""
 
 import logging
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 from densejudge.data_prep.episodes.splits import SPLIT_FILE, SplitRecord, read_split
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.scorer import MODEL_CARD_FILE, SCORECARD_FILE, ScorecardSettings
-from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml
+from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml, require_writable
 from densejudge.models.checkpoint import CARD_FILE, WEIGHTS_FILE
 from densejudge.text import read_json
 from densejudge.train.runs.recipe import LATEST
@@ -23,6 +22,7 @@ _FREE_KEYS = (
     *("max_steps", "num_train_epochs", "threads", "report_to", "run_name", "disable_tqdm"),
     *("save_", "eval_", "log", "dataloader_", "ddp_"),
     *("data", "labels", "wordings", "init_from"),  # may have moved; the split is compared instead
+    "revision",  # the checkpoint's is used
     *ScorecardSettings.model_fields,
 )
 
@@ -37,12 +37,11 @@ class RunFolder:
         if self.resume_from is None:
             return
         before = read_yaml(self.resume_from / RECIPE_FILE)
-        now = {**recipe, "revision": recipe["revision"] or before["revision"]}
-        for key in sorted(before.keys() | now.keys()):
-            if not key.startswith(_FREE_KEYS) and before.get(key) != now.get(key):
+        for key in sorted(before.keys() | recipe.keys()):
+            if not key.startswith(_FREE_KEYS) and before.get(key) != recipe.get(key):
                 raise UserError(
                     f"{self.resume_from}: it was trained with {key} {before.get(key)}, not "
-                    f"{now.get(key)}. Resume with the same, or start a new run with --init_from."
+                    f"{recipe.get(key)}. Resume with the same, or start a new run with --init_from."
                 )
         if read_split(self.resume_from) != split:
             raise UserError(
@@ -61,9 +60,7 @@ def claim_folder(kind: str, output_dir: str | None, resume: str | None) -> RunFo
         path = Path(output_dir).expanduser()
     else:
         path = new_run_folder(kind) if checkpoint is None else checkpoint.parent
-    nearest = next(place for place in (path, *path.resolve().parents) if place.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise UserError(f"{path}: no folder can be written here. Choose another --output_dir.")
+    require_writable(path)
 
     if resume == LATEST:
         checkpoint = next(reversed(whole_checkpoints(path)), None)

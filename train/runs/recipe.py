@@ -16,7 +16,9 @@ from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
 from transformers import TrainingArguments
 
 from densejudge.command import new_parser
-from densejudge.data_prep.readers.settings import SAMPLE, ReadSettings
+from densejudge.data_prep.episodes.kinematics import JointSettings
+from densejudge.data_prep.readers import SAMPLE
+from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.scorer import ScorecardSettings
 from densejudge.folders import RECIPE_FILE, read_yaml
@@ -42,7 +44,7 @@ _TRAINER_HELP = {
     "resume_from_checkpoint": "A checkpoint-N folder, or `latest`, which starts afresh if none.",
     "report_to": "`wandb` to track the run. Off by default.",
 }
-_PATH_KEYS = ("labels", "wordings", "robopulse", "eval_actions", "init_from")
+_PATH_KEYS = ("model", "labels", "wordings", "robopulse", "eval_actions", "init_from")
 
 
 class RunSettings(ScorecardSettings, ReadSettings):
@@ -161,14 +163,16 @@ def _with_architecture_of_parent(settings: R, kind: str, flagged: set[str]) -> R
     parent = read_card(checkpoint_folder(str(settings.init_from)))
     if parent.kind != kind:
         raise UserError(f"{settings.init_from}: it is a {parent.kind} judge. Start from a {kind}.")
-    for key, value in parent.settings.items():
+    # How joints are logged belongs to the data, which may be another robot's.
+    fixed = {k: v for k, v in parent.settings.items() if k not in JointSettings.model_fields}
+    for key, value in fixed.items():
         if key in flagged and _absolute(str(getattr(settings, key))) != str(value):
             raise UserError(
                 f"--{key} is {getattr(settings, key)}, but {settings.init_from} was built with "
                 f"{value}. Leave out --{key}, or --init_from."
             )
     log.info(f"Going on from {settings.init_from}, with its backbone and input settings.")
-    return settings.model_copy(update=parent.settings)
+    return settings.model_copy(update=fixed)
 
 
 def _trainer_value(key: str, value: Any, where: Mapping[str, str]) -> Any:

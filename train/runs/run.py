@@ -56,7 +56,7 @@ class Run(TrainerCallback, Generic[R]):
         self.arguments.output_dir = str(self.folder.path)
         self.data = prepare_data(recipe.settings, is_labelled)
         self.folder.require_same_run(recipe.resolved(), self.data.split.record())
-        self.scorer = Scorer(recipe.settings, recipe.settings)
+        self.scorer = Scorer(recipe.settings, recipe.settings.model_copy(update={"labels": None}))
         parent = recipe.settings.init_from
         self._parent_folder = None if parent is None else checkpoint_folder(parent)
         self.parent = None if self._parent_folder is None else read_card(self._parent_folder)
@@ -66,6 +66,8 @@ class Run(TrainerCallback, Generic[R]):
 
     def new_card(self, architecture: type[BackboneSettings], progress_end: float) -> JudgeCard:
         settings = architecture.taken_from(dict(self.recipe.settings))
+        if self.folder.resume_from is not None:  # with the backbone's revision as it was pinned
+            settings = architecture.checked(read_card(self.folder.resume_from).settings)
         cameras = [episode.cameras[: settings.max_cameras] for episode in self.data.split.train]
         cameras += map(tuple, self.parent.cameras if self.parent else [])
         return JudgeCard(
@@ -99,9 +101,9 @@ class Run(TrainerCallback, Generic[R]):
             self._describe(self.folder.path)
         resume = self.folder.resume_from
         trainer.train(resume_from_checkpoint=resume and str(resume))
+        trainer.accelerator.wait_for_everyone()
         if self.arguments.should_save:
             self._finish(self.data.skipped | trainer.unreadable)
-        trainer.accelerator.wait_for_everyone()
 
     def on_save(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
         """Scoring comes after saving, so that its failure cannot cost a checkpoint."""
@@ -155,12 +157,13 @@ class Run(TrainerCallback, Generic[R]):
         console.print(f"\nThe judge is in {self.folder.path}. Episodes skipped: {len(skipped)}.")
 
     def _held_out(self, part: str) -> HeldOut:
-        whole = getattr(self.data.split, part)
+        given = getattr(self.data.split, part)
+        # A label table or a hold-out can put in the test what a parent checkpoint learned from.
+        whole = [e for e in given if part != "test" or e.fingerprint not in self.data.inherited]
         episodes = at_most(whole, self.recipe.settings.max_scored_episodes)
         some = f"{len(episodes)} of the {len(whole)} " if len(episodes) < len(whole) else ""
-        return HeldOut(
-            f"{some}{part} episodes of {self.data.name}", episodes, self.data.split.train
-        )
+        name = f"{some}{part} episodes of {self.data.name}"
+        return HeldOut(name, episodes, self.data.split.train, seen=len(given) - len(whole))
 
 
 def _validation_metrics(section: Section) -> dict[str, float]:

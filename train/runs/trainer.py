@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -47,13 +48,17 @@ def training_arguments(given: Mapping[str, Any]) -> TrainingArguments:
         "greater_is_better": False,
         "remove_unused_columns": False,
         "dataloader_pin_memory": False,
+        "dataloader_persistent_workers": bool(given.get("dataloader_num_workers")),
         "ddp_find_unused_parameters": False,
+        "ddp_timeout": 4 * 3600,  # the other processes wait while the first writes a scorecard
     }
     try:
         arguments = TrainingArguments(**{**defaults, **given})
     except ValueError as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise UserError(f"the Trainer refuses the recipe: {cause}. Correct that key.") from None
+    if "wandb" in (arguments.report_to or ()) and find_spec("wandb") is None:
+        raise UserError("--report_to wandb needs that package. Run pip install wandb.")
     if arguments.n_gpu > 1:
         raise UserError(
             f"one process sees {arguments.n_gpu} GPUs. Start one each with `accelerate launch`, "
