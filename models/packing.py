@@ -33,7 +33,7 @@ class Prompt:
 class BranchStates:
     """The language model's last hidden states, for the branches of all prompts in order."""
 
-    task: Tensor  # [branches, hidden]: the mean over the words of the task
+    task: Tensor  # [branches, tokens, hidden]: over the task, a short one repeating its last token
     answer: Tensor  # [branches, hidden]: where the answer would begin
     image: Tensor  # [branches, rows, columns, hidden]: over each branch's last image, or zeros
     reply: Tensor  # [tokens, hidden]: those that predict each token of the replies
@@ -93,7 +93,7 @@ def _branch_states(
         for block in row:
             span = torch.arange(end, end := end + len(block.tokens))
             if block.branch == _CONTEXT:
-                tasks[block.prompt] = flat[span[block.task]].mean(0)
+                tasks[block.prompt] = span[block.task]
             else:
                 replies = prompts[block.prompt].replies
                 answer = len(span) - 1 - (len(replies[block.branch]) if replies else 0)
@@ -104,8 +104,10 @@ def _branch_states(
                     span[answer:-1],
                 )
     answers, images, predicting = zip(*(places[key] for key in sorted(places)), strict=True)
+    longest = torch.arange(max(map(len, tasks.values())))
+    filled = {prompt: task[longest.clamp(max=len(task) - 1)] for prompt, task in tasks.items()}
     return BranchStates(
-        task=torch.stack([tasks[prompt] for prompt, _ in sorted(places)]),
+        task=flat[torch.stack([filled[prompt] for prompt, _ in sorted(places)])],
         answer=flat[torch.stack(answers)],
         image=flat[torch.stack(images)].unflatten(1, (grid, grid)),
         reply=flat[torch.cat(predicting)],

@@ -35,7 +35,8 @@ class Readout(nn.Module):
     """Sums up a branch from its last token and from regions of its image, which say where.
 
     The task gates the summary, since one picture can mean opposite things under two instructions,
-    and a shortened backbone's later tokens barely differ between them.
+    and a shortened backbone's later tokens barely differ between them. The gate takes the maximum
+    over the task's tokens, because a mean drowns the one word that tells two tasks apart.
     """
 
     def __init__(self, hidden: int) -> None:
@@ -49,7 +50,7 @@ class Readout(nn.Module):
         regions = rearrange(self.region(_normalised(states.image)), "n h w c -> n c h w")
         regions = nn.functional.adaptive_avg_pool2d(regions, _REGIONS).flatten(1)
         seen = self.neck(torch.cat([_normalised(states.answer), regions], dim=1))
-        gated = nn.functional.gelu(seen) * 2 * self.gate(_normalised(states.task)).sigmoid()
+        gated = nn.functional.gelu(seen) * self.gate(_normalised(states.task)).amax(dim=1)
         return nn.functional.gelu(self.mix(gated))
 
 

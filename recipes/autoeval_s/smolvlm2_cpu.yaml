@@ -6,7 +6,6 @@ key_frames: 4
 max_cameras: 2
 max_train_images: 3400
 cut_rate: 1
-rewording_rate: 0.25
 max_steps: 600
 per_device_train_batch_size: 4
 learning_rate: 1e-3

@@ -7,7 +7,7 @@ language_layers: 2
 
 max_train_images: 1500
 max_steps: 400
-per_device_train_batch_size: 2
+per_device_train_batch_size: 3
 learning_rate: 1e-3
 lr_scheduler_type: cosine
 warmup_steps: 0.05

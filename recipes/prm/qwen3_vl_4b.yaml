@@ -5,7 +5,6 @@ image_size: 448
 lora_rank: 32
 lora_alpha: 64
 
-frames_per_example: 8
 max_steps: 2000
 per_device_train_batch_size: 1
 gradient_accumulation_steps: 4

@@ -8,7 +8,7 @@ language_layers: 4
 
 max_train_images: 2200
 max_steps: 600
-per_device_train_batch_size: 2
+per_device_train_batch_size: 3
 learning_rate: 1e-3
 lr_scheduler_type: cosine
 warmup_steps: 0.05

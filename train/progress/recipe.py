@@ -9,7 +9,7 @@ from densejudge.train.runs.recipe import RunSettings
 
 
 class ExampleSettings(SharedExampleSettings):
-    frames_per_example: int = Field(12, ge=2)
+    frames_per_example: int = Field(8, ge=2)
     """How many frames of one episode share a context in an example."""
     goal_dropout: Chance = 0.5
     """The chance that an example has no goal image."""

@@ -28,9 +28,9 @@ class SharedExampleSettings(Settings):
     """With no done_frame, a success is done this far along its movement, before going home."""
     camera_dropout: Chance = 0.3
     """The chance that an example lacks each camera but the main one."""
-    rewording_rate: Chance = 0.5
+    rewording_rate: Chance = 0.25
     """The chance that an example is also shown under another wording."""
-    wrong_task_rate: Chance = 0.5
+    wrong_task_rate: Chance = 1.0
     """The chance that a success's end is also shown under another task's instruction."""
 
 
