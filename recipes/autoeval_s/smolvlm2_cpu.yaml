@@ -1,18 +1,21 @@
+# SmolVLM2-256M on a laptop. The limits below bound the work, whatever the size of the dataset.
 model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
 image_size: 256
-vision_layers: 4
-language_layers: 4
-key_frames: 4
 max_cameras: 2
-max_train_images: 3400
+vision_layers: 4
+language_layers: 2
+key_frames: 4
+
+max_train_images: 2600
 cut_rate: 1
-max_steps: 600
+max_steps: 450
 per_device_train_batch_size: 4
 learning_rate: 1e-3
 lr_scheduler_type: cosine
 warmup_steps: 0.05
+
 logging_steps: 50
-save_steps: 0.25
+save_steps: 150
 robopulse_rows: 108
-scored_frames: 4
+scored_frames: 3
 max_scored_episodes: 40
