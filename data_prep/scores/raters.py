@@ -18,7 +18,8 @@ def each_against_the_rest(
         for rater, score in ratings.items():
             others = np.mean([value for name, value in ratings.items() if name != rater])
             rows.setdefault(rater, []).append((episode, score, float(others)))
-    return {
-        rater: ([row[0] for row in own], *np.array([row[1:] for row in own]).T)
-        for rater, own in sorted(rows.items())
-    }
+    paired = {}
+    for rater in sorted(rows):
+        scored, own, rest = zip(*rows[rater], strict=True)
+        paired[rater] = list(scored), np.array(own), np.array(rest)
+    return paired

@@ -64,9 +64,10 @@ class Examples(torch.utils.data.Dataset[E], ABC):
         """A video may turn out to be broken halfway; then the next episode stands in."""
         random = np.random.default_rng([self.seed, int(self._epoch), index])
         unreadable: dict[str, str] = {}
-        for at in np.arange(index, index + _MOST_FAULTS_IN_A_ROW) % len(self):
+        for offset in range(_MOST_FAULTS_IN_A_ROW):
+            at = (index + offset) % len(self)
             try:
-                example = self.draw(int(at), random)
+                example = self.draw(at, random)
             except UserError as error:
                 unreadable[self.episodes[at].id] = str(error)
             else:

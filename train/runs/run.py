@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Generic
 
 from accelerate.utils import broadcast_object_list
-from transformers import TrainerCallback, TrainerState, set_seed
+from transformers import TrainerCallback, TrainerState, TrainingArguments, set_seed
 
 from densejudge.command import console
 from densejudge.data_prep.episodes.episode import Episode
@@ -100,7 +100,8 @@ class Run(TrainerCallback, Generic[R]):
         if self.arguments.should_save:
             self._describe(self.folder.path)
         resume = self.folder.resume_from
-        trainer.train(resume_from_checkpoint=resume and str(resume))
+        if resume is None or not _is_last(resume, self.arguments):
+            trainer.train(resume_from_checkpoint=resume and str(resume))
         trainer.accelerator.wait_for_everyone()
         if self.arguments.should_save:
             self._finish(self.data.skipped | trainer.unreadable)
@@ -164,6 +165,14 @@ class Run(TrainerCallback, Generic[R]):
         some = f"{len(episodes)} of the {len(whole)} " if len(episodes) < len(whole) else ""
         name = f"{some}{part} episodes of {self.data.name}"
         return HeldOut(name, episodes, self.data.split.train, seen=len(given) - len(whole))
+
+
+def _is_last(checkpoint: Path, arguments: TrainingArguments) -> bool:
+    """Resuming from a finished run's last checkpoint, the Trainer would take one step more."""
+    state = TrainerState.load_from_json(str(checkpoint / "trainer_state.json"))
+    if arguments.max_steps > 0:
+        return state.global_step >= arguments.max_steps
+    return (state.epoch or 0) >= arguments.num_train_epochs
 
 
 def _validation_metrics(section: Section) -> dict[str, float]:
