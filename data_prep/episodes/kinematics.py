@@ -34,9 +34,16 @@ class Statistics(NamedTuple):
     mean_speed: float  # μ_v
 
 
+def first_nan_row(episode: Episode) -> int | None:
+    """The first row of the joints that is not finite, if there is one."""
+    if episode.joints is None:
+        return None
+    rows = np.flatnonzero(~np.isfinite(episode.joints).all(axis=1))
+    return int(rows[0]) if len(rows) else None
+
+
 def require_finite_joints(episode: Episode) -> None:
-    if episode.joints is not None and not np.isfinite(episode.joints).all():
-        row = np.flatnonzero(~np.isfinite(episode.joints).all(axis=1))[0]
+    if (row := first_nan_row(episode)) is not None:
         raise UserError(
             f"{episode.origin.path}: episode {episode.id} has NaN in its joints at row {row}. Mend "
             "the log, or choose another column with --joints."

@@ -10,6 +10,7 @@ from scipy.stats import spearmanr
 
 from densejudge.data_prep.episodes.cameras import SCENE, role
 from densejudge.data_prep.episodes.episode import Episode, Labels
+from densejudge.data_prep.episodes.kinematics import first_nan_row
 from densejudge.data_prep.scores.raters import each_against_the_rest
 from densejudge.errors import UserError
 
@@ -89,8 +90,7 @@ def doubts(episodes: Sequence[Episode]) -> list[str]:
     for episode in episodes:
         if (first := first_with.setdefault(episode.fingerprint, episode.id)) != episode.id:
             found.append(f"Episode {episode.id} is a copy of {first}; a split keeps them together.")
-        if episode.joints is not None and not np.isfinite(episode.joints).all():
-            row = np.flatnonzero(~np.isfinite(episode.joints).all(axis=1))[0]
+        if (row := first_nan_row(episode)) is not None:
             found.append(
                 f"Episode {episode.id} has NaN in its joints at row {row}, so they cannot show "
                 "when the robot moves."

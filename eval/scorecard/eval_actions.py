@@ -9,7 +9,11 @@ from typing import Any
 import numpy as np
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
-from densejudge.data_prep.episodes.kinematics import JointSettings, require_finite_joints
+from densejudge.data_prep.episodes.kinematics import (
+    JointSettings,
+    first_nan_row,
+    require_finite_joints,
+)
 from densejudge.data_prep.episodes.splits import group_numbers
 from densejudge.data_prep.episodes.targets import is_graded, without_assumptions
 from densejudge.data_prep.scores.raters import each_against_the_rest
@@ -86,7 +90,7 @@ def eval_actions_section(
             or "no held-out episode has a score, success or source. Give some as --eval_actions."
         )
     scored, grades = [episode for episode, _ in graded], [grade for _, grade in graded]
-    usable = [e for e in trained_on if e.joints is None or np.isfinite(e.joints).all()]
+    usable = [e for e in trained_on if first_nan_row(e) is None]
     results = _Results(
         groups=np.array(group_numbers(scored)),
         labels={target: labels_of(scored, target) for target in TARGETS},

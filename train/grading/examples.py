@@ -19,13 +19,12 @@ from densejudge.models.grader.inputs import View, Viewer
 from densejudge.models.grader.verdict import FIELDS
 from densejudge.train.grading.recipe import ExampleSettings
 from densejudge.train.runs.data import at_most
-from densejudge.train.runs.examples import Example, Examples, some_cameras
+from densejudge.train.runs.examples import MOST_KEPT_PIXELS, Example, Examples, some_cameras
 
 log = logging.getLogger(__name__)
 
 _MOST_CUTS = 16
 _EARLIEST_CUT = 0.3  # of the episode; before that, nothing is hard to tell from success
-_MOST_KEPT_PIXELS = 1 << 29
 
 
 class Targets(NamedTuple):
@@ -63,7 +62,7 @@ class GraderExamples(Examples[GraderExample]):
             views = max(1, settings.max_train_images // per_view)
             kept = at_most(episodes, max(1, views // 2) if settings.cut_rate else views)
             self.cuts = min(_MOST_CUTS, views // len(kept) - 1)
-            kept_views = min(4 * views, _MOST_KEPT_PIXELS // (per_view * image_size**2))
+            kept_views = min(4 * views, MOST_KEPT_PIXELS // (per_view * image_size**2))
             log.info(
                 f"max_train_images leaves {len(kept)} of the {len(episodes)} training episodes, "
                 f"each whole and cut short in {self.cuts} places."
@@ -79,12 +78,12 @@ class GraderExamples(Examples[GraderExample]):
         with_joints = random.random() >= settings.joint_dropout
 
         def view(last: int) -> View:
-            key = (index, last, *cameras)
+            cut, key = episode.select(range(last + 1)), (index, last, *cameras)
             if (pictures := self._views.get(key)) is None:
-                pictures = self.viewer.look(self.loader, episode.select(range(last + 1)), cameras)
+                pictures = self.viewer.look(self.loader, cut, cameras)
                 if self._views.maxsize:
                     self._views[key] = pictures
-            angles = self.viewer.angles(episode.select(range(last + 1))) if with_joints else None
+            angles = self.viewer.angles(cut) if with_joints else None
             return self.viewer.with_kinematics(pictures, angles)
 
         labels, progress = episode.labels, progress_targets(episode, settings.progress_end)

@@ -19,14 +19,13 @@ from densejudge.models.packing import Prompt
 from densejudge.models.prm import prm_prompt
 from densejudge.train.progress.recipe import ExampleSettings
 from densejudge.train.runs.data import at_most
-from densejudge.train.runs.examples import Example, Examples, some_cameras
+from densejudge.train.runs.examples import MOST_KEPT_PIXELS, Example, Examples, some_cameras
 
 log = logging.getLogger(__name__)
 
 NEAR_GAPS = (0.02, 0.25)  # labels this far apart make a pair to rank; further ones are easy
 _REWORDED_FRAMES = 2
 _FEWEST_POOLED_FRAMES = 8
-_MOST_KEPT_PIXELS = 1 << 29
 
 
 @dataclass
@@ -72,7 +71,7 @@ class PrmExamples(Examples[PrmExample]):
         self.settings = settings
         self.max_cameras, self.use_goal = max_cameras, use_goal
         self.lessons = _lessons(episodes, settings, max_cameras, seed)
-        keep = min(2 * (settings.max_train_images or 0), _MOST_KEPT_PIXELS // image_size**2)
+        keep = min(2 * (settings.max_train_images or 0), MOST_KEPT_PIXELS // image_size**2)
         self.loader = FrameLoader(image_size, keep)
         self.successes: dict[str, list[_Lesson]] = defaultdict(list)
         for lesson in self.lessons:

@@ -18,6 +18,7 @@ from densejudge.settings import Settings
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 
+MOST_KEPT_PIXELS = 1 << 29  # of decoded frames, kept in memory for the next epoch
 _MOST_FAULTS_IN_A_ROW = 20
 
 
