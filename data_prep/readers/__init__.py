@@ -11,9 +11,10 @@ from densejudge.data_prep.episodes.cameras import find_camera, main_first
 from densejudge.data_prep.episodes.episode import Episode, JointLog, Origin
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
 from densejudge.data_prep.readers.lerobot import INFO_FILE, read_lerobot
-from densejudge.data_prep.readers.manifest import read_manifest
+from densejudge.data_prep.readers.manifest import MANIFEST_FILE, read_manifest
 from densejudge.data_prep.readers.recording import Found, Recording
-from densejudge.data_prep.readers.videos import read_videos
+from densejudge.data_prep.readers.table import is_label_table, read_table
+from densejudge.data_prep.readers.videos import read_videos, video_files
 from densejudge.data_prep.tables.labels import LABEL_FILES, parse_columns, read_label_table
 from densejudge.data_prep.tables.scores import Scale
 from densejudge.data_prep.tables.wordings import (
@@ -37,6 +38,8 @@ class Episodes(Sequence[Episode]):
 
     usable: list[Episode] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # id -> cause
+    # What is known of the skipped, and of those with no video if none was needed.
+    unopened: list[tuple[Recording, Origin]] = field(default_factory=list)
     formats: dict[str, str] = field(default_factory=dict)  # path -> format
     notes: list[str] = field(default_factory=list)
 
@@ -65,6 +68,7 @@ def read_episodes(
     cameras: str | Sequence[str] | None = None,
     joints: str | None = None,
     score_scale: str | None = None,
+    need_video: bool = True,
 ) -> Episodes:
     """Read LeRobot datasets, manifests or folders of videos, local or by Hugging Face id.
 
@@ -75,6 +79,7 @@ def read_episodes(
         cameras: The cameras to keep, the main one first.
         joints: The LeRobot column that holds the joint positions.
         score_scale: The worst and best of the table's scores, such as `"0-100"`.
+        need_video: If false, a path may hold only curves or only a label table.
 
     An episode with a missing or broken file is logged, and listed in the result's `skipped`.
     """
@@ -86,10 +91,18 @@ def read_episodes(
         cameras = [name.strip() for name in cameras.split(",") if name.strip()]
 
     result, scale = Episodes(), Scale.parse(score_scale)
-    places = {given: _locate(given) for given in paths}
-    names = _short_names(paths)
-    datasets = {given: _find(place, joints) for given, place in places.items()}
-    tables = {given: _own_table(place) for given, place in places.items() if labels is None}
+    places = {given: locate(given) for given in paths}
+    names = short_names(paths)
+    alone = {} if need_video else _tables_alone(places, renames)
+    datasets = {
+        given: read_table(alone[given], renames) if given in alone else _find(place, joints)
+        for given, place in places.items()
+    }
+    tables = {
+        given: _own_table(place)
+        for given, place in places.items()
+        if labels is None and given not in alone
+    } | alone
     if renames and labels is None and not any(tables.values()):
         raise UserError(f"{paths[0]}: --columns needs a label table. Give one with --labels.")
     for given, found in datasets.items():
@@ -110,13 +123,13 @@ def read_episodes(
         if len(paths) > 1:
             for recording in found.recordings:
                 recording.labels.setdefault("policy", names[given])
-        _open_all(found, origin, cameras, result)
+        _open_all(found, origin, cameras, need_video, result)
     for id, cause in result.skipped.items():
         log.warning(f"Skipped episode {id}: {cause}")
     return result
 
 
-def _locate(path: str) -> Path:
+def locate(path: str) -> Path:
     is_sample = path == SAMPLE and not Path(path).exists()
     return SAMPLE_FOLDER if is_sample else local_path(path, "dataset")
 
@@ -126,8 +139,8 @@ def _find(path: Path, joints: str | None) -> Found:
         found = read_lerobot(path, joints)
     elif path.suffix.lower() in (".jsonl", ".ndjson") and path.is_file():
         found = read_manifest(path)
-    elif (path / "manifest.jsonl").is_file():
-        found = read_manifest(path / "manifest.jsonl")
+    elif (path / MANIFEST_FILE).is_file():
+        found = read_manifest(path / MANIFEST_FILE)
     elif inner := sorted(path.glob(f"*/{INFO_FILE}")) + sorted(path.glob(f"*/*/{INFO_FILE}")):
         # Read as plain videos, each camera's file would pass for an episode.
         raise UserError(
@@ -161,7 +174,19 @@ def _own_table(path: Path) -> Path | None:
     return tables[0] if tables else None
 
 
-def _short_names(paths: Sequence[str]) -> dict[str, str]:
+def _tables_alone(places: Mapping[str, Path], columns: Mapping[str, str]) -> dict[str, Path]:
+    """The paths that are a label table, or a folder with one and no recordings, and that table."""
+
+    def table(path: Path) -> Path | None:
+        if path.is_file():
+            return path if is_label_table(path, columns) else None
+        described = (path / INFO_FILE).exists() or (path / MANIFEST_FILE).exists()
+        return None if described or video_files(path) else _own_table(path)
+
+    return {given: found for given, place in places.items() if (found := table(place))}
+
+
+def short_names(paths: Sequence[str]) -> dict[str, str]:
     """Each path's last part, with as many before it as tell the paths apart."""
     parts = [Path(path).expanduser().resolve().parts for path in paths]
     if len(set(parts)) < len(parts):
@@ -171,7 +196,7 @@ def _short_names(paths: Sequence[str]) -> dict[str, str]:
     while len({one[-depth:] for one in parts}) < len(parts):
         depth += 1
     return {
-        path: "/".join(one[-depth:]).removesuffix(".jsonl")
+        path: "/".join(one[-depth:]).removesuffix(".jsonl").removesuffix(".csv")
         for path, one in zip(paths, parts, strict=True)
     }
 
@@ -217,11 +242,16 @@ def _joint_log(found: Found) -> JointLog | None:
     return JointLog.of(logs, column) if logs else None
 
 
-def _open_all(found: Found, origin: Origin, asked: Sequence[str] | None, into: Episodes) -> None:
+def _open_all(
+    found: Found, origin: Origin, asked: Sequence[str] | None, need_video: bool, into: Episodes
+) -> None:
     every_camera = list(dict.fromkeys(name for r in found.recordings for name in r.cameras))
     chosen = [find_camera(name, every_camera, origin.path) for name in asked or ()]
     episodes, skipped = [], {}
     for recording in found.recordings:
+        if recording.is_unfilmed and not need_video:
+            into.unopened.append((recording, origin))
+            continue
         cameras = [name for name in chosen if name in recording.cameras]
         try:
             if chosen and cameras[:1] != chosen[:1] and recording.fault is None:
@@ -229,7 +259,8 @@ def _open_all(found: Found, origin: Origin, asked: Sequence[str] | None, into: E
             episodes.append(recording.open(cameras or main_first(recording.cameras), origin))
         except UserError as error:
             skipped[recording.id] = str(error)
-    if not episodes:
+            into.unopened.append((recording, origin))
+    if not episodes and need_video:
         raise UserError(
             f"{origin.path}: none of its {len(skipped)} episode(s) can be read. The first: "
             f"{next(iter(skipped.values()))}"

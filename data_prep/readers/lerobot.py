@@ -67,6 +67,20 @@ def read_lerobot(root: Path, joints: str | None = None) -> Found:
     return Found(f"LeRobot {version}", recordings, notes)
 
 
+def read_frame_numbers(root: Path) -> pa.Table:
+    """`index`, `episode_index` and `frame_index` of every frame, as the data files number them."""
+    names = ["index", "episode_index", "frame_index"]
+    parts = []
+    for path in sorted(root.glob("data/**/[!.]*.parquet")):
+        table = _read_parquet(path, names.__contains__)
+        if absent := [name for name in names if name not in table.column_names]:
+            raise UserError(f"{path}: it has no column {absent[0]}. Write it again with LeRobot.")
+        parts.append(pa.table({name: _matrix(table[name], np.int64)[:, 0] for name in names}))
+    if not parts:
+        raise UserError(f"{root / 'data'}: it holds no parquet files. Copy or download them.")
+    return pa.concat_tables(parts).sort_by("index")
+
+
 class _Dataset:
     def __init__(self, root: Path, info: dict[str, Any], joints: str | None) -> None:
         self.root, self.info, self.fps = root, info, float(info["fps"])

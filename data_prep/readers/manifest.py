@@ -12,6 +12,8 @@ from densejudge.data_prep.tables.rows import OUTCOMES, Row, read_rows
 from densejudge.errors import UserError
 from densejudge.text import read_json
 
+MANIFEST_FILE = "manifest.jsonl"
+
 _CAMERAS = {
     "video": "main",
     "wrist_video": "wrist",
@@ -21,7 +23,7 @@ _CAMERAS = {
 _KEYS = {
     *_CAMERAS,
     *("case_id", "task", "instruction", "task_name", "goal_image", "label", "success"),
-    *("model", "policy", "benchmark", "progress", "progress_path"),
+    *("model", "policy", "seed", "benchmark", "progress", "progress_path"),
 }
 
 
@@ -47,6 +49,7 @@ def _recording(id: str, row: Row, folder: Path) -> Recording:
     labels = {
         "success": row.choice(outcome, OUTCOMES, "success or failure"),
         "policy": row.text("policy") or row.text("model"),
+        "seed": row.text("seed"),
     }
     recording = Recording(
         id=id,
@@ -64,7 +67,7 @@ def _recording(id: str, row: Row, folder: Path) -> Recording:
         recording.curve = _curve(row, file("progress_path"))
     except UserError as error:
         recording.fault = str(error)
-    if not recording.cameras:
+    if not recording.cameras and recording.curve is None and recording.fault is None:
         recording.fault = f"{row.where}: it names no video. Add the key `video`."
     return recording
 
@@ -78,7 +81,7 @@ def _curve(row: Row, path: Path | None) -> FloatArray | None:
     if (
         not isinstance(values, list)
         or not values
-        or not all(isinstance(v, int | float) for v in values)
+        or not all(type(value) in (int, float) for value in values)
     ):
         raise UserError(f"{path or row.where}: write the progress curve as a list of numbers.")
     return np.array(values, dtype=float)

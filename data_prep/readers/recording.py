@@ -34,6 +34,11 @@ class Recording:
     wordings: tuple[Wording, ...] = ()
     fault: str | None = None  # why it cannot be used, if the reader already knows
 
+    @property
+    def is_unfilmed(self) -> bool:
+        """Whether it is sound, but only a curve or a row of labels."""
+        return not self.cameras and self.fault is None
+
     def label(self, values: dict[str, Any]) -> None:
         """Take a row of the label table, which overrules what the files themselves say."""
         self.labels |= values
@@ -44,6 +49,8 @@ class Recording:
         """The episode through these cameras. Raises UserError if a file is missing or broken."""
         if self.fault is not None:
             raise UserError(self.fault)
+        if not cameras:
+            raise UserError(f"{origin.path}: it names no video. Add the key `video`.")
         streams = {name: self.cameras[name]() for name in cameras}
         for stream in streams.values():
             stream.read([0])

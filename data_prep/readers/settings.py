@@ -18,7 +18,7 @@ class ReadSettings(Settings):
     joints: str | None = None
     """The LeRobot column of joint positions. By default observation.state or the like."""
 
-    def read(self, paths: Sequence[str]) -> Episodes:
+    def read(self, paths: Sequence[str], *, need_video: bool = True) -> Episodes:
         return read_episodes(
             paths,
             self.labels,
@@ -26,4 +26,5 @@ class ReadSettings(Settings):
             cameras=self.cameras,
             joints=self.joints,
             score_scale=self.score_scale,
+            need_video=need_video,
         )

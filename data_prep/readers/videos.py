@@ -12,11 +12,13 @@ from densejudge.data_prep.episodes.cameras import words
 from densejudge.data_prep.episodes.episode import FloatArray, Wording
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES, Video
 from densejudge.data_prep.readers.recording import Found, Recording
+from densejudge.data_prep.tables.rows import OUTCOMES, read_rows
 from densejudge.errors import UserError
 from densejudge.text import read_json
 
 STAGES_FILE = "annotated_keyframes.json"
 INSTRUCTION_FILE = "task_instruction.json"
+CURVE_FILE = "step_metrics.csv"  # as PRM-as-a-Judge writes it
 
 _VIEW_WORDS = frozenset(
     {"cam", "camera", "view", "observation", "image", "images", "rgb", "color", "main", "scene"}
@@ -35,7 +37,7 @@ _HEDGES = frozenset({"no", "not", "non", "un", "never", "partial", "near", "almo
 def read_videos(path: Path) -> Found:
     root = path if path.is_dir() else path.parent
     by_folder: dict[Path, list[Path]] = defaultdict(list)
-    for file in _video_files(path):
+    for file in video_files(path):
         by_folder[file.parent].append(file)
 
     recordings = []
@@ -62,6 +64,8 @@ def read_videos(path: Path) -> Found:
                 named.append(instruction)
             if (folder / STAGES_FILE).exists():
                 recording.progress = partial(_stage_progress, folder / STAGES_FILE)
+            if len(episodes) == 1 and (folder / CURVE_FILE).exists():
+                _attach_curve(folder / CURVE_FILE, recording)
             recordings.append(recording)
 
     ids = [recording.id for recording in recordings]
@@ -88,7 +92,7 @@ def parse_name(name: str) -> tuple[str, bool | None]:
     return re.sub(counters, "", " ".join(parts), flags=re.IGNORECASE), success
 
 
-def _video_files(path: Path) -> list[Path]:
+def video_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     return sorted(
@@ -132,6 +136,18 @@ def _instructions(folder: Path, root: Path) -> list[str]:
     if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
         raise UserError(f'{path}: write it as a list of texts, such as ["clean the table"].')
     return [text.strip() for text in texts if text.strip()]
+
+
+def _attach_curve(path: Path, recording: Recording) -> None:
+    try:
+        rows = read_rows(path, "stepprogress")
+        recording.curve = np.array([row.number("stepprogress") for row in rows], dtype=float)
+        outcome = rows[-1].choice("episodesuccess", OUTCOMES, "1 or 0") if rows else None
+    except UserError as error:
+        recording.fault = str(error)
+        return
+    if outcome is not None:
+        recording.labels["success"] = outcome
 
 
 def _stage_progress(path: Path, length: int) -> FloatArray:

@@ -26,6 +26,7 @@ _SPLITS = {
     **dict.fromkeys(["validation", "val", "valid", "dev"], "validation"),
     "test": "test",
 }
+_ID_COLUMNS = {"episode_index": "episode", "episode_id": "episode"}
 _LANGUAGES = {language: language for language in ("en", "zh", "zh_routed")}
 
 
@@ -70,15 +71,19 @@ def parse_columns(text: str) -> dict[str, str]:
     return {ours.strip(): theirs.strip() for ours, _, theirs in pairs}
 
 
+def read_label_rows(path: Path, columns: Mapping[str, str]) -> list[Row]:
+    """The table's rows under our column names. `columns` maps ours to the table's."""
+    if unknown := [ours for ours in columns if ours not in _KNOWN]:
+        raise UserError(f"--columns names {unknown[0]!r}. The labels are {', '.join(_KNOWN)}.")
+    renames = {column_name(theirs): ours for ours, theirs in columns.items()}
+    return read_rows(path, "episode", renames if "episode" in columns else _ID_COLUMNS | renames)
+
+
 def read_label_table(
     path: Path, ids: Sequence[str], columns: Mapping[str, str], scale: Scale | None = None
 ) -> LabelTable:
-    """The labels of the episodes `ids`. `columns` maps our column names to the table's."""
-    if unknown := [ours for ours in columns if ours not in _KNOWN]:
-        raise UserError(f"--columns names {unknown[0]!r}. The labels are {', '.join(_KNOWN)}.")
-    renames = {} if "episode" in columns else {"episode_index": "episode", "episode_id": "episode"}
-    renames |= {column_name(theirs): ours for ours, theirs in columns.items()}
-    rows = read_rows(path, "episode", renames)
+    """The labels of the episodes `ids`."""
+    rows = read_label_rows(path, columns)
     present = list(dict.fromkeys(name for row in rows for name in row.cells))
     raters = score_columns(present, columns)
     unused = _unused_columns(path, present, columns, raters)
