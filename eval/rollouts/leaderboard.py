@@ -1,0 +1,165 @@
+"""The policies in order, over all tasks and on each, and which of them can be told apart."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from math import inf
+
+from densejudge.errors import UserError
+from densejudge.eval.figures.opd import MILESTONES
+from densejudge.eval.rollouts.clue import adaptation
+from densejudge.eval.rollouts.means import Difference, Mean, Sample, difference, mean, rate
+from densejudge.eval.rollouts.measuring import Measured
+from densejudge.eval.rollouts.rollout import Rollout
+from densejudge.eval.rollouts.settings import AuditSettings
+
+VERDICTS = ("success", "judged_success", "labelled_success", "grader_success")
+# Every figure, in the order of the tables' columns, with its range.
+FIGURES = {
+    **dict.fromkeys([*VERDICTS, "MP", *MILESTONES, "PPL", "CRA", "STR"], (0, 1)),
+    **dict.fromkeys(["DRR", "FNS", "SQS"], (0, 1)),
+    **dict.fromkeys(["seconds_to_success", "points_to_success"], (0, inf)),
+    **dict.fromkeys(["score", "labelled_score"], (1, 10)),
+    "p_teleop": (0, 1),
+    **dict.fromkeys(["steps", "seconds"], (0, inf)),
+    "reward": (-inf, inf),
+    "capability": (0, 100),
+}
+_RANKED_BY = ("success", "judged_success", "MP", "PPL", "score", "capability")
+_COMPARED = (*_RANKED_BY, "CRA", "STR", "seconds_to_success")
+_SIMILAR_MIX = 0.1  # the share of a policy's episodes that may be on other tasks than a rival's
+
+
+@dataclass(frozen=True)
+class Standing:
+    policy: str
+    rank: int | None  # None if it lacks the figure that ranks
+    episodes: int
+    left_out: int
+    means: dict[str, Mean]
+
+
+@dataclass(frozen=True)
+class Board:
+    task: str | None  # None: all tasks
+    standings: list[Standing]  # the best first
+    differences: dict[str, dict[tuple[str, str], Difference]]  # by figure; the better ranked first
+
+    def within_noise_of(self, policy: str, figure: str) -> list[str]:
+        close = [pair for pair, gap in self.differences.get(figure, {}).items() if gap.within_noise]
+        return [other for pair in close if policy in pair for other in pair if other != policy]
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    ranked_by: str
+    boards: list[Board]  # over all tasks, then for each
+
+
+def leaderboard(
+    episodes: Sequence[Measured], left_out: Sequence[Rollout], settings: AuditSettings
+) -> Leaderboard:
+    known = [name for name in _RANKED_BY if any(name in episode.figures for episode in episodes)]
+    if not known:
+        raise UserError(
+            f"{episodes[0].rollout.dataset}: there is no curve, verdict or success label to rank "
+            "by. Give --judge CHECKPOINT."
+        )
+    if settings.rank_by not in (None, *known):
+        raise UserError(
+            f"--rank_by is {settings.rank_by}, which no episode has. Choose {' or '.join(known)}."
+        )
+    ranked_by = settings.rank_by or known[0]
+    tasks = sorted({episode.rollout.task for episode in episodes})
+    boards = [
+        _board(
+            task,
+            [episode for episode in episodes if task in (None, episode.rollout.task)],
+            Counter(rollout.policy for rollout in left_out if task in (None, rollout.task)),
+            ranked_by,
+            settings.native_weight,
+        )
+        for task in (None, *tasks)
+    ]
+    return Leaderboard(ranked_by, boards)
+
+
+def unlike_mixes(episodes: Sequence[Measured]) -> list[str]:
+    """A note, if two policies' means are over different shares of the tasks or languages."""
+    mixes = {
+        policy: Counter((e.rollout.task, e.rollout.labels.language) for e in own)
+        for policy, own in _by_policy(episodes).items()
+    }
+    for (one, ours), (other, theirs) in combinations(mixes.items(), 2):
+        common = sum(min(ours[key] / ours.total(), theirs[key] / theirs.total()) for key in ours)
+        if common < 1 - _SIMILAR_MIX:
+            return [
+                f"{one} and {other} did not try the same mix of tasks and languages, so their "
+                "overall means are not like for like. Compare them by task."
+            ]
+    return []
+
+
+def _board(
+    task: str | None,
+    episodes: Sequence[Measured],
+    left_out: Counter[str],
+    ranked_by: str,
+    native_weight: float,
+) -> Board:
+    by_policy = _by_policy(episodes)
+    means = {
+        policy: _means(by_policy.get(policy, []), native_weight)
+        for policy in {*by_policy, *left_out}
+    }
+    merit = {  # progress settles a tie
+        policy: [-round(own[name].value, 9) if name in own else inf for name in (ranked_by, "MP")]
+        for policy, own in means.items()
+    }
+    order = sorted(means, key=lambda policy: (merit[policy], policy))
+    standings = [
+        Standing(
+            policy,
+            1 + sum(m < merit[policy] for m in merit.values())
+            if ranked_by in means[policy]
+            else None,
+            len(by_policy.get(policy, [])),
+            left_out[policy],
+            means[policy],
+        )
+        for policy in order
+    ]
+    differences = {}
+    for name in _COMPARED if task is None else [ranked_by]:
+        samples = {p: _sample(by_policy[p], name) for p in order if name in means[p]}
+        if pairs := list(combinations(samples, 2)):
+            differences[name] = {(a, b): difference(samples[a], samples[b]) for a, b in pairs}
+    return Board(task, standings, differences)
+
+
+def _means(episodes: Sequence[Measured], native_weight: float) -> dict[str, Mean]:
+    means = {
+        name: rate(sample) if name in (*VERDICTS, *MILESTONES) else mean(sample, *limits)
+        for name, limits in FIGURES.items()
+        if (sample := _sample(episodes, name))
+    }
+    for language in ("en", "zh", "zh_routed"):
+        if sample := _sample(
+            [e for e in episodes if e.rollout.labels.language == language], "success"
+        ):
+            means[f"success_{language}"] = rate(sample)
+    chinese = adaptation(episodes, native_weight)
+    return means | ({"adaptation": chinese} if chinese else {})
+
+
+def _sample(episodes: Sequence[Measured], name: str) -> Sample:
+    """An episode with no seed is a scene of its own."""
+    return [(e.rollout.scene or e, e.figures[name]) for e in episodes if name in e.figures]
+
+
+def _by_policy(episodes: Sequence[Measured]) -> dict[str, list[Measured]]:
+    by_policy = defaultdict(list)
+    for episode in episodes:
+        by_policy[episode.rollout.policy].append(episode)
+    return dict(by_policy)

@@ -1,0 +1,87 @@
+"""A mean with its 95% interval, and whether two means differ by more than noise.
+
+A leaderboard has thousands of cells, many of a few episodes. Resampling would be slow there, and
+would give five failures in five the interval 0 to 0.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from densejudge.data_prep.episodes.episode import FloatArray
+
+SIGNIFICANCE = 0.05
+_SHUFFLES = 1999
+
+Sample = Sequence[tuple[Hashable, float]]  # values, each with the scene that it comes from
+
+
+class Mean(NamedTuple):
+    value: float
+    low: float | None  # None with a single scene
+    high: float | None
+    n: int
+
+
+class Difference(NamedTuple):
+    value: float
+    p: float
+    pairs: int  # 0 if the two samples are compared as a whole
+
+    @property
+    def within_noise(self) -> bool:
+        return self.p >= SIGNIFICANCE
+
+
+def rate(sample: Sample) -> Mean:
+    """The share of ones, with Wilson's interval. A scene counts once, however often it was run."""
+    share, scenes = fmean(value for _, value in sample), len(_by_scene(sample))
+    pull = float(ndtri(1 - SIGNIFICANCE / 2)) ** 2 / scenes
+    reach = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    low, high = ((share + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
+    return Mean(share, max(0.0, min(low, share)), min(1.0, max(high, share)), len(sample))
+
+
+def mean(sample: Sample, lowest: float = -np.inf, highest: float = np.inf) -> Mean:
+    """The mean, with Student's interval. The values of one scene are taken to vary together."""
+    centre, scenes = fmean(value for _, value in sample), _by_scene(sample).values()
+    if len(scenes) == 1:
+        return Mean(centre, None, None, len(sample))
+    excess = np.array([sum(values) - centre * len(values) for values in scenes])
+    error = np.sqrt(len(scenes) * excess.var(ddof=1)) / len(sample)
+    reach = float(stdtrit(len(scenes) - 1, 1 - SIGNIFICANCE / 2) * error)
+    return Mean(centre, max(lowest, centre - reach), min(highest, centre + reach), len(sample))
+
+
+def difference(one: Sample, other: Sample) -> Difference:
+    """One's mean less the other's, by a permutation test on scenes.
+
+    If the two share at least half of the scenes of each, it is a paired test on those.
+    """
+    ours, theirs = ({s: fmean(v) for s, v in _by_scene(sample).items()} for sample in (one, other))
+    shared = [scene for scene in ours if scene in theirs]
+    random = np.random.default_rng(0)
+    if 2 * len(shared) >= max(len(ours), len(theirs)):
+        gaps = np.array([ours[scene] - theirs[scene] for scene in shared])
+        signs = 2.0 * random.integers(2, size=(_SHUFFLES, len(gaps)), dtype=np.int8) - 1
+        return _against_chance(float(gaps.mean()), signs @ gaps / len(gaps), len(gaps))
+    values = [*ours.values(), *theirs.values()]
+    dealt = random.permuted(np.tile(values, (_SHUFFLES, 1)), axis=1)
+    by_chance = dealt[:, : len(ours)].mean(axis=1) - dealt[:, len(ours) :].mean(axis=1)
+    return _against_chance(fmean(ours.values()) - fmean(theirs.values()), by_chance, 0)
+
+
+def _against_chance(observed: float, by_chance: FloatArray, pairs: int) -> Difference:
+    as_large = int((np.abs(by_chance) >= abs(observed) - 1e-9).sum())
+    return Difference(observed, (as_large + 1) / (len(by_chance) + 1), pairs)
+
+
+def _by_scene(sample: Sample) -> dict[Hashable, list[float]]:
+    scenes = defaultdict(list)
+    for scene, value in sample:
+        scenes[scene].append(value)
+    return scenes

@@ -1,0 +1,139 @@
+"""Read the rollouts to audit: whose each one is, and any curve that it comes with."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from densejudge.data_prep.episodes.episode import Episode, Labels, Origin
+from densejudge.data_prep.episodes.summary import tally
+from densejudge.data_prep.readers import Episodes, locate
+from densejudge.data_prep.readers.lerobot import INFO_FILE
+from densejudge.data_prep.readers.manifest import MANIFEST_FILE
+from densejudge.data_prep.readers.recording import Recording
+from densejudge.data_prep.readers.settings import ReadSettings
+from densejudge.data_prep.readers.videos import video_files
+from densejudge.data_prep.tables.labels import LABEL_FILES
+from densejudge.data_prep.tables.rows import OUTCOMES
+from densejudge.errors import UserError
+from densejudge.eval.figures.opd import checked_curve
+from densejudge.eval.rollouts.curves import Curve, sampled_frames, spread_over
+from densejudge.eval.rollouts.rollout import Rollout, Rollouts
+from densejudge.eval.rollouts.settings import DEFAULT_RATE
+
+CurveSource = Literal["judge", "input", "true progress"]
+
+_OUTCOME_FOLDERS = {"successes", "failures", *(word for word in OUTCOMES if word.isalpha())}
+
+
+def dataset_paths(paths: Sequence[str]) -> list[str]:
+    """The paths, with each folder of datasets, one for each policy, replaced by those."""
+    return [inner for path in paths for inner in _datasets_in(path)]
+
+
+def read_rollouts(paths: Sequence[str], reading: ReadSettings) -> Rollouts:
+    episodes = reading.read(paths, need_video=False)
+    everything = [*map(_filmed, episodes), *(_unopened(*pair) for pair in episodes.unopened)]
+    everything, notes = _with_policies(everything, episodes)
+    names = ", ".join(locate(path).resolve().name for path in paths)
+    simulated = any("simulated" in (rollout.labels.robot or "").lower() for rollout in everything)
+    return Rollouts(
+        names + " (simulated)" * simulated,
+        [rollout for rollout in everything if rollout.id not in episodes.skipped],
+        {r: episodes.skipped[r.id] for r in everything if r.id in episodes.skipped},
+        episodes.notes + notes,
+    )
+
+
+def with_own_curves(
+    rollouts: Rollouts, rate: float | None, *, truth: bool
+) -> tuple[Rollouts, CurveSource | None]:
+    """With the curves of some other judge, or else, if `truth` will do, with true progress."""
+    if any(rollout.ready_curve is not None for rollout in rollouts.kept):
+        return rollouts.each(lambda r: replace(r, curve=_ready(r, rate)), "Reading"), "input"
+    if truth and any(rollout.labels.progress is not None for rollout in rollouts.kept):
+        return rollouts.each(lambda r: replace(r, curve=_true(r, rate)), "Reading"), "true progress"
+    return rollouts, None
+
+
+def _ready(rollout: Rollout, rate: float | None) -> Curve:
+    if rollout.ready_curve is None:
+        raise UserError("it has no curve, though others do. Add one, or give --judge.")
+    progress = checked_curve(rollout.ready_curve, f"the curve of {rollout.id}")
+    if rollout.episode is None:
+        if rate is not None:
+            raise UserError("its curve has no video to give it times. Leave out --rate.")
+        return Curve(progress, progress)
+    frames = spread_over(rollout.episode, len(progress))
+    if rate is not None:
+        kept = np.unique(np.searchsorted(frames, sampled_frames(rollout.episode, rate)))
+        progress, frames = progress[kept], frames[kept]
+    return Curve(progress, progress, frames)
+
+
+def _true(rollout: Rollout, rate: float | None) -> Curve:
+    if rollout.episode is None or rollout.labels.progress is None:
+        raise UserError("it has no true progress, though others do. Give --judge.")
+    frames = sampled_frames(rollout.episode, rate or DEFAULT_RATE)
+    progress = rollout.labels.progress[frames].astype(float)
+    return Curve(progress, progress, frames)
+
+
+def _datasets_in(path: str) -> list[str]:
+    def is_dataset(folder: Path) -> bool:
+        return any((folder / name).is_file() for name in (INFO_FILE, MANIFEST_FILE, *LABEL_FILES))
+
+    parent = locate(path)
+    if not parent.is_dir() or is_dataset(parent):
+        return [path]
+    folders = sorted(f for f in parent.iterdir() if f.is_dir() and not f.name.startswith("."))
+    inner = [folder for folder in folders if is_dataset(folder) or video_files(folder)]
+    if not any(map(is_dataset, inner)):
+        return [path]
+    if loose := [file for file in video_files(parent) if file.parent == parent]:
+        raise UserError(f"{loose[0]}: it lies beside the policies' folders. Move it into one.")
+    return list(map(str, inner))
+
+
+def _with_policies(
+    rollouts: Sequence[Rollout], episodes: Episodes
+) -> tuple[list[Rollout], list[str]]:
+    """A label names the policy, or else the folder that a video is in, or else the dataset."""
+    unnamed = [rollout for rollout in rollouts if not rollout.policy]
+    folders = {rollout: rollout.id.partition("/")[0] for rollout in unnamed if "/" in rollout.id}
+    by_folder = (
+        set(episodes.formats.values()) == {"videos"}
+        and len(folders) == len(unnamed)
+        and _OUTCOME_FOLDERS.isdisjoint(name.lower() for name in folders.values())
+    )
+    names = folders if by_folder else {r: locate(r.dataset).resolve().name for r in unnamed}
+    notes = [f"With no policy label, the path names it: {tally(names.values())}."] if names else []
+    return [replace(r, policy=names[r]) if r in names else r for r in rollouts], notes
+
+
+def _filmed(episode: Episode) -> Rollout:
+    return Rollout(
+        id=episode.id,
+        dataset=episode.origin.path,
+        policy=episode.labels.policy or "",
+        task=episode.task or "unnamed task",
+        instruction=episode.instruction,
+        labels=episode.labels,
+        episode=episode,
+        ready_curve=episode.curve,
+    )
+
+
+def _unopened(recording: Recording, origin: Origin) -> Rollout:
+    return Rollout(
+        id=recording.id,
+        dataset=origin.path,
+        policy=recording.labels.get("policy", ""),
+        task=recording.task or recording.instruction or "unnamed task",
+        instruction=recording.instruction,
+        labels=Labels(**recording.labels),
+        episode=None,
+        ready_curve=recording.curve,
+    )

@@ -1,0 +1,42 @@
+"""The flags of an audit."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from densejudge.eval.figures.opd import Version
+from densejudge.settings import Settings
+
+DEFAULT_RATE = 2.0
+DEFAULT_SMOOTHING = 0.03
+
+
+class AuditSettings(Settings):
+    opd_version: Version = "1.0"
+    """1.0, the paper's figures, or 1.5, its later toolkit's."""
+    rate: PositiveFloat | None = None
+    """Points on a curve for each second. By default 2, and a ready curve keeps its own points."""
+    smoothing: float | None = Field(None, ge=0, le=0.5)
+    """Turns in a curve smaller than this are flattened. By default 0.03 with --judge, else 0."""
+    sustain: PositiveInt = 3
+    """A success must hold for this many points in a row, or until the recording ends."""
+    whole_curve: bool = False
+    """Measure each curve to the end of its recording, not to its first sustained success."""
+    success_threshold: float | None = Field(None, ge=0, le=1)
+    """In place of the judge's own threshold, or of 0.99 on a curve that came with the input."""
+    success_completes: bool | None = None
+    """Count a sustained success as progress 1. By default, unless the threshold is 0.99."""
+    recalibrate: bool | None = None
+    """Fit the threshold to the success labels. By default, only to a filled-in to_label.csv."""
+    held_out: bool = False
+    """Leave out the episodes that a judge was trained or chosen on. By default they are marked."""
+    rank_by: Literal["success", "judged_success", "MP", "PPL", "score", "capability"] | None = None
+    """success, judged_success, MP, PPL, score or capability. By default the first that is known."""
+    step_cap: PositiveInt | None = None
+    """The limit on steps, for capability. By default 60, or the most steps of any episode."""
+    native_weight: float = Field(0.6, ge=0, le=1)
+    """The weight of plain Chinese against routed Chinese, for adaptation."""
+    frame_size: int = Field(224, ge=0, le=320)
+    """The longer side of the report's frames, in pixels. 0 leaves them out."""
+    rabc: bool = False
+    """Also write each LeRobot dataset's progress for reward-weighted cloning, under rabc/."""

@@ -1,0 +1,107 @@
+"""Compare a PRM's audit with the audit of true progress, on rollouts that have it.
+
+The judge is given no success label, and episodes it was trained or chosen on are left out. The
+audit's flags apply to its side; true progress is never smoothed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from rich import box
+from rich.table import Table
+
+from densejudge.command import console, new_parser, run
+from densejudge.data_prep.readers.settings import ReadSettings
+from densejudge.errors import UserError
+from densejudge.eval.figures.bootstrap import estimate, over
+from densejudge.eval.figures.metrics import accuracy, srcc
+from densejudge.eval.rollouts.curves import Curve
+from densejudge.eval.rollouts.findings import Findings, findings
+from densejudge.eval.rollouts.panel import Panel
+from densejudge.eval.rollouts.reading import read_rollouts, with_own_curves
+from densejudge.eval.rollouts.rollout import Rollouts
+from densejudge.eval.rollouts.settings import AuditSettings
+from densejudge.eval.rollouts.store import Store
+
+METRICS = {"success": accuracy, "MP": srcc, "PPL": srcc, "CRA": srcc, "STR": srcc}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("path", help="Rollouts with true progress, such as the simulator's.")
+    parser.add_argument("--judge", required=True, metavar="CHECKPOINT", help="A PRM.")
+    parser.add_argument("--output_dir", type=Path, required=True, help="Keeps the judgements.")
+    parser.add_argument("--operators", action="store_true", help="Include teleoperation.")
+    AuditSettings.add_flags(parser)
+    args = parser.parse_args(argv)
+    settings = AuditSettings.taken_from(vars(args) | {"held_out": True})
+    exact = AuditSettings.checked(
+        settings.model_dump(include={"opd_version", "rate", "sustain", "whole_curve"})
+    )
+
+    rollouts = read_rollouts([args.path], ReadSettings())
+    unlabelled = [
+        replace(rollout, labels=replace(rollout.labels, success=None))
+        for rollout in rollouts.kept
+        if rollout.labels.progress is not None
+        and (args.operators or rollout.labels.source != "teleop")
+    ]
+    panel = Panel.of([args.judge])
+    if not unlabelled or panel.prm is None:
+        raise UserError("this needs a PRM, and rollouts with true progress.")
+    judged, _ = panel.judge(replace(rollouts, kept=unlabelled), settings, Store(args.output_dir))
+    true, source = with_own_curves(judged, settings.rate, truth=True)
+
+    for title, ours, theirs in [
+        ("as recorded", judged, true),
+        ("with idle tails", with_idle_tails(judged), with_idle_tails(true)),
+    ]:
+        found = findings(ours, "judge", panel.calibration, settings)
+        console.print(f"\n{found.data}, {title}: {len(found.episodes)} episodes", style="bold")
+        compare(found, findings(theirs, source, None, exact))
+    console.print(f"\nMethod: {'; '.join(found.method.phrases())}.")
+
+
+def with_idle_tails(rollouts: Rollouts) -> Rollouts:
+    """As if each recording froze on its last frame, until twice the length of the longest.
+
+    A PRM reads one frame at a time, so the repeated frame needs no judging.
+    """
+    curves = {rollout: rollout.curve for rollout in rollouts.kept if rollout.curve}
+    length = 2 * max(len(curve.progress) for curve in curves.values())
+
+    def idle(curve: Curve) -> Curve:
+        tail = (0, length - len(curve.progress))
+        return Curve(np.pad(curve.progress, tail, "edge"), np.pad(curve.evidence, tail, "edge"))
+
+    return replace(rollouts, kept=[replace(r, curve=idle(curve)) for r, curve in curves.items()])
+
+
+def compare(judged: Findings, true: Findings) -> None:
+    standings = [found.leaderboard.boards[0].standings for found in (judged, true)]
+    policies = [standing.policy for standing in standings[1]]
+    scenes = [episode.rollout.scene or episode for episode in true.episodes]
+    table = Table("", "per episode, 95%", "order", *policies, box=box.SIMPLE_HEAD, show_edge=False)
+    for name, metric in METRICS.items():
+        # Rounded, so that values which are equal but for floating point tie.
+        columns = [np.round([e.figures[name] for e in f.episodes], 9) for f in (true, judged)]
+        figure = estimate(over(metric, *columns), scenes)
+        interval = " ({:.3f} to {:.3f})".format(*figure["interval"]) if figure["interval"] else ""
+        ours, theirs = ({s.policy: s.means[name].value for s in side} for side in standings)
+        in_order = all(ours[a] > ours[b] for a in ours for b in ours if theirs[a] > theirs[b])
+        table.add_row(
+            name,
+            figure.get("undefined") or f"{metric.__name__} {figure['value']:.3f}{interval}",
+            "true" if in_order else "differs",
+            *(f"{100 * ours[policy]:.1f} / {100 * theirs[policy]:.1f}" for policy in policies),
+        )
+    console.print(table)
+    console.print("Means are judge / truth.", style="dim")
+    for side, order in zip(("the judge", "true progress"), standings, strict=True):
+        console.print(f"Leaderboard by {side}: {' > '.join(s.policy for s in order)}")
+
+
+if __name__ == "__main__":
+    run(main)

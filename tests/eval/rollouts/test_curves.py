@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from densejudge.eval.rollouts.curves import (
+    Span,
+    sampled_frames,
+    successful_points,
+    troubles,
+    without_small_turns,
+)
+from tests.support.episodes import make_episode
+
+curves = st.lists(st.floats(0, 1), min_size=1, max_size=40).map(np.array)
+
+
+@pytest.mark.parametrize(
+    ("length", "rate", "frames"),
+    [(40, 2, [15, 30, 39]), (31, 2, [15, 30]), (4, 100, [1, 2, 3]), (5, 2, [4]), (1, 2, [0])],
+)
+def test_frames_are_sampled_at_the_rate_up_to_the_last(length, rate, frames):
+    assert sampled_frames(make_episode(length=length), rate).tolist() == frames
+
+
+@given(curves)
+def test_smoothing_stays_near_the_curve_and_adds_no_path(curve):
+    smooth = without_small_turns(curve, 0.1)
+    assert np.abs(smooth - curve).max() < 0.1
+    assert smooth.max() == pytest.approx(curve.max(), abs=0.1)
+    assert np.abs(np.diff(smooth)).sum() <= np.abs(np.diff(curve)).sum() + 1e-9
+
+
+@given(curves)
+def test_smoothing_leaves_alone_any_rise_however_slow(curve):
+    assert without_small_turns(np.sort(curve), 0.1).tolist() == sorted(curve)
+    assert without_small_turns(curve, 0).tolist() == curve.tolist()
+
+
+def test_smoothing_flattens_jitter_and_keeps_a_real_fall():
+    curve = np.array([0.5, 0.48, 0.5, 0.49, 0.2, 0.21, 0.19, 0.6])
+    assert without_small_turns(curve, 0.03).tolist() == [0.5, 0.5, 0.5, 0.5, 0.2, 0.2, 0.19, 0.6]
+
+
+@pytest.mark.parametrize(
+    ("evidence", "successful"),
+    [("0110100", "0000000"), ("0111010", "0111000"), ("0100001", "0000001"), ("1", "1")],
+)
+def test_a_success_must_last_or_end_the_recording(evidence, successful):
+    found = successful_points(np.array(list(evidence), float), 0.5, 3)
+    assert found.tolist() == [point == "1" for point in successful]
+
+
+def test_long_stalls_and_deep_falls_are_marked():
+    curve = np.array([0.2, 0.2, 0.6, 0.55, 0.7, 0.5, 0.5, 0.3, 0.3, 0.3, 0.3, 0.9])
+    assert troubles(curve) == [Span("regression", 5, 8), Span("stall", 8, 11)]

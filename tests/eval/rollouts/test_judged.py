@@ -1,0 +1,199 @@
+"""Audits by tiny judges. They have learned nothing, so their verdicts are not what is tested."""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+from safetensors.torch import load_file, save_file
+
+from densejudge import Grade, UserError, load_judge, opd, read_episodes
+from densejudge.eval.audit import main
+from densejudge.eval.rollouts import stored_judge
+from densejudge.models.grader.judge import Grader
+from densejudge.models.prm import PrmJudge
+from densejudge.train import autoeval_s
+from densejudge.train import prm as train_prm
+from tests.support.datasets import (
+    LEFT,
+    block_frames,
+    damage_midway,
+    png,
+    write_blocks,
+    write_graded_blocks,
+    write_jsonl,
+    write_video,
+)
+
+
+@pytest.fixture(scope="module")
+def prm(flags, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prm") / "run"
+    train_prm.main(flags(folder))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def grader(flags, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("grader")
+    data = write_graded_blocks(folder / "data")
+    autoeval_s.main(flags(folder / "run", data=data, frames_per_example=None, key_frames=2))
+    return folder / "run"
+
+
+def film(path, seed):
+    return write_video(path, block_frames([0.5 - step / 30 for step in range(14)], seed))
+
+
+@pytest.fixture
+def cases(tmp_path):
+    return [
+        {"case_id": n, "task": LEFT, "policy": "act", "video": film(tmp_path / f"{n}.mp4", n).name}
+        for n in range(3)
+    ]
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """The episodes that the PRM has read."""
+    ids, read = [], PrmJudge.read
+
+    def counted(self, episode, *more):
+        ids.append(episode.id)
+        return read(self, episode, *more)
+
+    monkeypatch.setattr(PrmJudge, "read", counted)
+    return ids
+
+
+def test_the_figures_are_those_of_each_judge(audit, cases, prm, grader, tmp_path):
+    flags = ["--smoothing", 0, "--success_threshold", 1]
+    row = audit(cases, "--judge", grader, "--judge", prm, *flags).episodes["1"]
+    episode = read_episodes(tmp_path / "cases.jsonl")[1]
+    expected = opd(load_judge(prm).progress(episode, [5, 10, 13]))
+    expected["score"] = load_judge(grader).grade(episode).score
+    assert {name: float(row[name]) for name in expected} == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_judged_success_completes_the_curve_unless_asked_not_to(audit, cases, prm):
+    flags = [cases, "--judge", prm, "--success_threshold", 0]
+    row = audit(*flags).episodes["0"]
+    assert (row["M100"], row["seconds_to_success"]) == ("1.0", "0.5")
+    row = audit(*flags, "--success_completes", "false").episodes["0"]
+    assert (row["M100"], row["success"]) == ("0.0", "true")
+
+
+def test_an_interrupted_audit_goes_on_and_ends_the_same(audit, cases, prm, asked, monkeypatch):
+    whole = audit(cases, "--judge", prm, into="whole")
+    read = PrmJudge.read
+
+    def interrupted(self, episode, *more):
+        if episode.id == "2":
+            raise KeyboardInterrupt
+        return read(self, episode, *more)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(PrmJudge, "read", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            audit(cases, "--judge", prm)
+    asked.clear()
+    resumed = audit(cases, "--judge", prm)
+    assert (asked, resumed.episodes) == (["2"], whole.episodes)
+
+    for file in resumed.folder.glob("judgements/*"):
+        file.write_bytes(file.read_bytes()[:20])
+    assert audit(cases, "--judge", prm).episodes == whole.episodes
+
+
+@pytest.mark.parametrize("change", ["video", "wrist_video", "goal_image", "task"])
+def test_a_changed_recording_is_judged_again(audit, cases, prm, asked, tmp_path, change):
+    cases[1] |= {"wrist_video": film(tmp_path / "wrist.mp4", 7).name, "goal_image": "goal.png"}
+    (tmp_path / "goal.png").write_bytes(png(block_frames([0])[0]))
+    audit(cases, "--judge", prm)
+    if change == "task":
+        cases[1]["task"] = "move the block"
+    elif change == "goal_image":
+        (tmp_path / "goal.png").write_bytes(png(block_frames([1])[0]))
+    else:
+        film(tmp_path / cases[1][change], 8)
+    asked.clear()
+    audit(cases, "--judge", prm)
+    assert asked == ["1"]
+
+
+def test_another_rate_or_other_weights_reuse_nothing(audit, cases, prm, asked, tmp_path):
+    judge = shutil.copytree(prm, tmp_path / "judge")
+    audit(cases, "--judge", judge)
+    output = audit(cases, "--judge", judge, "--rate", 5)
+    weights = load_file(judge / "model.safetensors")
+    save_file({name: weight * 2 for name, weight in weights.items()}, judge / "model.safetensors")
+    with pytest.raises(UserError, match="an audit by another judge"):
+        audit(cases, "--judge", judge)
+    for file in output.folder.glob("*.*"):  # as if it had been interrupted
+        file.unlink()
+    audit(cases, "--judge", judge)
+    assert asked == ["0", "1", "2"] * 3
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_labels_recalibrate_without_loading_a_judge(
+    audit, cases, prm, tmp_path, monkeypatch, elsewhere
+):
+    sheet = audit(cases, "--judge", prm).folder / "to_label.csv"
+    sheet.write_text(sheet.read_text().replace("?", "yes", 1).replace("?", "no"))
+    monkeypatch.delattr(stored_judge, "load_judge")
+    folder = tmp_path / "new" if elsewhere else sheet.parent
+    flags = ["--judge", prm, "--labels", sheet, *(["--output_dir", folder] if elsewhere else [])]
+    main(list(map(str, [tmp_path / "cases.jsonl", *flags])))
+    assert "Fitted to 3 labels" in (folder / "audit.json").read_text()
+
+
+def test_training_episodes_are_marked_under_any_name_or_left_out(audit, blocks, prm, tmp_path):
+    renamed = shutil.copytree(blocks, tmp_path / "renamed")
+    write_jsonl(renamed / "labels.jsonl", [{"episode": n, "success": True} for n in range(16)])
+    test = set(json.loads((prm / "split.json").read_text())["test"])
+    output = audit(renamed, "--judge", prm)
+    assert {id for id, row in output.episodes.items() if not row["seen_in"]} == test
+    assert output.record["agreement"]["The PRM"]["successes"] == len(test)
+    assert set(audit(renamed, "--judge", prm, "--held_out").episodes) == test
+
+
+def test_what_a_judge_cannot_watch_is_left_out(audit, cases, prm, tmp_path):
+    damage_midway(tmp_path / "1.mp4")
+    cases[2] = {"case_id": 2, "task": LEFT, "policy": "act", "progress": [0.5]}
+    output = audit(cases, "--judge", prm)
+    assert "the video is broken" in output.episodes["1"]["left_out"]
+    assert "no video" in output.episodes["2"]["left_out"]
+    assert output.overall["act"]["MP"] == output.episodes["0"]["MP"]
+
+
+def test_a_grade_with_no_verdict_is_counted_and_is_in_no_mean(audit, cases, grader, monkeypatch):
+    grades = {
+        "0": Grade(score=8, success=True, p_success=0.9, reasoning="=it went\nwell"),
+        "1": Grade(score=4, success=False, p_success=0.2),
+        "2": Grade(error="the answer broke off"),
+    }
+    monkeypatch.setattr(Grader, "grade", lambda _, episode: grades[episode.id])
+    output = audit(cases, "--judge", grader)
+    act, failed = output.overall["act"], output.episodes["2"]
+    assert (act["score"], act["success"], act["success_n"]) == ("6.0", "0.5", "2")
+    assert (failed["success"], failed["grade_error"]) == ("", "the answer broke off")
+    assert output.episodes["0"]["reasoning"] == "'=it went\nwell"
+    assert "no verdict on 1 of 3" in output.notes
+
+
+def test_a_fault_of_the_judges_is_not_blamed_on_the_episodes(audit, cases, prm, tmp_path):
+    with pytest.raises(UserError, match="both PRMs"):
+        audit(cases, "--judge", prm, "--judge", prm)
+    broken = shutil.copytree(prm, tmp_path / "broken")
+    (broken / "model.safetensors").write_text("cut")
+    with pytest.raises(UserError, match=r"^\S+safetensors: the weights are missing or broken"):
+        audit(cases, "--judge", broken)
+
+
+def test_the_comparison_with_true_progress_runs_on_unseen_episodes(prm, tmp_path, capsys):
+    script = runpy.run_path(Path(__file__).parents[3] / "scripts/audit_against_truth.py")
+    data = write_blocks(tmp_path / "fresh", count=3, seed=5)
+    script["main"](list(map(str, [data, "--judge", prm, "--output_dir", tmp_path / "out"])))
+    assert "fresh, with idle tails: 3 episodes" in capsys.readouterr().out
