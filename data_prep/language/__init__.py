@@ -1,0 +1,1 @@
+"""What writing wordings and routing them share: language models, and the details they miss."""

@@ -1,0 +1,1 @@
+"""Write other wordings of an instruction, and keep those that mean the same."""

@@ -1,0 +1,101 @@
+"""Gather candidates until enough have passed every checker, then reserve some for testing."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from densejudge.data_prep.episodes.episode import Use, Wording
+from densejudge.data_prep.language.spelling import bare
+from densejudge.data_prep.paraphrasing.checkers import Checker, Tasks
+from densejudge.data_prep.paraphrasing.writer import TYPES, Request
+
+SHARED = "shared by two tasks"
+
+
+class Rejection(NamedTuple):
+    wording: Wording
+    checker: str
+    reason: str
+
+
+class Selection:
+    """The fate of every candidate: kept, rejected, a repeat, or one more than was asked for."""
+
+    def __init__(self, tasks: Tasks, checkers: Sequence[Checker], count: int) -> None:
+        self.tasks, self.checkers, self.count = tasks, checkers, count
+        self.rejected: list[Rejection] = []
+        self.repeats = self.surplus = 0
+        self._kept: dict[str, Wording] = {}
+        self._filled: Counter[Request] = Counter()
+        self._tried: set[tuple[str, str]] = set()
+        self._shared: set[str] = set()
+
+    @property
+    def kept(self) -> list[Wording]:
+        return list(self._kept.values())
+
+    def unfilled(self) -> list[Request]:
+        requests = (Request(text, type) for text in self.tasks.instructions for type in TYPES)
+        return [request for request in requests if self._filled[request] < self.count]
+
+    def consider(self, wording: Wording) -> None:
+        text, request = bare(wording.text), Request(wording.instruction, wording.type)
+        if self._is_repeat(wording):
+            self.repeats += 1
+            return
+        if self._filled[request] >= self.count:
+            self.surplus += 1
+            return
+        self._tried.add((wording.instruction, text))
+        for checker in self.checkers:
+            if reason := checker.objection(wording):
+                self.rejected.append(Rejection(wording, checker.name, reason))
+                return
+        if text in self._kept or text in self._shared:
+            self._reject_shared(wording)
+        else:
+            self._kept[text] = wording
+            self._filled[request] += 1
+
+    def _is_repeat(self, wording: Wording) -> bool:
+        """Whether its task has it already, under any instruction: it could land in both splits."""
+        instruction, text = wording.instruction, bare(wording.text)
+        return (
+            (instruction, text) in self._tried
+            or self.tasks.same(instruction, wording.text)
+            or (text in self._kept and self.tasks.same(instruction, self._kept[text].instruction))
+        )
+
+    def _reject_shared(self, wording: Wording) -> None:
+        claimants = [wording]
+        if first := self._kept.pop(bare(wording.text), None):
+            self._filled[Request(first.instruction, first.type)] -= 1
+            claimants.append(first)
+        self._shared.add(bare(wording.text))
+        self.rejected += [Rejection(w, SHARED, "it passed for another task too") for w in claimants]
+
+
+def with_splits(
+    wordings: Iterable[Wording], test_share: float, known: Iterable[Wording], seed: int
+) -> list[Wording]:
+    """Reserve a share of each instruction's wordings of each type, and one if there are two.
+
+    A wording that is `known` from the data keeps its split: a judge may have been trained on it.
+    """
+    settled = {bare(w.text): w.use for w in sorted(known, key=lambda w: w.use == "test")}
+    groups: dict[tuple[str, int], list[Wording]] = defaultdict(list)
+    for wording in wordings:
+        groups[wording.instruction, list(TYPES).index(wording.type)].append(wording)
+    chance, result = random.Random(seed), []
+    for _, group in sorted(groups.items()):
+        texts = [bare(wording.text) for wording in group]
+        wanted = min(max(round(test_share * len(texts)), test_share > 0), len(texts) - 1)
+        wanted -= sum(settled.get(text) == "test" for text in texts)
+        free = [text for text in texts if text not in settled]
+        chosen = chance.sample(free, min(max(wanted, 0), len(free)))
+        uses: dict[str, Use] = {**dict.fromkeys(chosen, "test"), **settled}
+        placed = (replace(w, use=uses.get(bare(w.text), "train")) for w in group)
+        result += sorted(placed, key=lambda wording: wording.use == "test")
+    return result
