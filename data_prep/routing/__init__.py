@@ -1,0 +1,1 @@
+"""A free instruction becomes the one that a policy knows, or is refused."""
