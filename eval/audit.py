@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     AuditSettings.add_flags(parser)
     args = parser.parse_args(argv)
 
-    sheet = Sheet.given_as(vars(args).get("labels"))
+    sheet = Sheet.given_as(vars(args).get("labels"), args.output_dir)
     flags = {"recalibrate": True, **vars(args), "labels": sheet.adds_to} if sheet else vars(args)
     reading, settings = ReadSettings.taken_from(flags), AuditSettings.taken_from(flags)
     paths, panel = dataset_paths(args.paths), Panel.of(args.judge)

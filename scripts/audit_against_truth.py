@@ -5,6 +5,7 @@ audit's flags apply to its side; true progress is never smoothed.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from rich.table import Table
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
-from densejudge.eval.figures.bootstrap import estimate, over
+from densejudge.eval.figures.bootstrap import Undefined, estimate, over
 from densejudge.eval.figures.metrics import accuracy, srcc
 from densejudge.eval.rollouts.curves import Curve
 from densejudge.eval.rollouts.findings import Findings, findings
@@ -83,22 +84,29 @@ def compare(judged: Findings, true: Findings) -> None:
     standings = [found.leaderboard.boards[0].standings for found in (judged, true)]
     policies = [standing.policy for standing in standings[1]]
     scenes = [episode.rollout.scene or episode for episode in true.episodes]
-    table = Table("", "per episode, 95%", "order", *policies, box=box.SIMPLE_HEAD, show_edge=False)
+    table = Table("", "episodes (95%)", "order", *policies, box=box.SIMPLE_HEAD, show_edge=False)
     for name, metric in METRICS.items():
         # Rounded, so that values which are equal but for floating point tie.
         columns = [np.round([e.figures[name] for e in f.episodes], 9) for f in (true, judged)]
         figure = estimate(over(metric, *columns), scenes)
-        interval = " ({:.3f} to {:.3f})".format(*figure["interval"]) if figure["interval"] else ""
+        interval = " ({:.2f}-{:.2f})".format(*figure["interval"]) if figure["interval"] else ""
         ours, theirs = ({s.policy: s.means[name].value for s in side} for side in standings)
         in_order = all(ours[a] > ours[b] for a in ours for b in ours if theirs[a] > theirs[b])
         table.add_row(
             name,
-            figure.get("undefined") or f"{metric.__name__} {figure['value']:.3f}{interval}",
-            "true" if in_order else "differs",
+            figure.get("undefined") or f"{figure['value']:.3f}{interval}",
+            "true" if in_order else "other",
             *(f"{100 * ours[policy]:.1f} / {100 * theirs[policy]:.1f}" for policy in policies),
         )
     console.print(table)
-    console.print("Means are judge / truth.", style="dim")
+    console.print(
+        "Per episode: accuracy for success, else SRCC. Means: judge / truth.", style="dim"
+    )
+    # Successes tie at an MP of 1, so that part of its SRCC only tells them from failures.
+    failed = [at for at, episode in enumerate(true.episodes) if not episode.figures["success"]]
+    peaks = [np.array([f.episodes[at].figures["MP"] for at in failed]) for f in (true, judged)]
+    with suppress(Undefined):
+        console.print(f"SRCC of MP among the {len(failed)} failures: {srcc(*peaks):.3f}")
     for side, order in zip(("the judge", "true progress"), standings, strict=True):
         console.print(f"Leaderboard by {side}: {' > '.join(s.policy for s in order)}")
 

@@ -16,6 +16,7 @@ from densejudge.eval.rollouts.settings import AuditSettings
 if TYPE_CHECKING:
     from densejudge.models.checkpoint import Calibration
 
+_UNVALIDATED = "so its threshold is unvalidated. --recalibrate fits one to success labels."
 _JUDGED_BY = {"judge": "The PRM", "input": "The input's judge", "true progress": "True progress"}
 
 
@@ -92,7 +93,7 @@ def _threshold(
         return fitted, [account]
     if given is not None:
         return given, []
-    return own if curves else None, [f"{doubt}, so its verdicts are unvalidated."] if doubt else []
+    return own if curves else None, [f"{doubt}, {_UNVALIDATED}"] if doubt else []
 
 
 def _unlike_rates(rollouts: Rollouts, method: Method) -> list[str]:

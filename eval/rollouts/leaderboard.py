@@ -86,7 +86,9 @@ def leaderboard(
 
 
 def unlike_mixes(episodes: Sequence[Measured]) -> list[str]:
-    """A note, if two policies' means are over different shares of the tasks or languages."""
+    """Notes, if the means pool languages, or two policies' are over different shares of tasks."""
+    languages = sorted({e.rollout.labels.language for e in episodes if e.rollout.labels.language})
+    notes = [f"The leaderboard pools the runs in {', '.join(languages)}."] if languages[1:] else []
     mixes = {
         policy: Counter((e.rollout.task, e.rollout.labels.language) for e in own)
         for policy, own in _by_policy(episodes).items()
@@ -95,10 +97,11 @@ def unlike_mixes(episodes: Sequence[Measured]) -> list[str]:
         common = sum(min(ours[key] / ours.total(), theirs[key] / theirs.total()) for key in ours)
         if common < 1 - _SIMILAR_MIX:
             return [
+                *notes,
                 f"{one} and {other} did not try the same mix of tasks and languages, so their "
-                "overall means are not like for like. Compare them by task."
+                "overall means are not like for like. Compare them by task.",
             ]
-    return []
+    return notes
 
 
 def _board(

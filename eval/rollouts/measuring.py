@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densejudge.data_prep.episodes.episode import FloatArray
-from densejudge.eval.figures.opd import COMPLETE, Version, opd
+from densejudge.eval.figures.opd import Version, opd
 from densejudge.eval.rollouts.curves import (
     Span,
     successful_points,
@@ -37,7 +37,7 @@ class Method:
     def of(
         cls, settings: AuditSettings, curves: CurveSource | None, threshold: float | None
     ) -> "Method":
-        smoothing, completes = settings.smoothing, settings.success_completes
+        smoothing = settings.smoothing
         return cls(
             curves=curves,
             opd_version=settings.opd_version,
@@ -46,8 +46,7 @@ class Method:
             sustain=settings.sustain,
             whole_curve=settings.whole_curve,
             threshold=threshold,
-            # A learned Φ seldom reaches 1, so without this no success would count for M100.
-            success_completes=threshold != COMPLETE if completes is None else completes,
+            success_completes=settings.success_completes,
         )
 
     def columns(self) -> dict[str, object]:
@@ -74,9 +73,10 @@ class Method:
             f"curves from {'' if self.curves == 'true progress' else 'the '}{self.curves}",
             f"{self.rate:g} points a second" if self.rate else "points as given",
             f"turns under {self.smoothing:g} flattened" if self.smoothing else "no smoothing",
-            f"success is {evidence} ≥ {self.threshold:.4g} for {self.sustain} point(s)"
-            + ", and counts as progress 1" * self.success_completes,
-            "whole curves" if self.whole_curve else "curves end at their first success",
+            f"done when {evidence} ≥ {self.threshold:.4g}"
+            + f" for {self.sustain} points" * (self.sustain > 1),
+            *(["done counts as progress 1"] if self.success_completes else []),
+            "whole curves" if self.whole_curve else "curves end when first done",
         ]
 
 
@@ -125,7 +125,7 @@ def measure(rollout: Rollout, method: Method) -> Measured:
 
     done = successful_points(curve.evidence, method.threshold, method.sustain)
     progress = without_small_turns(curve.progress, method.smoothing)
-    if method.success_completes:
+    if method.success_completes:  # or a success, cut just short of 1, would not count for M100
         progress[done] = 1
     first = int(done.argmax()) + 1 if done.any() else None
     end = len(progress) if first is None or method.whole_curve else first
@@ -150,7 +150,7 @@ def _diagnosis(
     def told(span: Span) -> str:
         kind, start, end = span
         if kind == "regression":
-            return f"fell from {path[start]:.0%} to {path[end]:.0%} at {at(start)}"
+            return f"fell from {path[start]:.0%} to {path[end]:.0%} after {at(start)}"
         until = "on" if end == len(path) - 1 else f"to {at(end)}"
         return f"stalled at {path[end]:.0%} from {at(start)} {until}"
 

@@ -123,7 +123,7 @@ def _standings(findings: Findings) -> Iterator[Row]:
                 "episodes": standing.episodes,
                 "left_out": standing.left_out,
                 "ranked_by": ranked_by,
-                "within_noise_of": "; ".join(board.within_noise_of(standing.policy, ranked_by)),
+                "within_noise_of": ", ".join(board.within_noise_of(standing.policy, ranked_by)),
                 **{
                     name + suffix: part
                     for name, mean in standing.means.items()

@@ -9,7 +9,7 @@ import numpy as np
 
 from densejudge.data_prep.episodes.episode import Episode, Labels, Origin
 from densejudge.data_prep.episodes.summary import tally
-from densejudge.data_prep.readers import Episodes, locate
+from densejudge.data_prep.readers import Episodes, locate, short_names
 from densejudge.data_prep.readers.lerobot import INFO_FILE
 from densejudge.data_prep.readers.manifest import MANIFEST_FILE
 from densejudge.data_prep.readers.recording import Recording
@@ -37,7 +37,7 @@ def read_rollouts(paths: Sequence[str], reading: ReadSettings) -> Rollouts:
     episodes = reading.read(paths, need_video=False)
     everything = [*map(_filmed, episodes), *(_unopened(*pair) for pair in episodes.unopened)]
     everything, notes = _with_policies(everything, episodes)
-    names = ", ".join(locate(path).resolve().name for path in paths)
+    names = ", ".join(short_names(paths).values())
     simulated = any("simulated" in (rollout.labels.robot or "").lower() for rollout in everything)
     return Rollouts(
         names + " (simulated)" * simulated,
@@ -108,7 +108,8 @@ def _with_policies(
         and len(folders) == len(unnamed)
         and _OUTCOME_FOLDERS.isdisjoint(name.lower() for name in folders.values())
     )
-    names = folders if by_folder else {r: locate(r.dataset).resolve().name for r in unnamed}
+    datasets = short_names(list(episodes.formats))
+    names = folders if by_folder else {rollout: datasets[rollout.dataset] for rollout in unnamed}
     notes = [f"With no policy label, the path names it: {tally(names.values())}."] if names else []
     return [replace(r, policy=names[r]) if r in names else r for r in rollouts], notes
 

@@ -24,8 +24,8 @@ class AuditSettings(Settings):
     """Measure each curve to the end of its recording, not to its first sustained success."""
     success_threshold: float | None = Field(None, ge=0, le=1)
     """In place of the judge's own threshold, or of 0.99 on a curve that came with the input."""
-    success_completes: bool | None = None
-    """Count a sustained success as progress 1. By default, unless the threshold is 0.99."""
+    success_completes: bool = True
+    """Count a sustained success as progress 1, which a learned judge seldom says. On by default."""
     recalibrate: bool | None = None
     """Fit the threshold to the success labels. By default, only to a filled-in to_label.csv."""
     held_out: bool = False

@@ -1,6 +1,7 @@
 """`to_label.csv`: the few episodes whose true outcomes would say most about the threshold."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,17 +9,16 @@ import numpy as np
 
 from densejudge.data_prep.episodes.video import Video
 from densejudge.data_prep.tables.labels import read_label_rows, read_label_table
-from densejudge.data_prep.tables.rows import write_table
+from densejudge.data_prep.tables.rows import Row, write_table
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.measuring import Measured, evidence_of
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
-from densejudge.text import read_text
 
 SHEET_FILE = "to_label.csv"
 SHEET_ROWS = 30
 # The column by which a sheet is known. Unlike another table it adds to the labels, since the
 # episodes that it does not list still need their policies and instructions.
-_ADDS_TO, _OWN_LABELS = "adds_to", "the data's own labels"
+_ADDS_TO, _OWN_LABELS = "adds_to", "own labels"
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,23 @@ class Sheet:
     adds_to: str | None  # the --labels of the audit that wrote it
 
     @classmethod
-    def given_as(cls, labels: str | None) -> "Sheet | None":
-        """The sheet, if that is what --labels names."""
-        path = Path(labels or "").expanduser()
-        if path.suffix.lower() != ".csv" or (
-            _ADDS_TO not in read_text(path).lower() and path.name != SHEET_FILE
-        ):
+    def given_as(cls, labels: str | None, output_dir: Path | None) -> "Sheet | None":
+        """The sheet, if --labels names one, or its outcomes alone in a table of their own."""
+        if labels is None:
             return None
-        named = {row.text(_ADDS_TO) for row in read_label_rows(path, {})} - {_OWN_LABELS, None}
-        return cls(path, min(named, key=str, default=None))
+        path = Path(labels).expanduser()
+        rows = _rows(path)
+        if rows and rows[0].cells.keys() == {"episode", "success"}:
+            rows = _rows((output_dir or path.parent) / SHEET_FILE)
+        elif not rows or _ADDS_TO not in rows[0].cells:
+            return cls(path, None) if path.name == SHEET_FILE else None
+        if not rows:
+            return None
+        first = next((row for row in rows if row.text(_ADDS_TO) not in (_OWN_LABELS, None)), None)
+        if first and not Path(first.text(_ADDS_TO) or "").is_file():
+            reason = f"there is no such table. Give its new path, or write {_OWN_LABELS}"
+            raise first.refuse(_ADDS_TO, reason)
+        return cls(path, first.text(_ADDS_TO) if first else None)
 
     def label(self, rollouts: Rollouts) -> Rollouts:
         ids = [rollout.id for rollout in (*rollouts.kept, *rollouts.left_out)]
@@ -47,7 +55,7 @@ class Sheet:
             replace(r, labels=replace(r.labels, success=outcomes.get(r.id, r.labels.success)))
             for r in rollouts.kept
         ]
-        note = f"{self.path.name} labels {len(outcomes)} of its {len(rows)} episodes."
+        note = f"{self.path.name} gives {len(outcomes)} outcome(s). Its other columns are not read."
         return replace(rollouts, kept=kept).noting(note)
 
 
@@ -89,3 +97,10 @@ def _where(rollout: Rollout) -> dict[str, object]:
         return dict.fromkeys(["video", "from_second", "to_second"])
     start, end = (video.ticks[[0, -1]] * video.seconds_per_tick).round(1)
     return {"video": str(video.path), "from_second": start, "to_second": end}
+
+
+def _rows(path: Path) -> list[Row]:
+    """None of a file that cannot be a sheet. The label reader says what is wrong with it."""
+    with suppress(UserError):
+        return read_label_rows(path, {})
+    return []

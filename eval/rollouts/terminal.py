@@ -7,35 +7,22 @@ from densejudge.command import console
 from densejudge.eval.rollouts.findings import Findings
 from densejudge.eval.rollouts.means import Mean
 
-# The figure, its heading and the factor that it is shown times.
-_COLUMNS = (
-    ("MP", "MP", 100),
-    ("PPL", "PPL", 100),
-    ("CRA", "CRA", 100),
-    ("STR", "STR", 100),
-    ("score", "score", 1),
-    ("adaptation", "Chinese", 1),
-)
+_OPD = ("MP", "PPL", "CRA", "STR")
 
 
 def print_findings(findings: Findings) -> None:
     overall, ranked_by = findings.leaderboard.boards[0], findings.leaderboard.ranked_by
-    shown = [c for c in _COLUMNS if any(c[0] in standing.means for standing in overall.standings)]
-    table = Table("", "policy", "n", "success, 95%", box=box.SIMPLE_HEAD, show_edge=False)
-    for _, heading, _ in shown:
-        table.add_column(heading, justify="right")
+    # As many as fit 80 columns. The verdicts alone are news only beside labels.
+    wanted = ["success", *(["judged_success"] if findings.agreements else [])]
+    wanted += [*_OPD, "score"] if findings.method.curves else ["score", "capability", "adaptation"]
+    shown = [name for name in wanted if any(name in s.means for s in overall.standings)]
+    table = Table("", "policy", "n", box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+    for name in shown:
+        table.add_column(name.removesuffix("_success"), justify="right", no_wrap=True)
     for standing in overall.standings:
-        means = standing.means
-        table.add_row(
-            str(standing.rank or ""),
-            standing.policy,
-            str(standing.episodes),
-            _with_interval(means["success"]) if "success" in means else "",
-            *(
-                f"{means[name].value * times:.1f}" if name in means else ""
-                for name, _, times in shown
-            ),
-        )
+        cells = (_cell(name, standing.means.get(name)) for name in shown)
+        table.add_row(str(standing.rank or ""), standing.policy, str(standing.episodes), *cells)
+
     counts = f"{len(findings.episodes)} episodes, {len(findings.left_out)} left out"
     console.print(f"\n{findings.data}: {counts}, ranked by {ranked_by}", style="bold")
     console.print(table)
@@ -49,5 +36,11 @@ def print_findings(findings: Findings) -> None:
         console.print(f"Note: {note}")
 
 
-def _with_interval(mean: Mean) -> str:
-    return f"{mean.value:.0%} ({mean.low:.0%} to {mean.high:.0%})"
+def _cell(name: str, mean: Mean | None) -> str:
+    if mean is None:
+        return ""
+    if name == "success":
+        return f"{mean.value:.0%} ({mean.low:.0%}-{mean.high:.0%})"
+    if name == "judged_success":
+        return f"{mean.value:.0%}"
+    return f"{mean.value * (100 if name in _OPD else 1):.1f}"

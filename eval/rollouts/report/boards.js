@@ -19,20 +19,10 @@ function meanCell(name, mean, classes) {
 
 function showLeaderboard(board) {
   const lead = audit.rankedBy;
-  const others = [
-    "success",
-    "judged_success",
-    "MP",
-    "PPL",
-    "CRA",
-    "STR",
-    "DRR",
-    "FNS",
-    "SQS",
-    TIME,
-    "score",
-    "labelled_score",
-  ].filter((name) => name !== lead && has(name, board) && isDistinct(name));
+  const place = (policy) => `#${board.standings.find((s) => s.policy === policy).rank}`;
+  const others = ["success", "judged_success", ...MEASURES].filter(
+    (name) => name !== lead && has(name, board) && isDistinct(name),
+  );
   const rows = board.standings.map(({ policy, rank, episodes, leftOut, means, level }) =>
     html(
       "tr",
@@ -42,7 +32,11 @@ function showLeaderboard(board) {
         "td",
         policyName(policy),
         level.length > 0 &&
-          html("small", { title: level.join(", ") }, `within noise of ${level.join(", ")}`),
+          html(
+            "small",
+            { title: level.join(", ") },
+            `within noise of ${level.map(place).join(", ")}`,
+          ),
       ),
       html(
         "td",

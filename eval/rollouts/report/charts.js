@@ -102,10 +102,6 @@ function quadrantChart(standings) {
   const y = linear(0, 100, 330, 12);
   const centre = (name) =>
     standings.reduce((sum, s) => sum + s.means[name].value, 0) / standings.length;
-  const names = apart(
-    standings.map(({ means }) => y(means.adaptation.value) - 11),
-    y(0),
-  );
   return chart(
     640,
     376,
@@ -120,7 +116,7 @@ function quadrantChart(standings) {
     label(x(99), y(96), "leads on both", "end"),
     label(x(1), y(4), "trails on both", "start"),
     label(x(99), y(4), "capable, adapts less", "end"),
-    standings.map(({ policy, means: { capability: across, adaptation: up } }, row) => {
+    standings.map(({ policy, means: { capability: across, adaptation: up } }) => {
       const [cx, cy] = [x(across.value), y(up.value)];
       const [shift, anchor] = across.value > 75 ? [-9, "end"] : [9, "start"];
       return svg(
@@ -129,7 +125,7 @@ function quadrantChart(standings) {
         across.low != null && segment(x(across.low), cy, x(across.high), cy, "line faint"),
         up.low != null && segment(cx, y(up.low), cx, y(up.high), "line faint"),
         svg("circle", { cx, cy, r: 7, class: "dot" }),
-        label(cx + shift, names[row], shortened(policy), anchor, { class: "name" }),
+        label(cx + shift, cy - 12, shortened(policy), anchor, { class: "name" }),
       );
     }),
   );
@@ -159,9 +155,9 @@ function curveMarks(curve, x, y, weight = "") {
   ];
 }
 
-function sparkline({ curve, policy }) {
+function sparkline(curve) {
   const x = linear(0, timesOf(curve).at(-1), 0, 96);
-  const attributes = { class: "spark", style: colourOf(policy), "aria-hidden": true };
+  const attributes = { class: "spark", "aria-hidden": true };
   return svg("svg", attributes, curveMarks(curve, x, linear(0, 1, 29, 1), "thin"));
 }
 

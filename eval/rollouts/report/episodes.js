@@ -5,11 +5,10 @@ const NEAR = 0.75;
 const CLEAN = 0.75;
 
 const shows = (episode, kind) => episode.curve?.spans.some((span) => span.kind === kind);
-const disagrees = ({ figures }) =>
-  "labelled_success" in figures &&
-  ["judged_success", "grader_success"].some(
-    (name) => name in figures && figures[name] !== figures.labelled_success,
-  );
+const dissenters = ({ figures }) =>
+  Object.entries({ judged_success: "judge", grader_success: "grader" })
+    .filter(([name]) => figures[name] === 1 - figures.labelled_success)
+    .map(([, who]) => who);
 
 // A name, what it means, its test, and the order that puts the best examples first.
 const KINDS = [
@@ -27,7 +26,7 @@ const KINDS = [
     (e) => e.figures.success === 1 && (e.figures.PPL < CLEAN || shows(e, "regression")),
     ["PPL", 1],
   ],
-  ["Judge ≠ label", "A judge and the label differ on success", disagrees],
+  ["Judge ≠ label", "A judge and the label differ on success", (e) => dissenters(e).length > 0],
   [
     "Regressions",
     "Progress falls by 10 points or more",
@@ -120,11 +119,13 @@ function episodeRow(episode) {
     },
     html("td", { class: "text", title: id }, id),
     textCell("td", policyName(policy), html("small", { title: task }, task)),
-    has("MP") && html("td", {}, curve && sparkline(episode)),
+    has("MP") && html("td", {}, curve && sparkline(curve)),
     textCell(
       "td",
       outcome(figures.success),
-      disagrees(episode) && html("small", {}, "judge differs"),
+      dissenters(episode)
+        .slice(0, 1)
+        .map((who) => html("small", {}, `${who} differs`)),
     ),
     COLUMNS.map((name) => html("td", {}, formatted(name, figures[name]))),
   );

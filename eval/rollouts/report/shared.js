@@ -32,7 +32,7 @@ const FIGURES = {
   labelled_score: { title: "Rated", meaning: "The label table's score, from 1 to 10.", top: 10 },
   capability: { title: "Capability", top: 100 },
   adaptation: { title: "Adaptation", top: 100 },
-  steps: { title: "Steps", less: true },
+  steps: { title: "Steps", digits: 0, less: true },
   reward: { title: "Reward", digits: 2 },
   seconds: { title: "Seconds", less: true },
   success_en: percent("English"),
@@ -42,6 +42,7 @@ const FIGURES = {
 
 const has = (name, board = overall) => board.standings.some(({ means }) => name in means);
 const TIME = has("seconds_to_success") ? "seconds_to_success" : "points_to_success";
+const MEASURES = ["MP", "PPL", "CRA", "STR", "DRR", "FNS", "SQS", TIME, "score", "labelled_score"];
 // Without labels, or without a judge, the two kinds of success are one.
 const isDistinct = (name) =>
   name === audit.rankedBy || name !== "judged_success" || has("labelled_success");

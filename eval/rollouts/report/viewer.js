@@ -17,20 +17,7 @@ function outcome(value) {
 function facts({ figures, grade, diagnosis }) {
   const fact = (title, value) => html("div", {}, html("dt", {}, title), html("dd", {}, value));
   const verdicts = { judged_success: "Judge", labelled_success: "Label", grader_success: "Grader" };
-  const numbers = [
-    "MP",
-    "PPL",
-    "CRA",
-    "STR",
-    "DRR",
-    "FNS",
-    "SQS",
-    TIME,
-    "score",
-    "labelled_score",
-    "steps",
-    "reward",
-  ];
+  const numbers = figures.MP === undefined ? [...MEASURES, "steps", "reward"] : MEASURES;
   return html(
     "div",
     { class: "facts" },
@@ -61,7 +48,7 @@ function legend(curve) {
     key("stall", "stall"),
     key("regression", "regression"),
     curve.end < curve.path.length - 1 && key("uncounted", "after success"),
-    curve.spread && key("band", "judge's spread"),
+    curve.spread && key("band", "spread"),
   ];
 }
 
@@ -155,7 +142,7 @@ function showEpisode(episode) {
   $("viewer").replaceChildren(
     html(
       "div",
-      { style: colourOf(policy) },
+      {},
       html("h3", {}, instruction || task),
       html("p", { class: "muted" }, policyName(policy), ` · episode ${id}`),
       html("div", { class: "stage" }, frame, facts(episode)),

@@ -53,6 +53,16 @@ def test_thirty_labels_fit_the_threshold_and_keep_the_other_labels(audit, tmp_pa
 
     audit(TIMID)
     assert sheet.read_bytes() == filled
+    table.unlink()
+    with pytest.raises(UserError, match=r"row 2: adds_to is .* no such table"):
+        audit(TIMID, "--labels", sheet)
+
+
+def test_the_outcomes_may_come_back_in_a_table_of_their_own(audit, tmp_path):
+    ids = [int(row["episode"]) for row in audit(TIMID).table("to_label.csv")]
+    table = write_jsonl(tmp_path / "mine.jsonl", [{"episode": n, "success": n >= 60} for n in ids])
+    assert "Fitted to 30 labels" in audit(TIMID, "--labels", table).notes
+    assert "Fitted" not in audit(TIMID, "--labels", table, into="afresh").notes
 
 
 def test_a_sheet_needs_both_outcomes_to_move_the_threshold(audit):

@@ -45,10 +45,15 @@ def test_idling_after_a_success_costs_nothing_unless_asked(audit):
     assert audit(cases, "--whole_curve").episodes["idle"]["STR"] == "0.75"
 
 
+def test_ending_a_curve_at_its_success_does_not_cost_it_the_last_milestone(audit):
+    row = audit([case("a", [0.5, 0.995, 1.0, 1.0])]).episodes["a"]
+    assert (row["points_to_success"], row["M100"]) == ("2", "1.0")
+
+
 def test_a_moment_at_the_goal_is_no_success(audit):
     row = audit([case("a", [0.5, 1.0, 0.2, 0.2])]).episodes["a"]
     assert (row["success"], row["MP"]) == ("false", "1.0")
-    assert row["diagnosis"] == "Fell from 100% to 20% at point 2; ended at 20%"
+    assert row["diagnosis"] == "Fell from 100% to 20% after point 2; ended at 20%"
 
 
 def test_a_curve_with_a_video_has_times_and_can_be_thinned_to_a_rate(audit, tmp_path):
