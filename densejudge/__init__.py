@@ -8,18 +8,34 @@ from densejudge.errors import UserError
 if TYPE_CHECKING:
     from densejudge.data_prep.episodes.episode import Episode
     from densejudge.data_prep.readers import read_episodes
+    from densejudge.data_prep.routing.router import Router
+    from densejudge.eval.figures.opd import opd
     from densejudge.models.judge import Grade, Judge
     from densejudge.models.loading import load_judge
+    from densejudge.models.shaping import ProgressReward
 
-__all__ = ["Episode", "Grade", "Judge", "UserError", "load_judge", "read_episodes"]
+__all__ = [
+    "Episode",
+    "Grade",
+    "Judge",
+    "ProgressReward",
+    "Router",
+    "UserError",
+    "load_judge",
+    "opd",
+    "read_episodes",
+]
 
 # Imported on first use, so that reading data does not wait for torch.
 _HOMES = {
     "Episode": "data_prep.episodes.episode",
     "read_episodes": "data_prep.readers",
+    "Router": "data_prep.routing.router",
     "Grade": "models.judge",
     "Judge": "models.judge",
     "load_judge": "models.loading",
+    "ProgressReward": "models.shaping",
+    "opd": "eval.figures.opd",
 }
 
 

@@ -10,9 +10,13 @@ COMMANDS = {
     "data check": ("data_prep.check", "say what a dataset holds and what is wrong with it"),
     "data simulate": ("data_prep.simulate", "write simulated episodes with true labels"),
     "data rank_guided": ("data_prep.rank_guided", "fit scores to people's rankings"),
+    "data paraphrase": ("data_prep.paraphrase", "write and check other wordings of instructions"),
+    "data route": ("data_prep.route", "match free instructions to a registry of templates"),
     "train prm": ("train.prm", "train a progress judge"),
     "train autoeval_s": ("train.autoeval_s", "train a grader of quality, success and source"),
+    "train autoeval_p": ("train.autoeval_p", "train a grader that reasons first, with GRPO"),
     "eval checkpoint": ("eval.checkpoint", "write a checkpoint's scorecard"),
+    "eval audit": ("eval.audit", "rank policies by their rollouts, and write a report"),
 }
 
 
