@@ -30,7 +30,9 @@ from densejudge.models.loading import checkpoint_folder, load_judge
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = new_parser(__doc__)
-    parser.add_argument("checkpoint", help="A run's folder, a checkpoint-N folder or a Hub id.")
+    parser.add_argument(
+        "checkpoint", help="A run's folder, a checkpoint-N folder, a Hub id or an untuned backbone."
+    )
     parser.add_argument("--data", nargs="+", action="extend", metavar="PATH", help="Episodes.")
     parser.add_argument("--output_dir", type=Path, help="By default a new folder under runs/.")
     ReadSettings.add_flags(parser)
@@ -52,11 +54,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     episodes, benchmark_reading = _read_data(recipe, flags)
     defaults = {
         **{key: recipe[key] for key in ["scored_frames"] if key in recipe},
+        # A run's wordings go with its data, and may be on another machine too.
+        "wordings": recipe.get("wordings") if episodes and "data" not in flags else None,
         "robopulse_rows": SUBSET_ROWS if default_device().type == "cpu" else None,
     }
     scorer = Scorer(ScorecardSettings.taken_from(defaults | flags), benchmark_reading)
 
-    judge = load_judge(folder)
+    judge = load_judge(args.checkpoint)
     held_out = HeldOut("no data", [])
     if episodes is not None:
         judge.show_cameras(episodes)

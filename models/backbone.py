@@ -7,13 +7,13 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from cachetools import LRUCache
 from peft import LoraConfig, inject_adapter_in_model
 from torch import Tensor, nn
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoModelForImageTextToText, AutoProcessor, Cache
 
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.errors import UserError
@@ -25,7 +25,12 @@ from densejudge.text import read_json
 FEATURE_CACHE_BYTES = 2 << 30
 _GPU_IMAGES_AT_ONCE = 32
 _LORA_TARGETS = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
-_MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja"]
+MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja"]
+
+
+class DeepFeatures(NamedTuple):
+    is_image: Tensor  # [rows, length]
+    levels: Tensor  # [levels - 1, image tokens, hidden]
 
 
 class Backbone(nn.Module, ABC):
@@ -44,6 +49,8 @@ class Backbone(nn.Module, ABC):
         self.image_size = self.grid * self.pixels_per_token
         self.image_token_id: int = model.config.image_token_id
         self.user_turn, self.answer_turn = self._chat_turns()
+        # An answer ends as the user's turn does, or else with the end of all text.
+        self.stop_tokens: list[int] = [self.answer_turn[0], processor.tokenizer.eos_token_id]
         self._features: LRUCache[bytes, Tensor] = LRUCache(FEATURE_CACHE_BYTES, lambda f: f.nbytes)
 
         _keep_first(model.model.get_submodule(self.vision_layers_path), settings.vision_layers)
@@ -84,10 +91,25 @@ class Backbone(nn.Module, ABC):
         return torch.arange(self.grid**2)[None]
 
     def run_language(
-        self, embeddings: Tensor, mask: Tensor, positions: Tensor, is_image: Tensor, deep: Tensor
+        self,
+        embeddings: Tensor,
+        mask: Tensor,
+        positions: Tensor,
+        deep: DeepFeatures | None = None,
+        cache: Cache | None = None,
     ) -> Tensor:
-        """Last hidden states. `deep` is [levels - 1, image tokens, hidden]."""
-        return self._forward(embeddings, mask, position_ids=positions[0])
+        """Last hidden states. A cache is read, and added to."""
+        output = self.language(
+            inputs_embeds=embeddings,
+            attention_mask=mask,
+            past_key_values=cache,
+            use_cache=cache is not None,
+            **self.language_arguments(positions, deep),
+        )
+        return output.last_hidden_state
+
+    def language_arguments(self, positions: Tensor, deep: DeepFeatures | None) -> dict[str, Any]:
+        return {"position_ids": positions[0]}
 
     def place(self, device: torch.device) -> None:
         """Move to the device, in the precision that is fastest there."""
@@ -135,12 +157,6 @@ class Backbone(nn.Module, ABC):
         for path in self.vision_paths:  # frozen, so an image always has the same features
             self.model.model.get_submodule(path).eval()
         return self
-
-    def _forward(self, embeddings: Tensor, mask: Tensor, **extra: Any) -> Tensor:
-        output = self.language(
-            inputs_embeds=embeddings, attention_mask=mask, use_cache=False, **extra
-        )
-        return output.last_hidden_state
 
     def _chat_turns(self) -> tuple[list[int], list[int]]:
         """The tokens that the chat template puts before a user's message, and after it."""
@@ -204,25 +220,19 @@ class Qwen25VL(Backbone):
         levels = [output.pooler_output, *getattr(output, "deepstack_features", [])]
         return torch.stack([torch.stack(level) for level in levels], dim=1)
 
-    def run_language(
-        self, embeddings: Tensor, mask: Tensor, positions: Tensor, is_image: Tensor, deep: Tensor
-    ) -> Tensor:
-        return self._forward(embeddings, mask, position_ids=positions)
+    def language_arguments(self, positions: Tensor, deep: DeepFeatures | None) -> dict[str, Any]:
+        return {"position_ids": positions}
 
 
 class Qwen3VL(Qwen25VL):
     """Also adds features from inside the tower to its first language layers (deepstack)."""
 
-    def run_language(
-        self, embeddings: Tensor, mask: Tensor, positions: Tensor, is_image: Tensor, deep: Tensor
-    ) -> Tensor:
-        return self._forward(
-            embeddings,
-            mask,
-            position_ids=positions,
-            visual_pos_masks=is_image,
-            deepstack_visual_embeds=list(deep),
-        )
+    def language_arguments(self, positions: Tensor, deep: DeepFeatures | None) -> dict[str, Any]:
+        arguments = super().language_arguments(positions, deep)
+        if deep is not None:
+            arguments["visual_pos_masks"] = deep.is_image
+            arguments["deepstack_visual_embeds"] = list(deep.levels)
+        return arguments
 
 
 FAMILIES: dict[str, type[Backbone]] = {
@@ -234,7 +244,7 @@ FAMILIES: dict[str, type[Backbone]] = {
 
 def load_backbone(settings: BackboneSettings, device: torch.device) -> Backbone:
     """The backbone, with its `settings` pinned to the exact weights that were loaded."""
-    folder = local_path(settings.model, "model", revision=settings.revision, only=_MODEL_FILES)
+    folder = local_path(settings.model, "model", revision=settings.revision, only=MODEL_FILES)
     family = read_json(folder / "config.json").get("model_type")
     if family not in FAMILIES:
         raise UserError(

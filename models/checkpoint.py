@@ -41,6 +41,9 @@ class Training(BaseModel):
     validation_error: float | None = None
     progress_end: float = 1.0
     taught: list[str] = []  # the parts of a grader's verdict that it had labels for
+    wordings: list[str] = []  # a mark of each instruction and wording that it was trained on
+    reasoning_written: int = 0  # a reasoner's episodes whose reasoning came from the label table
+    reasoning_generated: int = 0  # and those for which it was composed
     # The fingerprints that earlier runs, continued with --init_from, trained or chose on.
     inherited: dict[str, Part] = {}
 
@@ -55,6 +58,11 @@ class JudgeCard(BaseModel):
     domain: dict[str, Any] | None = None  # a grader's: the robots and motions it was trained on
     calibration: Calibration = Calibration()
     training: Training = Training()
+
+
+def is_untuned(folder: Path) -> bool:
+    """Whether the folder holds a backbone, and no judge."""
+    return (folder / "config.json").is_file() and not (folder / CARD_FILE).exists()
 
 
 def read_card(folder: Path) -> JudgeCard:
@@ -81,6 +89,8 @@ def read_card(folder: Path) -> JudgeCard:
 
 def seen_fingerprints(folder: Path) -> dict[str, Part]:
     """The episodes that a checkpoint, or one it continues, was trained or chosen on."""
+    if is_untuned(folder):
+        return {}
     inherited, split = read_card(folder).training.inherited, read_split(folder)
     validation: dict[str, Part] = dict.fromkeys(split["validation"].values(), "validation")
     return validation | inherited | dict.fromkeys(split["train"].values(), "train")

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from densejudge.data_prep.episodes.cameras import match_cameras
 from densejudge.data_prep.episodes.episode import Episode, FloatArray, Source
 from densejudge.data_prep.episodes.summary import describe_cameras
@@ -14,6 +16,8 @@ from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.readout import JudgeModel
 
 log = logging.getLogger(__name__)
+
+Instruction = str | Sequence[str] | None  # several wordings are averaged; None is the episode's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,13 +45,17 @@ class Judge(ABC):
 
     @abstractmethod
     def progress(
-        self, episode: Episode, frames: Sequence[int] | None = None, instruction: str | None = None
+        self, episode: Episode, frames: Sequence[int] | None = None, instruction: Instruction = None
     ) -> FloatArray:
         """Progress in [0, 1] at each frame asked for, or at all of them."""
 
     @abstractmethod
-    def grade(self, episode: Episode, instruction: str | None = None) -> Grade:
+    def grade(self, episode: Episode, instruction: Instruction = None) -> Grade:
         """The verdict on the episode, under its own instruction unless another is given."""
+
+    def final_progress(self, episode: Episode, instructions: Sequence[str]) -> FloatArray:
+        """The last frame's progress under each instruction. A judge may do them all at once."""
+        return np.array([self.progress(episode, [-1], text)[0] for text in instructions])
 
     def calibration_notes(self) -> list[str]:
         unvalidated = "unvalidated: the success threshold was not calibrated on real failures"
@@ -65,11 +73,12 @@ class Judge(ABC):
             log.info(f"Cameras: {describe_cameras(used)}.")
 
 
-def instruction_for(episode: Episode, instruction: str | None) -> str:
-    text = (episode.instruction if instruction is None else instruction).strip()
-    if not text:
+def wordings_for(episode: Episode, instruction: Instruction) -> list[str]:
+    given = episode.instruction if instruction is None else instruction
+    texts = [text.strip() for text in ([given] if isinstance(given, str) else given)]
+    if not texts or not all(texts):
         raise UserError(
             f"{episode.origin.path}: episode {episode.id} has no instruction. Give one in the "
             "label table's instruction column, or as instruction= in Python."
         )
-    return text
+    return texts

@@ -5,23 +5,39 @@ from pathlib import Path
 import torch
 
 from densejudge.errors import UserError
+from densejudge.folders import RECIPE_FILE
 from densejudge.hub import local_path
-from densejudge.models.checkpoint import CARD_FILE, load_weights, read_card
+from densejudge.models.backbone import MODEL_FILES
+from densejudge.models.checkpoint import CARD_FILE, is_untuned, load_weights, read_card
 from densejudge.models.grader.judge import Grader
 from densejudge.models.hardware import default_device
 from densejudge.models.judge import Judge
 from densejudge.models.prm import PrmJudge
+from densejudge.models.reasoner.judge import Reasoner, UntunedReasoner
 
-_KINDS: dict[str, type[PrmJudge | Grader]] = {PrmJudge.kind: PrmJudge, Grader.kind: Grader}
+WARMUP_FOLDER = "warmup"
+
+_KINDS: dict[str, type[PrmJudge | Grader | Reasoner]] = {
+    PrmJudge.kind: PrmJudge,
+    Grader.kind: Grader,
+    Reasoner.kind: Reasoner,
+}
 
 
 def checkpoint_folder(checkpoint: str | Path) -> Path:
-    return local_path(checkpoint, "model", without=["checkpoint-*/*"])
+    stages = ["checkpoint-*/*", f"{WARMUP_FOLDER}/*"]
+    return local_path(checkpoint, "model", only=[*MODEL_FILES, RECIPE_FILE], without=stages)
 
 
 def load_judge(checkpoint: str | Path, *, device: str | None = None) -> Judge:
-    """Open a trained judge from a folder or a Hugging Face id, on a GPU if there is one."""
+    """Open a judge from a folder or a Hugging Face id, on a GPU if there is one.
+
+    A backbone that was never tuned opens as a judge too, which reasons as AutoEval-P is asked to.
+    """
     folder = checkpoint_folder(checkpoint)
+    place = torch.device(device) if device else default_device()
+    if is_untuned(folder):
+        return UntunedReasoner(checkpoint, place)
     card = read_card(folder)
     if card.kind not in _KINDS:
         raise UserError(
@@ -29,6 +45,6 @@ def load_judge(checkpoint: str | Path, *, device: str | None = None) -> Judge:
         )
     # Building the model draws initial weights, which must not move the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
-        judge = _KINDS[card.kind](card, torch.device(device) if device else default_device())
+        judge = _KINDS[card.kind](card, place)
     load_weights(folder, judge.model)
     return judge

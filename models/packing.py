@@ -7,16 +7,20 @@ itself, and its positions go on from the context's. So each branch gives what it
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from einops import rearrange
 from torch import Tensor, nn
+from transformers import Cache
 
 from densejudge.data_prep.episodes.streams import Pixels
-from densejudge.models.backbone import Backbone
+from densejudge.models.backbone import Backbone, DeepFeatures
 
-Piece = str | Pixels  # text, or an image of the backbone's size
+# Text, an image of the backbone's size, or [tokens, hidden] to stand in for words' embeddings.
+Piece = str | Pixels | Tensor
 
 _CONTEXT = -1  # in place of a branch's number
+_VECTOR = -1  # in place of a token's
 
 
 @dataclass(frozen=True)
@@ -47,13 +51,52 @@ class _Block:
     positions: Tensor  # [axes, tokens]
     is_image: Tensor
     images: list[Pixels]
+    vectors: list[Tensor]
     prompt: int
     branch: int
     task: slice  # a context's tokens that spell the task
 
 
+@dataclass(frozen=True)
+class Packed:
+    """Rows of blocks, padded on the right, as the language model takes them."""
+
+    embeddings: Tensor  # [rows, length, hidden]
+    mask: Tensor
+    positions: Tensor  # [axes, rows, length]
+    is_token: Tensor  # [rows, length]: not padding
+    deep: DeepFeatures | None
+
+    def run(self, backbone: Backbone, cache: Cache | None = None) -> Tensor:
+        return backbone.run_language(self.embeddings, self.mask, self.positions, self.deep, cache)
+
+
 def read_branches(backbone: Backbone, prompts: Sequence[Prompt]) -> BranchStates:
     rows = _fill_rows([_blocks(backbone, prompt, number) for number, prompt in enumerate(prompts)])
+    return _branch_states(_pack(backbone, rows).run(backbone), rows, prompts, backbone.grid)
+
+
+def reply_likelihoods(
+    backbone: Backbone, prompts: Sequence[Prompt], endings: Sequence[Sequence[list[int]]]
+) -> Tensor:
+    """[replies, parts]: the log-likelihood of each of the parts that each reply ends with."""
+    lengths = [len(reply) for prompt in prompts for reply in prompt.replies]
+    states = read_branches(backbone, prompts).reply.split(lengths)
+    wanted = [own[-sum(map(len, parts)) :] for own, parts in zip(states, endings, strict=True)]
+    parts = [part for ending in endings for part in ending]
+    tokens = torch.tensor([token for part in parts for token in part], device=backbone.device)
+    logits = backbone.next_token_logits(torch.cat(wanted)).float()
+    per_token = -nn.functional.cross_entropy(logits, tokens, reduction="none")
+    per_part = [part.sum() for part in per_token.split(list(map(len, parts)))]
+    return torch.stack(per_part).view(len(endings), -1)
+
+
+def pack_apart(backbone: Backbone, prompts: Sequence[Prompt]) -> Packed:
+    """A row for each prompt."""
+    return _pack(backbone, [_blocks(backbone, prompt, at) for at, prompt in enumerate(prompts)])
+
+
+def _pack(backbone: Backbone, rows: Sequence[Sequence[_Block]]) -> Packed:
     blocks = [block for row in rows for block in row]
 
     def padded(per_block: Sequence[Tensor], padding: int) -> Tensor:
@@ -69,17 +112,19 @@ def read_branches(backbone: Backbone, prompts: Sequence[Prompt]) -> BranchStates
     prompt = padded([torch.full_like(block.tokens, block.prompt) for block in blocks], -1)
     branch = padded([torch.full_like(block.tokens, block.branch) for block in blocks], _CONTEXT)
 
-    embeddings = backbone.language.get_input_embeddings()(tokens)
-    deep = embeddings.new_empty(0)
+    embeddings = backbone.language.get_input_embeddings()(tokens.clamp(min=0))
+    deep = None
     if images := [image for block in blocks for image in block.images]:
         features = rearrange(backbone.encode(images), "n level token h -> level (n token) h")
         embeddings = embeddings.masked_scatter(
             is_image[..., None], features[0].to(embeddings.dtype)
         )
-        deep = features[1:]
-    mask = _block_mask(prompt, branch, embeddings.dtype)
-    hidden = backbone.run_language(embeddings, mask, positions, is_image, deep)
-    return _branch_states(hidden, rows, prompts, backbone.grid)
+        deep = DeepFeatures(is_image, features[1:])
+    if vectors := [vector for block in blocks for vector in block.vectors]:
+        is_vector = (tokens == _VECTOR)[..., None]
+        embeddings = embeddings.masked_scatter(is_vector, torch.cat(vectors).to(embeddings.dtype))
+    mask = additive_mask(_visible(prompt, branch), embeddings.dtype)
+    return Packed(embeddings, mask, positions, prompt >= 0, deep)
 
 
 def _branch_states(
@@ -123,6 +168,8 @@ def _blocks(backbone: Backbone, prompt: Prompt, number: int) -> list[_Block]:
         for part in parts:
             if isinstance(part, str | list):
                 runs.append(backbone.text_tokens(part) if isinstance(part, str) else part)
+            elif isinstance(part, Tensor):
+                runs.append([_VECTOR] * len(part))
             else:
                 runs += [opening, None, closing]
         tokens, positions, is_image = [], [], []
@@ -133,12 +180,12 @@ def _blocks(backbone: Backbone, prompt: Prompt, number: int) -> list[_Block]:
             start = int(positions[-1].max()) + 1
             tokens += ids
             is_image += [run is None] * len(ids)
-        images = [part for part in parts if not isinstance(part, str | list)]
         return _Block(
             torch.tensor(tokens),
             torch.cat(positions, 1),
             torch.tensor(is_image),
-            images,
+            [part for part in parts if isinstance(part, np.ndarray)],
+            [part for part in parts if isinstance(part, Tensor)],
             number,
             branch,
             slice(len(backbone.user_turn), len(backbone.user_turn) + len(task)),
@@ -169,10 +216,14 @@ def _fill_rows(prompts: Sequence[list[_Block]]) -> list[list[_Block]]:
     return rows
 
 
-def _block_mask(prompt: Tensor, branch: Tensor, dtype: torch.dtype) -> Tensor:
-    """Additive [rows, 1, query, key], from each token's prompt and branch numbers."""
+def _visible(prompt: Tensor, branch: Tensor) -> Tensor:
+    """[rows, query, key], from each token's prompt and branch numbers."""
     same_prompt = prompt[:, :, None] == prompt[:, None, :]
     shared = (branch[:, :, None] == branch[:, None, :]) | (branch[:, None, :] == _CONTEXT)
-    visible = (same_prompt & shared).tril()
+    return (same_prompt & shared).tril()
+
+
+def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """[rows, 1, query, key]."""
     mask = torch.zeros(visible.shape, dtype=dtype, device=visible.device)
     return mask.masked_fill(~visible, torch.finfo(dtype).min)[:, None]

@@ -19,7 +19,7 @@ from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.models.backbone import Backbone, load_backbone
 from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.frames import FrameLoader, caption, resize
-from densejudge.models.judge import Grade, Judge, instruction_for
+from densejudge.models.judge import Grade, Instruction, Judge, wordings_for
 from densejudge.models.packing import Piece, Prompt, read_branches
 from densejudge.models.readout import SUMMARY_WIDTH, JudgeModel, Readout
 from densejudge.models.settings import PrmSettings
@@ -72,6 +72,10 @@ class PrmOutput(NamedTuple):
         deviations = (self.levels - self.progress[:, None]).square()
         return (self.bin_logits.softmax(-1) * deviations).sum(-1).sqrt()
 
+    def readings(self) -> Tensor:
+        """[3, states], in the order of `Readings`."""
+        return torch.stack([self.progress.clamp(0, 1), self.spread, self.success_logit.sigmoid()])
+
 
 class PrmModel(JudgeModel):
     def __init__(self, backbone: Backbone, bins: int) -> None:
@@ -107,45 +111,49 @@ class PrmJudge(Judge):
         self.card = card.model_copy(update={"settings": backbone.settings.model_dump()})
         self.model = PrmModel(backbone, self.settings.bins).to(device).eval()
 
-    @torch.no_grad()
     def read(
-        self, episode: Episode, frames: Sequence[int] | None = None, instruction: str | None = None
+        self, episode: Episode, frames: Sequence[int] | None = None, instruction: Instruction = None
     ) -> Readings:
         """Progress, its uncertainty and the chance of success, at each frame asked for."""
+        by_wording = self._read_each(episode, frames, wordings_for(episode, instruction))
+        return Readings(*by_wording.mean(axis=0))
+
+    def final_progress(self, episode: Episode, instructions: Sequence[str]) -> FloatArray:
+        return self._read_each(episode, [-1], wordings_for(episode, instructions))[:, 0, 0]
+
+    @torch.no_grad()
+    def _read_each(
+        self, episode: Episode, frames: Sequence[int] | None, instructions: Sequence[str]
+    ) -> FloatArray:
+        """[instructions, the three readings, frames]. A frame is decoded and encoded once."""
         wanted, order = np.unique(np.array(episode.resolve(frames), int), return_inverse=True)
-        backbone = self.model.eval().backbone
-        instruction, cameras = instruction_for(episode, instruction), self.cameras_for(episode)
+        backbone, cameras = self.model.eval().backbone, self.cameras_for(episode)
         goal = episode.goal if self.settings.use_goal else None
         budget = _IMAGE_TOKENS_PER_PASS.get(backbone.device.type, _IMAGE_TOKENS_PER_PASS["cpu"])
         per_pass = max(1, budget // (backbone.grid**2 * len(cameras)))
 
-        columns = [torch.empty(3, 0)]
+        columns = [torch.empty(len(instructions), 3, 0)]
         for first in range(0, len(wanted), _FRAMES_DECODED_AT_ONCE):
             prompt = prm_prompt(
                 FrameLoader(backbone.image_size),
                 episode,
                 wanted[first : first + _FRAMES_DECODED_AT_ONCE].tolist(),
-                instruction=instruction,
+                instruction=instructions[0],
                 cameras=cameras,
                 goal=goal,
             )
             for start in range(0, len(prompt.branches), per_pass):
                 part = replace(prompt, branches=prompt.branches[start : start + per_pass])
-                output = self.model.read([part])
-                values = [
-                    output.progress.clamp(0, 1),
-                    output.spread,
-                    output.success_logit.sigmoid(),
-                ]
-                columns.append(torch.stack(values).cpu())
-        return Readings(*torch.cat(columns, dim=1).double().numpy()[:, order])
+                outputs = [self.model.read([replace(part, task=text)]) for text in instructions]
+                columns.append(torch.stack([output.readings() for output in outputs]).cpu())
+        return torch.cat(columns, dim=2).double().numpy()[:, :, order]
 
     def progress(
-        self, episode: Episode, frames: Sequence[int] | None = None, instruction: str | None = None
+        self, episode: Episode, frames: Sequence[int] | None = None, instruction: Instruction = None
     ) -> FloatArray:
         return self.read(episode, frames, instruction).progress
 
-    def grade(self, episode: Episode, instruction: str | None = None) -> Grade:
+    def grade(self, episode: Episode, instruction: Instruction = None) -> Grade:
         last = self.read(episode, [-1], instruction)
         progress, p_success = float(last.progress[0]), float(last.p_success[0])
         return Grade(

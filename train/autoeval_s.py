@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from functools import partial
 
 from densejudge.command import run
-from densejudge.data_prep.episodes.kinematics import require_finite_joints
 from densejudge.data_prep.episodes.targets import is_graded
 from densejudge.errors import UserError
-from densejudge.models.grader.domain import Domain, measure_domain
 from densejudge.models.grader.judge import Grader
 from densejudge.models.grader.settings import GraderSettings
 from densejudge.train.grading.calibration import calibrate
-from densejudge.train.grading.examples import GraderExamples, taught_fields
+from densejudge.train.grading.card import grader_card
+from densejudge.train.grading.examples import GraderExamples
 from densejudge.train.grading.losses import HeadsObjective, TextObjective
 from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.runs.recipe import parse_recipe
 from densejudge.train.runs.run import Run
+from densejudge.train.runs.trainer import JudgeTrainer
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -27,19 +27,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     if settings.form == "text" and not settings.lora_rank:
         raise UserError("lora_rank is 0, which leaves the text form nothing to train. Raise it.")
     training = Run(recipe, Grader.kind, is_graded)
-    split, parent = training.data.split, training.parent
-    for episode in (*split.train, *split.validation, *split.test):
-        require_finite_joints(episode)
 
-    card = training.new_card(GraderSettings, settings.progress_end)
-    known = None if parent is None else Domain.model_validate(parent.domain)
-    card.domain = measure_domain(split.train, settings, known).model_dump()
-    before = parent.training.taught if parent else []
-    card.training.taught = taught_fields(split.train, before, cuts=settings.cut_rate > 0)
-    judge = Grader(card, training.arguments.device)
+    judge = Grader(grader_card(training, GraderSettings), training.arguments.device)
 
     examples = GraderExamples(
-        split.train,
+        training.data.split.train,
         training.data.wordings,
         settings,
         judge.viewer,
@@ -47,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         seed=training.arguments.seed,
     )
     objective = HeadsObjective(settings) if settings.form == "heads" else TextObjective(settings)
-    training.train(judge, examples, objective, partial(calibrate, judge))
+    trainer = partial(JudgeTrainer, judge.model, examples, objective)
+    training.train(judge, trainer, partial(calibrate, judge))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from densejudge.train.progress.losses import PrmObjective
 from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.runs.recipe import parse_recipe
 from densejudge.train.runs.run import Run
+from densejudge.train.runs.trainer import JudgeTrainer
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -35,7 +36,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         use_goal=settings.use_goal,
         seed=training.arguments.seed,
     )
-    training.train(judge, examples, PrmObjective(settings), partial(calibrate, judge))
+    trainer = partial(JudgeTrainer, judge.model, examples, PrmObjective(settings))
+    training.train(judge, trainer, partial(calibrate, judge))
 
 
 if __name__ == "__main__":

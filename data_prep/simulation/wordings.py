@@ -1,11 +1,12 @@
 """Other ways to word each task's instruction. A language model wrote them all.
 
-In each list the first four are for training and the last two are kept for testing.
+In each list the last two are kept for testing. Chinese has more for training, since a small
+backbone knows few of its words.
 """
 
 from densejudge.data_prep.simulation.tasks import TASKS
 
-TRAINING_WORDINGS = 4
+TEST_WORDINGS = 2
 
 OPEN_DRAWER = {
     "lexical": [
@@ -33,6 +34,14 @@ OPEN_DRAWER = {
         "The goal is a drawer that is out as far as it goes.",
     ],
     "chinese": [
+        "开一下抽屉。",
+        "往外拉抽屉。",
+        "把抽屉抽出来。",
+        "让抽屉敞开着。",
+        "抽屉需要被打开。",
+        "你能帮我把抽屉拽开吗？",
+        "抓住把手，把抽屉拖出来。",
+        "最后抽屉要是开着的。",
         "打开抽屉。",
         "把抽屉拉开。",
         "请把抽屉拉出来。",
@@ -68,6 +77,14 @@ CLOSE_DRAWER = {
         "The goal is a drawer that is in as far as it goes.",
     ],
     "chinese": [
+        "关一下抽屉。",
+        "往里推抽屉。",
+        "把抽屉合起来。",
+        "让抽屉闭合着。",
+        "抽屉需要被合上。",
+        "你能帮我把抽屉推进去吗？",
+        "顶住把手，把抽屉收回去。",
+        "最后抽屉要是关着的。",
         "关上抽屉。",
         "把抽屉推回去。",
         "请把抽屉关好。",
@@ -103,6 +120,14 @@ BLOCK_TO_MAT = {
         "The goal is a {colour} mat with the red block on top.",
     ],
     "chinese": [
+        "放一下红块，放在{chinese}垫上。",
+        "往{chinese}色垫子上摆红色方块。",
+        "把红色立方体搬到{chinese}色区域。",
+        "让红色方块待在{chinese}色垫子上。",
+        "红色方块需要被挪到{chinese}色圆圈里。",
+        "你能帮我把红色小块搁到{chinese}色垫子上吗？",
+        "抓住红色物块，把它放置于{chinese}色垫面。",
+        "最后{chinese}色垫子上要有红色方块。",
         "把红色方块放到{chinese}垫子上。",
         "请将红色积木放在{chinese}的垫子上。",
         "拿起红方块，放到{chinese}圆垫上。",
@@ -131,7 +156,7 @@ def wording_rows() -> list[dict[str, object]]:
                 "instruction": task.instruction,
                 "wording": wording.format(**blanks),
                 "type": wording_type,
-                "split": "train" if place < TRAINING_WORDINGS else "test",
+                "split": "train" if place < len(wordings) - TEST_WORDINGS else "test",
                 "author": "model-written",
             }
             for wording_type, wordings in by_type.items()

@@ -1,5 +1,6 @@
 """Other ways to say each instruction."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -17,6 +18,11 @@ def same_text(text: str) -> str:
     return " ".join(text.casefold().split()).rstrip(".。!")
 
 
+def text_mark(text: str) -> str:
+    """By which a checkpoint knows a wording that it was trained on, without holding the text."""
+    return hashlib.sha256(same_text(text).encode()).hexdigest()[:12]
+
+
 class Wordings:
     """Wordings by instruction. One that is reserved for testing is never given out for training."""
 
@@ -32,10 +38,30 @@ class Wordings:
         return [wording for wording in known.values() if wording.use == use]
 
 
+class OtherTasks:
+    """Which instructions ask for something else. Those that share a task or a wording do not."""
+
+    def __init__(self, episodes: Sequence[Episode], wordings: Wordings) -> None:
+        self._names: dict[str, set[str]] = defaultdict(set)
+        for episode in episodes:
+            self._names[episode.instruction].add(same_text(episode.task))
+        for instruction, own in self._names.items():
+            texts = [w.text for use in _USES.values() for w in wordings.of(instruction, use)]
+            own.update(map(same_text, [instruction, *texts]))
+
+    def of(self, instruction: str) -> list[str]:
+        own = self._names[instruction]
+        return [other for other, names in self._names.items() if other and own.isdisjoint(names)]
+
+
+def own_wordings(episodes: Sequence[Episode]) -> list[Wording]:
+    return list({wording: None for episode in episodes for wording in episode.wordings})
+
+
 def gather_wordings(episodes: Sequence[Episode], path: Path | None = None) -> Wordings:
     """The wordings in the file at `path`, or else those that came with the episodes."""
     if path is None:
-        return Wordings({w: None for episode in episodes for w in episode.wordings})
+        return Wordings(own_wordings(episodes))
     wordings = read_wordings(path)
     instructions = {same_text(episode.instruction) for episode in episodes}
     if not any(same_text(wording.instruction) in instructions for wording in wordings):

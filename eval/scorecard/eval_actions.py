@@ -17,11 +17,14 @@ from densejudge.data_prep.episodes.kinematics import (
 from densejudge.data_prep.episodes.splits import group_numbers
 from densejudge.data_prep.episodes.targets import is_graded, without_assumptions
 from densejudge.data_prep.scores.raters import each_against_the_rest
+from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.eval.figures import metrics
-from densejudge.eval.figures.bootstrap import Figure, Items, Undefined, estimate, over
+from densejudge.eval.figures.bootstrap import Figure, Items, Undefined, estimate, over, pooled
 from densejudge.eval.scorecard.baselines import TARGETS, Baselines, fit_baselines, labels_of
 from densejudge.eval.scorecard.section import Section, judge_each, not_run, ran
 from densejudge.models.judge import Grade, Judge
+from densejudge.models.reasoner.answer import Answer
+from densejudge.models.reasoner.consistency import agreement
 
 Metric = Callable[[Any, Any], float]
 
@@ -34,6 +37,7 @@ class _Results:
     labels: dict[str, FloatArray]
     values: dict[str, FloatArray]  # the score, or a probability
     verdicts: dict[str, FloatArray]
+    broken: metrics.BoolArray  # there was an answer, but it could not be read
     baselines: Baselines
 
     def figure(self, target: str, metric: Metric, among: metrics.BoolArray) -> Figure:
@@ -41,8 +45,11 @@ class _Results:
         decides = metric in (metrics.accuracy, metrics.f1)
         truth = self.labels[target][at] if target == "score" else self.labels[target][at] > 0.5
         given = (self.verdicts if decides else self.values)[target][at]
+        given = np.where(self.broken[at], _most_wrong(target, self.labels[target][at]), given)
 
         def of_judge(items: Items) -> float:
+            if metric is metrics.srcc and len(given) and self.broken[at].all():
+                raise Undefined("no answer could be read")
             if np.isnan(given).any():
                 raise Undefined(f"this judge gives no {target}")
             return metric(truth[items], given[items] > 0.5 if decides else given[items])
@@ -65,6 +72,13 @@ class _Results:
             "success_accuracy": self.figure("success", metrics.accuracy, among),
             "source_accuracy": self.figure("source", metrics.accuracy, among),
         }
+
+
+def _most_wrong(target: str, labels: FloatArray) -> FloatArray:
+    """What a broken answer is scored as."""
+    if target != "score":
+        return 1 - labels
+    return np.where(labels > (LOWEST_SCORE + HIGHEST_SCORE) / 2, LOWEST_SCORE, HIGHEST_SCORE)
 
 
 def eval_actions_section(
@@ -103,6 +117,7 @@ def eval_actions_section(
             "success": np.array([grade.success for grade in grades], float),
             "source": np.array([g.source and g.source == "teleop" for g in grades], float),
         },
+        broken=np.array([grade.error is not None for grade in grades]),
         baselines=fit_baselines(scored, usable, JointSettings.taken_from(judge.card.settings)),
     )
 
@@ -120,6 +135,7 @@ def eval_actions_section(
             target: {name: results.figure(target, m, everything) for name, m in binary.items()}
             for target in ("success", "source")
         },
+        **_reasoning_figures(grades, results),
         raters={
             rater: estimate(over(metrics.srcc, own, others), group_numbers(shared))
             for rater, (shared, own, others) in each_against_the_rest(scored).items()
@@ -128,6 +144,21 @@ def eval_actions_section(
         by_robot=_broken_down(results, [episode.labels.robot or "unknown" for episode in scored]),
         predictions=[_prediction(episode, grade) for episode, grade in graded],
     )
+
+
+def _reasoning_figures(grades: Sequence[Grade], results: _Results) -> dict[str, Figure]:
+    if all(grade.reasoning is None for grade in grades):
+        return {}
+    read = [int(not broken) for broken in results.broken]
+    answers = [Answer(str(g.reasoning), g.success, g.score, g.source) for g in grades]
+    contradicts = [agreement(answer) is False for answer in answers]
+    groups = results.groups.tolist()
+    return {
+        "parsed": estimate(pooled(read, [1] * len(read), "nothing was graded"), groups),
+        "contradictions": estimate(
+            pooled(contradicts, read, "no answer could be read"), groups, n=sum(read)
+        ),
+    }
 
 
 def _broken_down(results: _Results, names: Sequence[str]) -> dict[str, dict[str, Figure]]:
@@ -142,7 +173,10 @@ def _prediction(episode: Episode, grade: Grade) -> dict[str, Any]:
         "robot": labels.robot,
         "policy": labels.policy,
         **{f"true_{target}": getattr(labels, target) for target in TARGETS},
-        **{key: getattr(grade, key) for key in (*TARGETS, "p_success", "p_teleop")},
+        **{
+            key: getattr(grade, key)
+            for key in (*TARGETS, "p_success", "p_teleop", "reasoning", "error")
+        },
         "notes": "; ".join(grade.notes),
     }
 
@@ -152,6 +186,15 @@ def _notes(grades: Sequence[Grade], baselines: Baselines) -> list[str]:
         "This is the Eval-Actions protocol on the data named, not that benchmark's own figure.",
         f"The baselines are {baselines.how}.",
     ]
+    if broken := [grade.error for grade in grades if grade.error is not None]:
+        notes.append(
+            f"{len(broken)} answers are scored as wrong as can be. In the first, {broken[0]}."
+        )
+    if any(grade.reasoning is not None for grade in grades):
+        notes.append(
+            "Contradictions are found by the consistency reward's own checker, which knows only "
+            "some English phrases, and which GRPO was trained to please."
+        )
     kinds = [dict.fromkeys(note.partition(":")[0] for note in grade.notes) for grade in grades]
     for kind in dict.fromkeys(kind for own in kinds for kind in own):
         example = next(n for grade in grades for n in grade.notes if n.startswith(kind))

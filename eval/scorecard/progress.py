@@ -66,7 +66,7 @@ def progress_section(
 
 def _judge(judge: Judge, episode: Episode, frames_per_episode: int) -> _Judged:
     grade = None if episode.labels.success is None else judge.grade(episode)
-    grade = None if grade is None or grade.success is None else grade
+    grade = None if grade is None or (grade.success is None and not grade.error) else grade
     targets = progress_targets(episode, judge.card.training.progress_end)
     if targets is None:
         return _Judged(np.empty(0), np.empty(0), np.empty(0), grade)
@@ -94,11 +94,17 @@ def _mae_figure(judged: Sequence[_Judged], groups: Sequence[int]) -> Figure:
     judge, clock = (
         pooled(errors, counts, "no episode has progress labels")
         for errors in (
-            [np.abs(j.predicted - j.labels).sum() for j in judged],
+            [_errors(j).sum() for j in judged],
             [np.abs(j.clock - j.labels).sum() for j in judged],
         )
     )
     return estimate(judge, groups, {"clock": clock}, n=sum(counts))
+
+
+def _errors(judged: _Judged) -> FloatArray:
+    """A reasoner's broken answer is NaN, and is as wrong as can be."""
+    worst = np.maximum(judged.labels, 1 - judged.labels)
+    return np.where(np.isnan(judged.predicted), worst, np.abs(judged.predicted - judged.labels))
 
 
 def _success_figures(
@@ -109,6 +115,8 @@ def _success_figures(
     length = np.array([len(episode) for episode, _, _ in graded], float)
     verdict = np.array([grade.success for _, grade, _ in graded], bool)
     p_success = np.array([grade.p_success for _, grade, _ in graded], float)
+    broken = np.isnan(p_success)
+    verdict[broken] = p_success[broken] = ~truth[broken]
     groups = [group for _, _, group in graded]
     return {
         "accuracy": estimate(
@@ -142,6 +150,10 @@ def _notes(judge: Judge, episodes: Sequence[Episode], judged: Sequence[_Judged])
         notes.append(f"{without} episodes have no progress labels, and count for success only.")
     if assumed := sum(episode.labels.success_assumed for episode in episodes):
         notes.append(f"{assumed} episodes have no outcome label, and are taken as successes.")
+    if broken := sum(
+        int(np.isnan(j.predicted).sum()) + bool(j.grade and j.grade.error) for j in judged
+    ):
+        notes.append(f"{broken} answers could not be read, and count as wrong.")
     if not judge.card.calibration.validated:
         notes.append("Success is unvalidated: its threshold was not calibrated on real failures.")
     return notes

@@ -49,6 +49,8 @@ def robopulse_section(judge: Judge, benchmark: RoboPulse, rows: int | None) -> S
         notes.append("This is other data in RoboPulse's layout, not the published benchmark.")
     dropped = benchmark.dropped | dropped
     comparable = not notes and not dropped
+    if broken := int(np.isnan(hops).sum()):
+        notes.append(f"In {broken} rows an answer could not be read, and they count as wrong.")
     return ran(
         benchmark.name,
         len(results),

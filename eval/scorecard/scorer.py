@@ -16,8 +16,10 @@ from densejudge.data_prep.readers import Episodes
 from densejudge.data_prep.readers.robopulse import PUBLISHED_ID, RoboPulse, read_robopulse
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.data_prep.tables.rows import write_table
+from densejudge.data_prep.tables.wordings import Wordings, own_wordings, read_wordings
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.eval_actions import eval_actions_section
+from densejudge.eval.scorecard.paraphrase import paraphrase_section
 from densejudge.eval.scorecard.progress import progress_section
 from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.robopulse import robopulse_section
@@ -44,6 +46,8 @@ class ScorecardSettings(Settings):
     """Score a fixed stratified subset of this many rows. `none` is all of them."""
     eval_actions: str | None = None
     """Episodes with their own labels.csv for the Eval-Actions protocol, in place of the data's."""
+    wordings: str | None = None
+    """A table of other wordings of the instructions, in place of each folder's wordings.csv."""
     scored_frames: int = Field(32, ge=2, le=4096)
     """How many evenly spaced frames of each held-out episode are scored."""
 
@@ -79,20 +83,22 @@ class Scorer:
         """`reading` says how to read `--eval_actions`."""
         self.settings = settings
         self.robopulse = _robopulse_or_reason(settings.robopulse)
+        self.wordings = read_wordings(Path(settings.wordings)) if settings.wordings else None
         path = settings.eval_actions
         self.eval_actions = None if path is None else (reading or ReadSettings()).read([path])
 
     def section(self, name: str, judge: Judge, held_out: HeldOut) -> Section:
-        """`progress` or `eval_actions`, on these episodes."""
-        episodes = held_out.episodes
+        """`progress`, `eval_actions` or `paraphrase`, on these episodes."""
+        episodes, trained_on = held_out.episodes, held_out.trained_on
         common: dict[str, Any] = {"data": held_out.name, "unread": held_out.unread}
         if name == "progress":
             frames = self.settings.scored_frames
             section = progress_section(judge, episodes, frames_per_episode=frames, **common)
+        elif name == "eval_actions":
+            section = eval_actions_section(judge, episodes, trained_on=trained_on, **common)
         else:
-            section = eval_actions_section(
-                judge, episodes, trained_on=held_out.trained_on, **common
-            )
+            wordings = Wordings(own_wordings(episodes) if self.wordings is None else self.wordings)
+            section = paraphrase_section(judge, episodes, wordings, trained_on=trained_on, **common)
         return section | {"seen_in_training": held_out.seen}
 
     def scorecard(
@@ -126,7 +132,7 @@ class Scorer:
             else robopulse_section(judge, self.robopulse, rows),
             "eval_actions": ready.get("eval_actions")
             or self.section("eval_actions", judge, graded),
-            "paraphrase": not_run("this version does not measure robustness to rewording."),
+            "paraphrase": self.section("paraphrase", judge, held_out),
         }
 
 

@@ -1,5 +1,6 @@
 """What AutoEval-S is shown, and how it answers. All of this is saved in its checkpoint."""
 
+from abc import abstractmethod
 from typing import Literal
 
 from pydantic import Field
@@ -8,9 +9,7 @@ from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.models.settings import BackboneSettings
 
 
-class GraderSettings(JointSettings, BackboneSettings):
-    form: Literal["heads", "text"] = "heads"
-    """`heads` also sees the last frame and rich kinematics. `text` is the paper's, and writes."""
+class ViewSettings(JointSettings, BackboneSettings):
     key_frames: int = Field(8, ge=1, le=64)
     """How many images sum up the episode, for each camera."""
     tile_size: int = Field(2, ge=1, le=4)
@@ -19,3 +18,17 @@ class GraderSettings(JointSettings, BackboneSettings):
     """Turn off to measure what the pictures add."""
     use_kinematics: bool = True
     """Turn off to measure what the joints add."""
+
+    @property
+    @abstractmethod
+    def rich(self) -> bool:
+        """Whether the last frame is shown too, and the kinematics as numbers instead of text."""
+
+
+class GraderSettings(ViewSettings):
+    form: Literal["heads", "text"] = "heads"
+    """`heads` also sees the last frame and rich kinematics. `text` is the paper's, and writes."""
+
+    @property
+    def rich(self) -> bool:
+        return self.form == "heads"

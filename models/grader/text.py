@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-import torch
 from torch import Tensor
 
 from densejudge.models.backbone import Backbone
-from densejudge.models.grader.inputs import View
+from densejudge.models.grader.inputs import Case, GradingModel, View
 from densejudge.models.grader.verdict import (
     CHOICES,
     FIELDS,
@@ -15,13 +14,12 @@ from densejudge.models.grader.verdict import (
     field_name,
     field_value,
 )
-from densejudge.models.packing import Prompt, read_branches
-from densejudge.models.readout import JudgeModel
+from densejudge.models.packing import Prompt, reply_likelihoods
 
 Answer = Sequence[str]  # a choice for each field in order, perhaps stopping early
 
 
-class TextModel(JudgeModel):
+class TextModel(GradingModel):
     def __init__(self, backbone: Backbone, taught: Collection[str]) -> None:
         super().__init__(backbone)
         self.taught = taught
@@ -37,16 +35,12 @@ class TextModel(JudgeModel):
             replies = [[token for part in answer for token in part] for answer in spelt]
             prompts.append(Prompt(instruction, view.context, [[]] * len(answers), replies))
             parts += spelt
-        device = self.backbone.device
-        tokens = torch.tensor(
-            [t for answer in parts for part in answer for t in part], device=device
-        )
-        logits = self.backbone.next_token_logits(read_branches(self.backbone, prompts).reply)
-        per_token = logits.float().log_softmax(-1).gather(1, tokens[:, None])[:, 0]
-        per_part = per_token.split([len(part) for answer in parts for part in answer])
-        return torch.stack([part.sum() for part in per_part]).view(len(parts), -1, 2)
+        return reply_likelihoods(self.backbone, prompts, parts).view(len(parts), -1, 2)
 
-    def verdict(self, view: View, instruction: str) -> Verdict:
+    def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
+        return [self._verdict(*case) for case in cases]
+
+    def _verdict(self, view: View, instruction: str) -> Verdict:
         """Greedy generation, held to the format: each field takes its likeliest legal value."""
         written: list[str] = []
         likelihoods = {}

@@ -14,11 +14,13 @@ UNLABELLED = "unknown"  # holds a field's place in training, and is never a targ
 
 @dataclass(frozen=True)
 class Verdict:
-    """A model's answer before calibration."""
+    """A model's answer before calibration. One with an error has NaN for its numbers."""
 
     score: float
     success_logit: float
     teleop_logit: float
+    reasoning: str | None = None
+    error: str | None = None
 
 
 def field_name(field: str) -> str:

@@ -1,6 +1,7 @@
 """Make a grader's probabilities mean what they say, on validation episodes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -9,12 +10,12 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.eval.scorecard.baselines import labels_of
 from densejudge.eval.scorecard.section import judge_each
 from densejudge.models.checkpoint import Calibration
-from densejudge.models.grader.judge import Grader
+from densejudge.models.grader.judge import WholeEpisodeJudge
 
 
-def calibrate(judge: Grader, episodes: Sequence[Episode]) -> None:
+def calibrate(judge: WholeEpisodeJudge[Any], episodes: Sequence[Episode]) -> None:
     """The threshold stays at one half, which is the best cut on a calibrated probability."""
-    results, _ = judge_each(episodes, judge.verdict, "Calibrating")
+    results, _ = judge_each(episodes, lambda e: judge.verdicts(e)[0], "Calibrating")
     judged = [episode for episode, _ in results]
     success, teleop = labels_of(judged, "success"), labels_of(judged, "source")
     judge.card.calibration = Calibration(
@@ -26,8 +27,9 @@ def calibrate(judge: Grader, episodes: Sequence[Episode]) -> None:
 
 
 def temperature(logits: FloatArray, labels: FloatArray) -> float:
-    """The divisor of the logits with the least cross-entropy. NaN labels are left out."""
-    logits, labels = logits[np.isfinite(labels)], labels[np.isfinite(labels)]
+    """The divisor of the logits with the least cross-entropy. NaN in either is left out."""
+    known = np.isfinite(logits + labels)
+    logits, labels = logits[known], labels[known]
     positives, negatives = labels.sum(), (1 - labels).sum()
     if not positives or not negatives:
         return 1.0

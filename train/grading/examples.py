@@ -13,10 +13,8 @@ from numpy.random import Generator
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.targets import progress_targets, success_targets
 from densejudge.data_prep.tables.wordings import Wordings
-from densejudge.errors import UserError
 from densejudge.models.frames import FrameLoader
 from densejudge.models.grader.inputs import View, Viewer
-from densejudge.models.grader.verdict import FIELDS
 from densejudge.train.grading.recipe import ExampleSettings
 from densejudge.train.runs.data import at_most
 from densejudge.train.runs.examples import MOST_KEPT_PIXELS, Example, Examples, some_cameras
@@ -40,6 +38,11 @@ class Targets(NamedTuple):
 class GraderExample(Example):
     cases: list[tuple[View, str, Targets]] = field(default_factory=list)
     reworded: list[tuple[int, int]] = field(default_factory=list)  # one view, two wordings
+    instructions: list[str] = field(default_factory=list)  # of which each case has a wording
+
+    def add(self, view: View, instruction: str, wording: str, targets: Targets) -> None:
+        self.cases.append((view, wording, targets))
+        self.instructions.append(instruction)
 
 
 class GraderExamples(Examples[GraderExample]):
@@ -96,19 +99,20 @@ class GraderExamples(Examples[GraderExample]):
 
         whole = view(len(episode) - 1)
         first, *rewordings = self.texts(episode.instruction, random)
-        example = GraderExample(episode.id, cases=[(whole, first, targets)])
+        example = GraderExample(episode.id)
+        example.add(whole, episode.instruction, first, targets)
         if rewordings and random.random() < settings.rewording_rate:
-            example.cases.append((whole, rewordings[0], targets))
+            example.add(whole, episode.instruction, rewordings[0], targets)
             example.reworded.append((0, 1))
         wrong = self.wrong_instruction(episode, random)
         if labels.success and wrong and random.random() < settings.wrong_task_rate:
-            example.cases.append((whole, wrong, Targets(success=0.0, teleop=teleop, progress=0.0)))
+            negative = Targets(success=0.0, teleop=teleop, progress=0.0)
+            example.add(whole, *wrong, negative)
         cuts = self._cuts(index, np.isfinite(success))
         if cuts and random.random() < settings.cut_rate:
             last = cuts[random.integers(len(cuts))]
-            example.cases.append(
-                (view(last), first, Targets(success[last], nan, teleop, progress[last]))
-            )
+            so_far = Targets(success[last], nan, teleop, progress[last])
+            example.add(view(last), episode.instruction, first, so_far)
         return example
 
     def _cuts(self, index: int, has_outcome: np.ndarray) -> list[int]:
@@ -118,21 +122,3 @@ class GraderExamples(Examples[GraderExample]):
         random = np.random.default_rng([self.seed, index])
         stretches = np.array_split(frames, self.cuts) if self.cuts else []
         return [int(random.choice(stretch)) for stretch in stretches if len(stretch)]
-
-
-def taught_fields(episodes: Sequence[Episode], before: Sequence[str], cuts: bool) -> list[str]:
-    """The parts of a verdict that these labels, or a parent checkpoint's, can teach."""
-    values = {name: {getattr(e.labels, name) for e in episodes} - {None} for name in FIELDS}
-    # Successes alone will do, if they are also shown cut short.
-    enough = {
-        name: len(seen) > 1 or (name == "success" and cuts and True in seen)
-        for name, seen in values.items()
-    }
-    if not any(enough.values()) and not before:
-        raise UserError(
-            f"{episodes[0].origin.path}: the training episodes all have the same labels, so there "
-            "is nothing to learn. Give labels.csv a score, success or source column that varies."
-        )
-    if untaught := [name for name in FIELDS if not enough[name] and name not in before]:
-        log.info(f"The labels do not vary in {' or '.join(untaught)}, so the judge will give none.")
-    return [name for name in FIELDS if name not in untaught]

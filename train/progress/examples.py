@@ -119,7 +119,7 @@ class PrmExamples(Examples[PrmExample]):
         if lesson.success[-1] == 1 and wrong and random.random() < settings.wrong_task_rate:
             # The end only: on its way there the arm may do what the other task needs too. And no
             # goal image, which would show the right task under the wrong name.
-            example.add(prompt(lesson, [-1], wrong, None), np.zeros(1), np.zeros(1))
+            example.add(prompt(lesson, [-1], wrong[1], None), np.zeros(1), np.zeros(1))
 
         if partner is not None and lesson.success[-1] == 0 and np.isnan(lesson.progress[-1]):
             ending = prompt(partner, [-1], first, None)

@@ -12,7 +12,7 @@ from densejudge.data_prep.episodes.targets import (
     assume_demonstrations,
     require_outcomes,
 )
-from densejudge.data_prep.tables.wordings import Wordings, gather_wordings, same_text
+from densejudge.data_prep.tables.wordings import Wordings, gather_wordings, same_text, text_mark
 from densejudge.errors import UserError
 from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.models.loading import checkpoint_folder
@@ -28,6 +28,15 @@ class RunData:
     wordings: Wordings
     skipped: dict[str, str]  # episode -> why it is in no split
     inherited: dict[str, Part]  # what the checkpoint of --init_from has seen
+
+    @property
+    def has_wordings(self) -> bool:
+        return any(self.wordings.of(episode.instruction, "train") for episode in self.split.train)
+
+    def trained_wordings(self) -> set[str]:
+        instructions = {episode.instruction for episode in self.split.train}
+        reworded = (w.text for text in instructions for w in self.wordings.of(text, "train"))
+        return set(map(text_mark, instructions.union(reworded)))
 
 
 def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) -> RunData:
@@ -60,9 +69,13 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
         f"{len(read.skipped)} unreadable, {len(skipped) - len(read.skipped)} with no label or part."
     )
     wordings = gather_wordings(episodes, Path(settings.wordings) if settings.wordings else None)
-    if not any(wordings.of(episode.instruction, "train") for episode in split.train):
-        log.info("The paraphrase loss is off: the data has no wordings. Give some with --wordings.")
-    return RunData(name_data(episodes), split, wordings, skipped, inherited)
+    data = RunData(name_data(episodes), split, wordings, skipped, inherited)
+    if not data.has_wordings:
+        log.info(
+            "The paraphrase penalty is off: the data has no wordings to train on. Write some with "
+            "`python data_prep/paraphrase.py`, and give them as --wordings."
+        )
+    return data
 
 
 def _ids_with(episodes: Sequence[Episode], what: str, names: Sequence[str]) -> set[str]:

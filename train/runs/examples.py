@@ -1,7 +1,6 @@
 """What all judges' training examples share. Each is a pure function of (seed, epoch, index)."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, TypeVar
@@ -12,7 +11,7 @@ from numpy.random import Generator
 from pydantic import Field
 
 from densejudge.data_prep.episodes.episode import Episode
-from densejudge.data_prep.tables.wordings import Wordings, same_text
+from densejudge.data_prep.tables.wordings import OtherTasks, Wordings
 from densejudge.errors import UserError
 from densejudge.settings import Settings
 
@@ -49,7 +48,7 @@ class Examples(torch.utils.data.Dataset[E], ABC):
 
     def __init__(self, episodes: Sequence[Episode], wordings: Wordings, seed: int) -> None:
         self.episodes, self.wordings, self.seed = episodes, wordings, seed
-        self._marks = _marks(episodes, wordings)
+        self._others = OtherTasks(episodes, wordings)
         self._epoch = torch.zeros((), dtype=torch.long).share_memory_()  # for lasting workers
 
     @abstractmethod
@@ -62,8 +61,11 @@ class Examples(torch.utils.data.Dataset[E], ABC):
         return len(self.episodes)
 
     def __getitem__(self, index: int) -> E:
+        return self.in_epoch(int(self._epoch), index)
+
+    def in_epoch(self, epoch: int, index: int) -> E:
         """A video may turn out to be broken halfway; then the next episode stands in."""
-        random = np.random.default_rng([self.seed, int(self._epoch), index])
+        random = np.random.default_rng([self.seed, epoch, index])
         unreadable: dict[str, str] = {}
         for offset in range(_MOST_FAULTS_IN_A_ROW):
             at = (index + offset) % len(self)
@@ -83,10 +85,12 @@ class Examples(torch.utils.data.Dataset[E], ABC):
         place = 0 if random.random() < 0.5 else 1
         return [*others[:place], instruction, *others[place:]]
 
-    def wrong_instruction(self, episode: Episode, random: Generator) -> str | None:
-        own = self._marks[episode.instruction]
-        wrong = [other for other, marks in self._marks.items() if own.isdisjoint(marks)]
-        return self.texts(wrong[random.integers(len(wrong))], random)[0] if wrong else None
+    def wrong_instruction(self, episode: Episode, random: Generator) -> tuple[str, str] | None:
+        """Another task's instruction, and a wording of it."""
+        if not (others := self._others.of(episode.instruction)):
+            return None
+        instruction = others[random.integers(len(others))]
+        return instruction, self.texts(instruction, random)[0]
 
 
 def some_cameras(
@@ -95,14 +99,3 @@ def some_cameras(
     """The main camera and a random few of the others, as (trained name, episode's name)."""
     main, *others = cameras
     return [(name, name) for name in [main, *(n for n in others if random.random() >= dropout)]]
-
-
-def _marks(episodes: Sequence[Episode], wordings: Wordings) -> dict[str, set[str]]:
-    """Each instruction's tasks and wordings. Two that share any of these ask for the same thing."""
-    marks: dict[str, set[str]] = defaultdict(set)
-    for episode in episodes:
-        marks[episode.instruction].add(same_text(episode.task))
-    for instruction, own in marks.items():
-        texts = [w.text for use in ("train", "test") for w in wordings.of(instruction, use)]
-        own.update(map(same_text, [instruction, *texts]))
-    return marks

@@ -19,7 +19,15 @@ log = logging.getLogger(__name__)
 _RUN_FILES = (RECIPE_FILE, SPLIT_FILE, CARD_FILE, WEIGHTS_FILE, SCORECARD_FILE, MODEL_CARD_FILE)
 # These may differ on resuming: they change how long a run goes, or where and how it is watched.
 _FREE_KEYS = (
-    *("max_steps", "num_train_epochs", "threads", "report_to", "run_name", "disable_tqdm"),
+    *(
+        "max_steps",
+        "sft_steps",
+        "num_train_epochs",
+        "threads",
+        "report_to",
+        "run_name",
+        "disable_tqdm",
+    ),
     *("save_", "eval_", "log", "dataloader_", "ddp_"),
     *("data", "labels", "wordings", "init_from"),  # may have moved; the split is compared instead
     "revision",  # the checkpoint's is used

@@ -52,8 +52,6 @@ class RunSettings(ScorecardSettings, ReadSettings):
 
     data: list[str] = Field([SAMPLE], min_length=1)
     """Folders, manifests or Hub ids. `sample` is the bundled simulated one, and the default."""
-    wordings: str | None = None
-    """A table of other wordings of the instructions, in place of each folder's wordings.csv."""
     init_from: str | None = None
     """A trained judge to go on from, such as for a new robot. It fixes the architecture."""
     validation_share: float = Field(0.15, gt=0, lt=0.5)
@@ -79,6 +77,7 @@ R = TypeVar("R", bound=RunSettings)
 class Recipe(Generic[R]):
     settings: R
     trainer: dict[str, Any]  # the arguments of the transformers Trainer that were given
+    flagged: frozenset[str] = frozenset()  # the keys that came from the command line
 
     def resolved(self) -> dict[str, Any]:
         """What repeats the run from any working directory, into another folder."""
@@ -108,7 +107,7 @@ def parse_recipe(
     trainer = {k: _trainer_value(k, v, where) for k, v in values.items() if k in _TRAINER_KEYS}
     if "num_train_epochs" in flags and "max_steps" not in flags:
         trainer.pop("max_steps", None)  # the Trainer would let the file's steps win
-    return Recipe(own, trainer)
+    return Recipe(own, trainer, frozenset(flags))
 
 
 def _parse_flags(

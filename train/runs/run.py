@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any, Generic
 
@@ -31,10 +32,9 @@ from densejudge.models.judge import Judge
 from densejudge.models.loading import checkpoint_folder
 from densejudge.models.settings import BackboneSettings
 from densejudge.train.runs.data import at_most, prepare_data
-from densejudge.train.runs.examples import Examples
 from densejudge.train.runs.folder import claim_folder, whole_checkpoints
 from densejudge.train.runs.recipe import R, Recipe
-from densejudge.train.runs.trainer import JudgeTrainer, Objective, training_arguments
+from densejudge.train.runs.trainer import Checkpointing, SavesJudges, training_arguments
 
 log = logging.getLogger(__name__)
 
@@ -70,33 +70,51 @@ class Run(TrainerCallback, Generic[R]):
             settings = architecture.checked(read_card(self.folder.resume_from).settings)
         cameras = [episode.cameras[: settings.max_cameras] for episode in self.data.split.train]
         cameras += map(tuple, self.parent.cameras if self.parent else [])
+        marks = self.data.trained_wordings().union(
+            self.parent.training.wordings if self.parent else ()
+        )
         return JudgeCard(
             kind=self.kind,
             settings=settings.model_dump(),
             cameras=[list(names) for names in dict.fromkeys(cameras)],
-            training=Training(progress_end=progress_end, inherited=self.data.inherited),
+            training=Training(
+                progress_end=progress_end, inherited=self.data.inherited, wordings=sorted(marks)
+            ),
         )
+
+    def configure(
+        self, changes: Mapping[str, Any], config: type[TrainingArguments] = TrainingArguments
+    ) -> None:
+        """Train with these of the recipe's Trainer arguments changed."""
+        given = {**self.recipe.trainer, **changes, "output_dir": str(self.folder.path)}
+        self.arguments = training_arguments(given, config)
+
+    def first_stage(self, name: str, recipe: Recipe[R], judge: Judge) -> "Run[R] | None":
+        """A run in a sub-folder, whose best weights this one starts from. None if it is done."""
+        resumed, stage = self.folder.resume_from, copy(self)
+        path = self._parent_folder = (resumed.parent if resumed else self.folder.path) / name
+        if resumed is not None:
+            return None
+        stage.recipe = recipe
+        resume = self.recipe.trainer.get("resume_from_checkpoint")
+        [stage.folder] = broadcast_object_list([claim_folder(self.kind, str(path), resume)])
+        stage.folder.require_same_run(recipe.resolved(), self.data.split.record())
+        self.judge = judge
+        if self.arguments.should_save:  # so that the folder can be resumed from the start
+            self._describe(self.folder.path)
+        return stage
 
     def train(
         self,
         judge: Judge,
-        examples: Examples[Any],
-        objective: Objective,
+        new_trainer: Callable[[Any, Checkpointing], SavesJudges],
         calibrate: Callable[[Sequence[Episode]], None],
     ) -> None:
         self.judge, self._calibrate = judge, calibrate
         judge.show_cameras(self.data.split.train)
         if self._parent_folder is not None:
             load_weights(self._parent_folder, judge.model)
-        trainer = JudgeTrainer(
-            judge.model,
-            self.arguments,
-            examples,
-            objective,
-            validate=self._validate,
-            save=self._save,
-            callbacks=[self],
-        )
+        trainer = new_trainer(self.arguments, Checkpointing(self._validate, self._save, [self]))
         if self.arguments.should_save:
             self._describe(self.folder.path)
         resume = self.folder.resume_from
@@ -105,6 +123,7 @@ class Run(TrainerCallback, Generic[R]):
         trainer.accelerator.wait_for_everyone()
         if self.arguments.should_save:
             self._finish(self.data.skipped | trainer.unreadable)
+        trainer.accelerator.wait_for_everyone()  # a next stage reads what was just written
 
     def on_save(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
         """Scoring comes after saving, so that its failure cannot cost a checkpoint."""

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from transformers import Trainer, TrainerCallback, TrainerState, TrainingArguments
 
 from densejudge.errors import UserError
+from densejudge.models.checkpoint import trained_weights
 from densejudge.models.hardware import default_device, has_fast_bf16
 from densejudge.train.runs.examples import Example, Examples
 
@@ -29,7 +31,9 @@ class Objective(Protocol):
     def sums(self, model: nn.Module, examples: Sequence[Any]) -> Mapping[str, Tensor]: ...
 
 
-def training_arguments(given: Mapping[str, Any]) -> TrainingArguments:
+def training_arguments(
+    given: Mapping[str, Any], config: type[TrainingArguments] = TrainingArguments
+) -> TrainingArguments:
     """The recipe's arguments over our defaults. Each checkpoint is validated as it is saved."""
     device = torch.device("cpu") if given.get("use_cpu") else default_device()
     strategy = given.get("save_strategy", "steps")
@@ -53,7 +57,7 @@ def training_arguments(given: Mapping[str, Any]) -> TrainingArguments:
         "ddp_timeout": 4 * 3600,  # the other processes wait while the first writes a scorecard
     }
     try:
-        arguments = TrainingArguments(**{**defaults, **given})
+        arguments = config(**{**defaults, **given})
     except ValueError as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise UserError(f"the Trainer refuses the recipe: {cause}. Correct that key.") from None
@@ -67,35 +71,69 @@ def training_arguments(given: Mapping[str, Any]) -> TrainingArguments:
     return arguments
 
 
-class JudgeTrainer(Trainer):
+@dataclass(frozen=True)
+class Checkpointing:
+    """What a run does for its trainer at a step that is saved."""
+
+    validate: Callable[[int], Mapping[str, float]]
+    save: Callable[[Path, int], None]
+    callbacks: Sequence[TrainerCallback] = ()
+
+
+class SavesJudges(Trainer):
+    """A Trainer whose checkpoints are judges, validated on whole episodes."""
+
+    unreadable: dict[str, str]  # the episodes that training passed over, with causes
+
+    def save_as_judge(
+        self, trained: nn.Module, saved: nn.Module, checkpointing: Checkpointing
+    ) -> None:
+        """`trained` is what the Trainer is given: the judge's own model, or a wrapper of it."""
+        self._checkpointing = checkpointing
+        # A checkpoint holds only trained weights. This tells resuming that none is missing.
+        frozen = saved.state_dict().keys() - trained_weights(saved).keys()
+        trained._keys_to_ignore_on_save = frozen  # type: ignore[assignment]
+        trained.tie_weights = lambda: None  # type: ignore[assignment]
+
+    def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
+        metrics = {
+            f"eval_{k}": v for k, v in self._checkpointing.validate(self.state.global_step).items()
+        }
+        self.log(dict(metrics))
+        self.control = self.callback_handler.on_evaluate(
+            self.args, self.state, self.control, metrics
+        )
+        return metrics
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        if self.args.should_save:
+            self._checkpointing.save(
+                Path(output_dir or str(self.args.output_dir)), self.state.global_step
+            )
+
+
+class JudgeTrainer(SavesJudges):
     loss_is_scaled_for_ga = True
 
     def __init__(
         self,
         model: nn.Module,
-        arguments: TrainingArguments,
         examples: Examples[Any],
         objective: Objective,
-        *,
-        validate: Callable[[int], Mapping[str, float]],
-        save: Callable[[Path, int], None],
-        callbacks: Sequence[TrainerCallback] = (),
+        arguments: TrainingArguments,
+        checkpointing: Checkpointing,
     ) -> None:
         self.objective: Objective = objective
-        self._validate, self._save_judge = validate, save
-        self.unreadable: dict[str, str] = {}
+        self.unreadable = {}
         self._terms: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
-        # A checkpoint holds only trained weights. This tells resuming that none is missing.
-        trained = {name for name, weight in model.named_parameters() if weight.requires_grad}
-        model._keys_to_ignore_on_save = set(model.state_dict()) - trained  # type: ignore[assignment]
-        model.tie_weights = lambda: None  # type: ignore[assignment]
+        self.save_as_judge(model, model, checkpointing)
         super().__init__(
             model=model,
             args=arguments,
             train_dataset=examples,
             eval_dataset=examples,  # never read: `evaluate` judges whole episodes instead
             data_collator=_collate,
-            callbacks=[_TellEpoch(examples), *callbacks],
+            callbacks=[_TellEpoch(examples), *checkpointing.callbacks],
         )
 
     def get_batch_samples(
@@ -141,18 +179,6 @@ class JudgeTrainer(Trainer):
             logs |= {term: total / count for term, (total, count) in self._terms.items() if count}
             self._terms.clear()
         super().log(logs, start_time)
-
-    def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
-        metrics = {f"eval_{k}": v for k, v in self._validate(self.state.global_step).items()}
-        self.log(dict(metrics))
-        self.control = self.callback_handler.on_evaluate(
-            self.args, self.state, self.control, metrics
-        )
-        return metrics
-
-    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        if self.args.should_save:
-            self._save_judge(Path(output_dir or str(self.args.output_dir)), self.state.global_step)
 
 
 def _collate(examples: list[Example]) -> dict[str, list[Example]]:

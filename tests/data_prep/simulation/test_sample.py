@@ -132,5 +132,5 @@ def test_each_task_has_wordings_of_each_type_with_some_kept_for_testing():
         (task.instruction, wording_type, split): count
         for task in TASKS
         for wording_type in ("lexical", "syntactic", "goal", "chinese")
-        for split, count in (("train", 4), ("test", 2))
+        for split, count in (("train", 12 if wording_type == "chinese" else 4), ("test", 2))
     }

@@ -1,0 +1,185 @@
+"""The `paraphrase` section: does the verdict survive rewording, and still heed the task?"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, isfinite, nan
+
+import numpy as np
+
+from densejudge.data_prep.episodes.episode import Episode, FloatArray, Wording
+from densejudge.data_prep.episodes.splits import group_numbers
+from densejudge.data_prep.tables.wordings import OtherTasks, Wordings, same_text, text_mark
+from densejudge.eval.figures import rewording
+from densejudge.eval.figures.bootstrap import Figure, Statistic, estimate, pooled
+from densejudge.eval.figures.rewording import level
+from densejudge.eval.scorecard.section import Section, judge_each, not_run, ran
+from densejudge.models.judge import Judge
+
+ALL = "all"
+_MOST_OTHER_TASKS = 3
+
+
+@dataclass(frozen=True)
+class _Judged:
+    """One episode's final progress, or chance of success, under several instructions."""
+
+    original: float
+    reworded: FloatArray
+    types: list[str]
+    under_other_tasks: FloatArray  # empty unless the episode is a success
+    label: float  # what the judge should have said, or NaN
+    true_progress: float
+
+    def levels(self, type: str) -> FloatArray:
+        return level(self.reworded[np.array([type in (own, ALL) for own in self.types], bool)])
+
+    def deaf(self) -> "_Judged":
+        """What a judge would give that ignored the instruction, and was otherwise the same."""
+        return replace(
+            self,
+            reworded=np.full_like(self.reworded, self.original),
+            under_other_tasks=np.full_like(self.under_other_tasks, self.original),
+        )
+
+    @property
+    def original_level(self) -> float:
+        return float(level(np.array(self.original)))
+
+
+def paraphrase_section(
+    judge: Judge,
+    episodes: Sequence[Episode],
+    wordings: Wordings,
+    *,
+    data: str,
+    trained_on: Sequence[Episode] = (),
+    unread: Mapping[str, str] = {},
+) -> Section:
+    """`trained_on` lends other tasks' instructions, in case these episodes all share one."""
+    unseen, seen = _unseen(judge, episodes, wordings)
+    bare = {
+        e.id: "its instruction has no unseen wording" for e in episodes if not unseen[e.instruction]
+    }
+    others = OtherTasks([*episodes, *trained_on], wordings)
+    results, dropped = judge_each(
+        [episode for episode in episodes if episode.id not in bare],
+        lambda episode: _judge(judge, episode, unseen[episode.instruction], others),
+        "Rewording",
+    )
+    if not results:
+        return not_run(
+            next(iter(dropped.values()), None)
+            or "no held-out episode has a wording that the judge was not trained on. Write some "
+            "with data_prep/paraphrase.py, and give them as --wordings."
+        )
+    scored, judged = [e for e, _ in results], [j for _, j in results]
+    groups = group_numbers(scored)
+    types = [*dict.fromkeys(type for j in judged for type in j.types if type != ALL), ALL]
+
+    def figure(values: Callable[[_Judged], FloatArray], if_none: str) -> Figure:
+        own, deaf = [values(j) for j in judged], [values(j.deaf()) for j in judged]
+        baselines = {"ignores_instruction": _mean(deaf, if_none)}
+        return estimate(_mean(own, if_none), groups, baselines, n=sum(map(len, own)))
+
+    def by_type(values: Callable[[_Judged, str], FloatArray]) -> dict[str, Figure]:
+        return {t: figure(lambda j, t=t: values(j, t), "no episode has a label") for t in types}  # type: ignore[misc]
+
+    return ran(
+        data,
+        len(scored),
+        {**unread, **bare, **dropped},
+        _notes(judged, seen),
+        wordings=len({w.text for episode in scored for w in unseen[episode.instruction]}),
+        scr=by_type(_contradictions),
+        fr=by_type(lambda j, type: rewording.flips(j.original_level, j.levels(type))),
+        me=by_type(lambda j, type: _errors(j, j.levels(type)))
+        | {"averaged": figure(lambda j: _errors(j, _averaged(j)), "no episode has a label")},
+        sensitivity=figure(
+            lambda j: rewording.turns_to_failure(j.original_level, level(j.under_other_tasks)),
+            "it needs successes, and two tasks",
+        ),
+        regret=_regret(results),
+    )
+
+
+def _unseen(
+    judge: Judge, episodes: Sequence[Episode], wordings: Wordings
+) -> tuple[dict[str, list[Wording]], int]:
+    """Each instruction's wordings to test on, and how many more were left out as trained on."""
+    trained = set(judge.card.training.wordings)
+    unseen, seen = {}, 0
+    for instruction in dict.fromkeys(episode.instruction for episode in episodes):
+        given = wordings.of(instruction, "test") or wordings.of(instruction, "train")
+        unseen[instruction] = [w for w in given if text_mark(w.text) not in trained]
+        seen += len(given) - len(unseen[instruction])
+    return unseen, seen
+
+
+def _judge(
+    judge: Judge, episode: Episode, wordings: Sequence[Wording], others: OtherTasks
+) -> _Judged:
+    labels = episode.labels
+    wrong = others.of(episode.instruction) if labels.success else []
+    random = np.random.default_rng(list(episode.fingerprint.encode()))
+    wrong = [wrong[at] for at in random.permutation(len(wrong))[:_MOST_OTHER_TASKS]]
+    texts = [episode.instruction, *(wording.text for wording in wordings), *wrong]
+    [original], reworded, under_others = np.split(
+        judge.final_progress(episode, texts), [1, 1 + len(wordings)]
+    )
+    success = nan if labels.success is None else float(labels.success)
+    progress = success if labels.progress is None else float(labels.progress[-1])
+    label = success
+    if judge.native == "progress":  # a failure may have got far, so only progress can say
+        label = progress if labels.progress is not None or labels.success else nan
+    types = [wording.type for wording in wordings]
+    return _Judged(original, reworded, types, under_others, label, progress)
+
+
+def _contradictions(judged: _Judged, type: str) -> FloatArray:
+    levels = judged.levels(type)
+    found = [rewording.contradicts(np.append(levels, judged.original_level))] if len(levels) else []
+    return np.array(found, float)
+
+
+def _errors(judged: _Judged, levels: FloatArray) -> FloatArray:
+    truth = float(level(np.array(judged.label)))
+    return rewording.errors(truth, levels) if isfinite(truth) else np.empty(0)
+
+
+def _averaged(judged: _Judged) -> FloatArray:
+    read = judged.reworded[np.isfinite(judged.reworded)]
+    return level(np.array([read.mean() if len(read) else nan]))
+
+
+def _mean(values: Sequence[FloatArray], if_none: str) -> Statistic:
+    return pooled([float(own.sum()) for own in values], [len(own) for own in values], if_none)
+
+
+def _regret(results: Sequence[tuple[Episode, _Judged]]) -> Figure:
+    """Candidates share an instruction. Each wording of it makes a pick."""
+    by_instruction = defaultdict(list)
+    for episode, judged in sorted(results, key=lambda result: result[0].fingerprint):
+        if isfinite(judged.true_progress):
+            by_instruction[same_text(episode.instruction)].append(judged)
+    picked, at_random = [], []
+    for members in by_instruction.values():
+        sets = ceil(len(members) / rewording.CANDIDATES) if len(members) > 1 else 0
+        for candidates in (members[first::sets] for first in range(sets)):
+            truth = np.array([j.true_progress for j in candidates])
+            by_wording = np.array([j.reworded for j in candidates]).T
+            picked.append(np.array([rewording.regret(truth, values) for values in by_wording]))
+            at_random.append(np.array([truth.max() - truth.mean()]))
+    if_none = "no instruction has two labelled episodes"
+    baselines = {"random_pick": _mean(at_random, if_none)}
+    return estimate(_mean(picked, if_none), range(len(picked)), baselines)
+
+
+def _notes(judged: Sequence[_Judged], seen: int) -> list[str]:
+    notes = ["A judge that ignores the instruction has SCR 0, so read it beside the sensitivity."]
+    if seen:
+        notes.append(f"{seen} wordings are left out, since the judge was trained on them.")
+    answers = np.concatenate([[j.original, *j.reworded, *j.under_other_tasks] for j in judged])
+    if broken := int(np.isnan(answers).sum()):
+        notes.append(f"{broken} of {len(answers)} answers could not be read, and count as wrong.")
+    return notes

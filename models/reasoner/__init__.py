@@ -1,0 +1,1 @@
+"""AutoEval-P: a grader that writes its reasoning, and then its verdict."""

@@ -1,0 +1,67 @@
+"""Does the reasoning contradict its own verdict? A checker of plain English, by phrases.
+
+It reads clause by clause, and the last claim stands, since a robot may drop a cup and recover. It
+knows the phrases below and no others, so it misses contradictions that are put in other words.
+"""
+
+import re
+from dataclasses import dataclass
+
+from densejudge.models.reasoner.answer import Answer
+
+_GOOD_FROM, _POOR_UP_TO = 8, 3  # scores
+
+_CLAUSE_END = re.compile(r"[.;,!?\n]|\b(?:but|however|yet|then|so|and|although|because|while)\b")
+_NEGATION = re.compile(
+    r"\b(?:not|no|never|nothing|neither|nor|without|cannot|unable|hardly|almost|nearly|avoid\w*"
+    r"|fail\w* to|(?:rather|other) than|instead of|unlike|short of)\b|n['’]t\b"
+)
+_DOUBT = re.compile(r"\b(?:if|whether|would|should|must|might|needs? to|has to|tries to)\b")
+
+
+@dataclass(frozen=True)
+class _Question:
+    """The phrases that answer a question with yes, and with no."""
+
+    yes: str
+    no: str
+
+    def claim(self, reasoning: str) -> bool | None:
+        last = None
+        for clause in _CLAUSE_END.split(reasoning.lower()):
+            for phrase in re.finditer(rf"\b(?:(?P<yes>{self.yes})|{self.no})\b", clause):
+                before = clause[: phrase.start()]
+                if _DOUBT.search(before):
+                    continue
+                if not _NEGATION.search(before):
+                    last = phrase["yes"] is not None
+                elif phrase["yes"]:  # "not completed" is a failure; "not dropped" says nothing
+                    last = False
+        return last
+
+
+_SUCCEEDED = _Question(
+    yes=r"succe(?:ss|ssful|ssfully|eds?|eded)|complet(?:e|es|ed|ing)|finish(?:es|ed|ing)?"
+    r"|accomplish(?:es|ed)?|achieve[sd]?|recover(?:s|ed)?",
+    no=r"fail(?:s|ed|ure)?|unsuccessful(?:ly)?|incomplete|unfinished|drop(?:s|ped)?|miss(?:es|ed)"
+    r"|fell|falls|spill(?:s|ed)|g[ai]ves? up|stop(?:s|ped) short|ran out of time|no progress",
+)
+_BY_A_PERSON = _Question(
+    yes=r"teleop\w*|human|person|operator", no=r"policy|autonomous(?:ly)?|scripted"
+)
+_WELL_DONE = _Question(
+    yes=r"(?:flawless|excellent|perfect) (?:execution|attempt|run|performance)",
+    no=r"(?:poor|terrible|awful) (?:execution|attempt|run|performance)",
+)
+
+
+def agreement(answer: Answer) -> bool | None:
+    """Whether all that the reasoning claims fits the verdict. None if it claims nothing."""
+    checks = []
+    if answer.success is not None and (claim := _SUCCEEDED.claim(answer.reasoning)) is not None:
+        checks.append(claim == answer.success)
+    if answer.source is not None and (claim := _BY_A_PERSON.claim(answer.reasoning)) is not None:
+        checks.append(claim == (answer.source == "teleop"))
+    if answer.score is not None and (claim := _WELL_DONE.claim(answer.reasoning)) is not None:
+        checks.append(answer.score > _POOR_UP_TO if claim else answer.score < _GOOD_FROM)
+    return all(checks) if checks else None

@@ -1,0 +1,142 @@
+"""The language model as a reasoner: its prompt, its answers and their likelihoods."""
+
+import os
+from collections.abc import Sequence
+from math import nan
+
+import torch
+from torch import Tensor, nn
+
+from densejudge.models.backbone import Backbone
+from densejudge.models.grader.inputs import MOTION_INPUTS, Case, GradingModel, View, motion_inputs
+from densejudge.models.grader.verdict import CHOICES, Verdict
+from densejudge.models.packing import BranchStates, Piece, Prompt, reply_likelihoods
+from densejudge.models.readout import Readout
+from densejudge.models.reasoner.answer import Answer, AnswerFormat, Broken
+from densejudge.models.reasoner.settings import ReasonerSettings
+from densejudge.models.writing import write_replies
+
+_MOTION_WIDTH = 64
+_LEAST_LOGIT = 1e-3
+GLANCE = os.environ.get("GLANCE", "")
+
+
+class ReasonerModel(GradingModel):
+    def __init__(
+        self, backbone: Backbone, settings: ReasonerSettings, fields: Sequence[str]
+    ) -> None:
+        super().__init__(backbone)
+        self.format, self.most_tokens = AnswerFormat(fields), settings.max_completion_length
+        self.motion = None
+        if settings.rich:  # a language model reads numbers badly as text, so they become a token
+            self.motion = nn.Sequential(
+                nn.Linear(MOTION_INPUTS, _MOTION_WIDTH),
+                nn.GELU(),
+                nn.Linear(_MOTION_WIDTH, backbone.hidden_size),
+            )
+        if GLANCE:
+            self.readout = Readout(backbone.hidden_size)
+            self.seen = nn.Linear(256, 4)
+            self.felt = nn.Sequential(nn.Linear(MOTION_INPUTS, 64), nn.GELU(), nn.Linear(64, 3))
+            self.success_bonus = nn.Parameter(torch.tensor(1.5))
+            self.tell = nn.Linear(4 if GLANCE == "probe" else 256, backbone.hidden_size)
+
+    def glance(self, cases):
+        from densejudge.models.grader.heads import HeadOutput
+
+        b = self.backbone
+        im = b.encode([v.last_frame for v, _ in cases])[:, 0].unflatten(1, (b.grid, b.grid))
+        ts = [b.text_tokens(" " + t) for _, t in cases]
+        n = max(map(len, ts))
+        task = b.language.get_input_embeddings()(
+            torch.tensor([t + t[-1:] * (n - len(t)) for t in ts])
+        )
+        m = motion_inputs([v for v, _ in cases], b.device)
+        with torch.autocast("cpu", enabled=False):
+            z = self.readout(BranchStates(task, task[:, 0] * 0, im, None))
+            q, s, t, p = self.seen(z).unbind(1)
+            felt = self.felt(m)
+            s = s + felt[:, 1]
+            q = q + felt[:, 0] + self.success_bonus * (s.detach().sigmoid() - 0.5)
+            t = torch.where(m[:, -1] > 0, felt[:, 2], t)
+        self.last = HeadOutput(q.sigmoid(), s, t, p.sigmoid())
+        if GLANCE == "probe":
+            z = 4 * torch.stack([q, s, t, p], 1).sigmoid().detach() - 2
+        return self.tell(z)
+
+    def prompts(
+        self, cases: Sequence[Case], replies: Sequence[Sequence[list[int]]] = ()
+    ) -> list[Prompt]:
+        """The input, in training and in use. Each case may be given several replies."""
+        endings: list[list[Piece]] = [
+            [] if v.last_frame is None else [v.last_frame] for v, _ in cases
+        ]
+        if self.motion is not None:
+            tokens = self.motion(motion_inputs([view for view, _ in cases], self.backbone.device))
+            for ending, token in zip(endings, tokens, strict=True):
+                ending.append(token[None])
+        if GLANCE:
+            for ending, token in zip(endings, self.glance(cases), strict=True):
+                ending.append(token[None])
+        return [
+            Prompt(
+                text, [*view.context, self.format.request, *ending], [[]] * max(len(own), 1), own
+            )
+            for (view, text), ending, own in zip(
+                cases, endings, replies or [()] * len(cases), strict=True
+            )
+        ]
+
+    def read(self, answered: Sequence[tuple[View, str, Sequence[str]]]) -> Tensor:
+        """[cases, parts]: the log-likelihood of each part of each case's answer, and of its end."""
+        spelt = [self.spell(parts) for *_, parts in answered]
+        replies = [[[token for part in parts for token in part]] for parts in spelt]
+        prompts = self.prompts([(view, text) for view, text, _ in answered], replies)
+        return reply_likelihoods(self.backbone, prompts, spelt)
+
+    def spell(self, parts: Sequence[str]) -> list[list[int]]:
+        return [*map(self.backbone.text_tokens, parts), self.backbone.stop_tokens[:1]]
+
+    def answer_in(self, reply: list[int]) -> Answer | Broken:
+        ended = reply[-1] in self.backbone.stop_tokens
+        text = self.backbone.processor.tokenizer.decode(reply[:-1] if ended else reply)
+        if not ended:
+            return Broken(f"it does not end within {self.most_tokens} tokens", text)
+        return self.format.parse(text)
+
+    def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
+        prompts = self.prompts(cases)
+        replies = write_replies(
+            self.backbone, prompts, range(len(cases)), most_tokens=self.most_tokens
+        )
+        answers = [self.answer_in(reply) for reply in replies]
+        return [self._verdict(case, answer) for case, answer in zip(cases, answers, strict=True)]
+
+    def _verdict(self, case: Case, answer: Answer | Broken) -> Verdict:
+        if isinstance(answer, Broken):
+            return Verdict(nan, nan, nan, answer.text, f"the answer is broken: {answer.cause}")
+        chosen = {"success": bool(answer.success), "source": answer.source == "teleop"}
+        written = {field: CHOICES[field][second] for field, second in chosen.items()}
+        written["score"] = f"{answer.score or 0:g}"
+        logits = dict.fromkeys(chosen, nan) | self._logits(case, answer.reasoning, written)
+        # What was written stands, even where the other word is likelier as a whole.
+        success, teleop = (
+            max(logits[field], _LEAST_LOGIT) if second else min(logits[field], -_LEAST_LOGIT)
+            for field, second in chosen.items()
+        )
+        return Verdict(answer.score or nan, success, teleop, answer.reasoning)
+
+    def _logits(self, case: Case, reasoning: str, written: dict[str, str]) -> dict[str, float]:
+        """For each two-way field, how much likelier its second choice is, after the same text."""
+        fields = [field for field in self.format.fields if field != "score"]
+        if not fields:
+            return {}
+        replies, values = [], []
+        for field in fields:
+            for choice in CHOICES[field]:
+                parts = self.format.parts(reasoning, written | {field: choice})
+                *before, value = self.spell(parts[: 3 + 2 * self.format.fields.index(field)])[:-1]
+                replies.append([token for part in (*before, value) for token in part])
+                values.append([value])
+        likelihoods = reply_likelihoods(self.backbone, self.prompts([case], [replies]), values)
+        return dict(zip(fields, likelihoods.view(-1, 2).diff()[:, 0].tolist(), strict=True))

@@ -1,0 +1,125 @@
+"""The keys of an AutoEval-P recipe, and the Trainer's arguments for each of its two stages."""
+
+import logging
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from transformers import TrainingArguments
+
+from densejudge.errors import UserError
+from densejudge.models.reasoner.settings import ReasonerSettings
+from densejudge.settings import Settings
+from densejudge.train.grading.recipe import ExampleSettings
+from densejudge.train.reasoning.rewards import FEWEST_SAMPLES, RewardSettings
+from densejudge.train.runs.recipe import Recipe, RunSettings
+
+log = logging.getLogger(__name__)
+
+
+class StageSettings(Settings):
+    """The Trainer's own arguments are GRPO's. The warm-up shares them, but for these four."""
+
+    stages: Literal["both", "warmup", "grpo"] = "both"
+    """Run one stage alone. `grpo` starts from --init_from, such as an earlier run's warmup/."""
+    sft_steps: PositiveInt = 1000
+    """The warm-up's max_steps. By itself, a lower --max_steps lowers this too."""
+    sft_learning_rate: PositiveFloat = 1e-4
+    """The warm-up's learning_rate."""
+    sft_batch_size: PositiveInt = 1
+    """The warm-up's per_device_train_batch_size, in episodes. GRPO's is in sampled answers."""
+    sft_accumulation_steps: PositiveInt = 1
+    """The warm-up's gradient_accumulation_steps."""
+
+
+class GrpoSettings(Settings):
+    """These go to TRL's GRPOConfig under the same names."""
+
+    num_generations: int = Field(8, ge=2)
+    """How many answers are sampled for each prompt: the size of a group."""
+    temperature: PositiveFloat = 1.0
+    """Of sampling in GRPO. A trained judge always takes the likeliest token."""
+    beta: NonNegativeFloat = 0.04
+    """The weight of the KL divergence from the weights that GRPO started with."""
+    scale_rewards: Literal["none", "group", "batch"] = "none"
+    """Divide advantages by their spread. The paraphrase penalty needs `none`."""
+    loss_type: Literal["dapo", "grpo", "dr_grpo"] = "dapo"
+    """How tokens are averaged. `grpo` is the original, which favours short answers."""
+
+
+class ReasonerRecipe(
+    RewardSettings, GrpoSettings, StageSettings, ExampleSettings, ReasonerSettings, RunSettings
+):
+    wordings_per_episode: int = Field(2, ge=2)
+    """How many wordings of an episode meet in a GRPO step, for the paraphrase penalty."""
+
+
+_WARMUP_KEYS = {
+    "max_steps": "sft_steps",
+    "learning_rate": "sft_learning_rate",
+    "per_device_train_batch_size": "sft_batch_size",
+    "gradient_accumulation_steps": "sft_accumulation_steps",
+}
+
+
+def with_flags_as_meant(recipe: Recipe[ReasonerRecipe]) -> Recipe[ReasonerRecipe]:
+    """When the warm-up runs alone the usual flags are its own, and --max_steps always bounds it."""
+    settings = recipe.settings
+    meant = {
+        own: recipe.trainer[usual]
+        for usual, own in _WARMUP_KEYS.items()
+        if usual in recipe.flagged and own not in recipe.flagged
+    }
+    if settings.stages != "warmup":
+        steps = meant.get("sft_steps", 0)
+        meant = {"sft_steps": steps} if 0 < steps < settings.sft_steps else {}
+    return replace(recipe, settings=ReasonerRecipe.checked(dict(settings) | meant))
+
+
+def warmup_arguments(settings: ReasonerRecipe) -> dict[str, Any]:
+    return {usual: getattr(settings, own) for usual, own in _WARMUP_KEYS.items()}
+
+
+def grpo_arguments(settings: ReasonerRecipe, given: dict[str, Any]) -> dict[str, Any]:
+    return {
+        **GrpoSettings.taken_from(dict(settings)).model_dump(),
+        "max_completion_length": settings.max_completion_length,
+        "shuffle_dataset": False,  # an episode's wordings must stay together; `Questions` shuffles
+        "num_generations_eval": 1,
+        "log_completions": True,
+        "num_completions_to_print": 2,
+        "activation_checkpointing": given.get("activation_checkpointing", False),
+    }
+
+
+def require_something_to_train(settings: ReasonerRecipe) -> None:
+    if not settings.lora_rank:
+        raise UserError("lora_rank is 0, which leaves a reasoner nothing to train. Raise it.")
+    if settings.stages == "grpo" and settings.init_from is None:
+        log.warning(
+            "GRPO starts from an untuned backbone. Unless that keeps to the answer format, all "
+            "rewards tie and nothing is learned. Give a warm-up as --init_from."
+        )
+
+
+def require_room_for_groups(
+    settings: ReasonerRecipe, wordings: int, arguments: TrainingArguments
+) -> None:
+    """`wordings` is how many of each episode are asked: 1 when the penalty is off."""
+    samples = settings.num_generations
+    if wordings > 1 and (samples < FEWEST_SAMPLES or settings.scale_rewards != "none"):
+        raise UserError(
+            f"the paraphrase penalty needs num_generations of {FEWEST_SAMPLES} or more, and "
+            "scale_rewards none. Set those, or --paraphrase_weight 0."
+        )
+    size, steps = arguments.per_device_train_batch_size, arguments.gradient_accumulation_steps
+    processes, needed = arguments.world_size, wordings * samples
+    if size * steps * processes % needed:
+        sizes = [n for n in range(1, 3 * needed + 1) if n * steps * processes % needed == 0]
+        enough = next(n for n in range(steps, steps + needed) if size * n * processes % needed == 0)
+        raise UserError(
+            f"a GRPO step has {size * steps * processes} answers (batch {size} × accumulation "
+            f"{steps} × {processes} processes), but each episode needs {needed} ({wordings} "
+            f"wordings × {samples} generations). Use --per_device_train_batch_size "
+            f"{' or '.join(map(str, sizes[:3]))}, or --gradient_accumulation_steps {enough}."
+        )

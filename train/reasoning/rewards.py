@@ -1,0 +1,121 @@
+"""AutoEval-P's rewards. Each is a pure function, and NaN where there is no label to earn it by."""
+
+from collections.abc import Mapping, Sequence
+from math import exp, isnan, nan
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from densejudge.data_prep.episodes.episode import FloatArray
+from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
+from densejudge.models.reasoner.answer import Answer, Broken
+from densejudge.models.reasoner.consistency import agreement
+from densejudge.settings import Settings
+from densejudge.train.grading.examples import Targets
+
+FEWEST_SAMPLES = 3  # for the paraphrase reward: with two, its gradient is zero
+_BROKEN_MARGIN = 0.1
+
+
+class RewardSettings(Settings):
+    """The first four weights are the paper's: 0.8 × (0.4, 0.3, 0.3), and 0.2."""
+
+    score_weight: NonNegativeFloat = 0.32
+    """The weight of the reward for a score near the label."""
+    success_weight: NonNegativeFloat = 0.24
+    """The weight of the reward for the right success."""
+    source_weight: NonNegativeFloat = 0.24
+    """The weight of the reward for the right source."""
+    format_weight: NonNegativeFloat = 0.2
+    """The weight of the reward for an answer that parses."""
+    consistency_weight: NonNegativeFloat = 0.2
+    """The weight of the reward for reasoning that fits its own verdict."""
+    paraphrase_weight: NonNegativeFloat = 1.0
+    """The weight of the variance of the score and success over wordings."""
+    score_sigma: PositiveFloat = 1.5
+    """A score that is this far from the label earns 0.61 of its reward."""
+
+
+def score_reward(answer: Answer | Broken, label: float, sigma: float) -> float:
+    if isinstance(answer, Broken) or answer.score is None:
+        return _nothing(label)
+    return exp(-((answer.score - label) ** 2) / (2 * sigma**2))
+
+
+def success_reward(answer: Answer | Broken, label: float) -> float:
+    if isinstance(answer, Broken) or answer.success is None or isnan(label):
+        return _nothing(label)
+    return float(answer.success == label)
+
+
+def source_reward(answer: Answer | Broken, teleop: float) -> float:
+    if isinstance(answer, Broken) or answer.source is None or isnan(teleop):
+        return _nothing(teleop)
+    return float((answer.source == "teleop") == teleop)
+
+
+def format_reward(answer: Answer | Broken) -> float:
+    return float(isinstance(answer, Answer))
+
+
+def consistency_reward(answer: Answer | Broken) -> float:
+    """Reasoning that claims nothing earns half, so that silence is not the safest way."""
+    return (
+        0.0 if isinstance(answer, Broken) else {True: 1.0, None: 0.5, False: 0.0}[agreement(answer)]
+    )
+
+
+def paraphrase_reward(values: FloatArray) -> FloatArray:
+    """For [wordings, samples] values of one episode, NaN where broken: each sample's reward.
+
+    Its policy gradient is that of minus the variance, over wordings, of the expected value; once
+    centred in a group of G, times (G − 2) / G. The variance itself would be the same for a whole
+    group, and so teach nothing. Distance to the mean would also punish the spread of sampling.
+    """
+    gaps = values[:, None] - values[None, :]  # [wording, other wording, slot]
+    known, gaps = np.isfinite(gaps), np.nan_to_num(gaps)
+    # The other slots' mean gap, which is independent of this slot's.
+    others = known.sum(axis=2, keepdims=True) - known
+    mean_gaps = (gaps.sum(axis=2, keepdims=True) - gaps) / np.maximum(others, 1)
+    return -2 / len(values) ** 2 * (gaps * mean_gaps).sum(axis=1)
+
+
+def episode_rewards(
+    answers: Sequence[Sequence[Answer | Broken]], targets: Targets, sigma: float
+) -> dict[str, FloatArray]:
+    """Each reward by name, for the [wordings, samples] answers about one episode."""
+    alone = {
+        "score": lambda answer: score_reward(answer, targets.score, sigma),
+        "success": lambda answer: success_reward(answer, targets.success),
+        "source": lambda answer: source_reward(answer, targets.teleop),
+        "format": format_reward,
+        "consistency": consistency_reward,
+    }
+    rewards = {
+        name: np.array([[reward(answer) for answer in group] for group in answers])
+        for name, reward in alone.items()
+    }
+    scores, successes = np.array([list(map(_scaled, group)) for group in answers]).transpose(
+        2, 0, 1
+    )
+    return rewards | {"paraphrase": paraphrase_reward(scores) + paraphrase_reward(successes)}
+
+
+def total_reward(rewards: Mapping[str, FloatArray], settings: RewardSettings) -> FloatArray:
+    """[wordings, samples]. Whatever the weights, a broken answer is below its group's valid ones."""
+    weighted = [getattr(settings, f"{name}_weight") * values for name, values in rewards.items()]
+    total, valid = np.nansum(weighted, axis=0), rewards["format"] == 1
+    lowest_valid = total.min(axis=1, where=valid, initial=np.inf, keepdims=True)
+    return np.where(valid, total, np.minimum(0, lowest_valid - _BROKEN_MARGIN))
+
+
+def _scaled(answer: Answer | Broken) -> tuple[float, float]:
+    """The score and success from 0 to 1, so that their variance does not swamp the other rewards."""
+    if isinstance(answer, Broken):
+        return nan, nan
+    score = nan if answer.score is None else answer.score
+    return (score - LOWEST_SCORE) / (HIGHEST_SCORE - LOWEST_SCORE), float(bool(answer.success))
+
+
+def _nothing(label: float) -> float:
+    return nan if isnan(label) else 0.0

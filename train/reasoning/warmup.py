@@ -1,0 +1,87 @@
+"""The supervised warm-up. An untuned model seldom keeps to the format, so GRPO has no foothold."""
+
+import logging
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from densejudge.data_prep.episodes.episode import Episode
+from densejudge.errors import UserError
+from densejudge.models.grader.verdict import FIELDS, UNLABELLED
+from densejudge.models.reasoner.judge import Reasoner
+from densejudge.train.grading.examples import GraderExample, Targets
+from densejudge.train.grading.losses import written
+from densejudge.train.reasoning.composer import Composer
+
+log = logging.getLogger(__name__)
+
+
+class WarmupObjective:
+    """The cross-entropy of the whole answer, but for the placeholder of an absent label."""
+
+    weights = {"answer": 1.0}
+
+    def __init__(self, judge: Reasoner, episodes: Sequence[Episode]) -> None:
+        self.model, self.episodes = judge.model, {episode.id: episode for episode in episodes}
+        self.composer = Composer([a for e in episodes if (a := judge.viewer.angles(e)) is not None])
+
+        given = [episode for episode in episodes if episode.labels.reasoning]
+        for episode in given:
+            self._require_room(episode)
+        training = judge.card.training
+        training.reasoning_written += len(given)
+        training.reasoning_generated += len(episodes) - len(given)
+        log.info(
+            f"Warm-up reasoning: {len(given)} episodes have it in the label table. For the other "
+            f"{len(episodes) - len(given)}, and for negatives, it is generated from labels and "
+            "kinematics."
+        )
+        import os
+
+        if os.environ.get("GLANCE") == "probe":
+            self.weights = {"answer": 0.2, "probe": 1.0}
+
+    def counts(self, examples: Sequence[GraderExample]) -> dict[str, int]:
+        return dict.fromkeys(self.weights, sum(len(example.cases) for example in examples))
+
+    def sums(self, model: nn.Module, examples: Sequence[GraderExample]) -> dict[str, Tensor]:
+        answered = [
+            (view, wording, self.answer(example, at))
+            for example in examples
+            for at, (view, wording, _) in enumerate(example.cases)
+        ]
+        likelihoods = model(answered)
+        is_target = [
+            [*(part.strip(" .") != UNLABELLED for part in parts), True] for *_, parts in answered
+        ]
+        out = {"answer": -(likelihoods * torch.tensor(is_target, device=likelihoods.device)).sum()}
+        if "probe" in self.weights:
+            from densejudge.train.grading.losses import HeadsObjective, LossSettings
+
+            s = HeadsObjective(LossSettings()).sums(lambda _: self.model.last, examples)
+            out["probe"] = s["success"] + 2.5 * s["score"] + s["source"] + s["progress"]
+        return out
+
+    def answer(self, example: GraderExample, case: int) -> list[str]:
+        view, _, targets = example.cases[case]
+        labels = self.episodes[example.episode].labels
+        # The labels tell of the whole episode under its own task, and so of no negative.
+        as_labelled = case == 0 or (0, case) in example.reworded
+        if as_labelled and labels.reasoning:
+            return self._parts(labels.reasoning, targets)
+        collided = as_labelled and bool(labels.collision)
+        return self._parts(self.composer.compose(targets, view.angles, collided), targets)
+
+    def _parts(self, reasoning: str, targets: Targets) -> list[str]:
+        return self.model.format.parts(reasoning, dict(zip(FIELDS, written(targets), strict=True)))
+
+    def _require_room(self, episode: Episode) -> None:
+        """An answer that is too long would teach the judge to write broken ones."""
+        parts = self._parts(str(episode.labels.reasoning), Targets(1, 10, 1))
+        if (length := sum(map(len, self.model.spell(parts)))) > self.model.most_tokens:
+            raise UserError(
+                f"{episode.origin.path}: the reasoning of episode {episode.id} makes an answer of "
+                f"{length} tokens, and max_completion_length is {self.model.most_tokens}. Shorten "
+                "the one, or raise the other."
+            )
