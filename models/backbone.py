@@ -102,7 +102,7 @@ class Backbone(nn.Module, ABC):
         output = self.language(
             inputs_embeds=embeddings,
             attention_mask=mask,
-            past_key_values=cache,
+            cache=cache,
             use_cache=cache is not None,
             **self.language_arguments(positions, deep),
         )

@@ -18,6 +18,7 @@ from densejudge.models.reasoner.settings import ReasonerSettings
 from densejudge.train.grading.calibration import calibrate
 from densejudge.train.grading.card import grader_card
 from densejudge.train.grading.examples import GraderExamples
+from densejudge.train.reasoning.glance import STEPS_PER_WARMUP_STEP, fit_glance
 from densejudge.train.reasoning.grpo import ReasonerTrainer
 from densejudge.train.reasoning.questions import Questions
 from densejudge.train.reasoning.recipe import (
@@ -63,13 +64,17 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     if settings.stages != "grpo":
         objective = WarmupObjective(judge, examples.episodes)
-        warmup = training
+        warmup: Run[ReasonerRecipe] | None = training
         if settings.stages == "both":
             alone = replace(recipe, settings=settings.model_copy(update={"stages": "warmup"}))
             warmup = training.first_stage(WARMUP_FOLDER, alone, judge)
         if warmup is not None:
             warmup.configure(warmup_arguments(settings))
             trainer = partial(JudgeTrainer, judge.model, examples, objective)
+            warmup.load_start(judge)
+            if judge.model.glance is not None and warmup.folder.resume_from is None:
+                steps = STEPS_PER_WARMUP_STEP * settings.sft_steps
+                fit_glance(judge.model.glance, judge.model.backbone, examples, steps)
             warmup.train(judge, trainer, partial(calibrate, judge))
 
     if settings.stages != "warmup":

@@ -187,13 +187,11 @@ def _notes(grades: Sequence[Grade], baselines: Baselines) -> list[str]:
         f"The baselines are {baselines.how}.",
     ]
     if broken := [grade.error for grade in grades if grade.error is not None]:
-        notes.append(
-            f"{len(broken)} answers are scored as wrong as can be. In the first, {broken[0]}."
-        )
+        notes.append(f"{len(broken)} answers are scored as wrong as can be. First, {broken[0]}.")
     if any(grade.reasoning is not None for grade in grades):
         notes.append(
             "Contradictions are found by the consistency reward's own checker, which knows only "
-            "some English phrases, and which GRPO was trained to please."
+            "some English phrases. GRPO with that reward is trained to please it."
         )
     kinds = [dict.fromkeys(note.partition(":")[0] for note in grade.notes) for grade in grades]
     for kind in dict.fromkeys(kind for own in kinds for kind in own):

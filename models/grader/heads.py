@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.models.backbone import Backbone
-from densejudge.models.grader.inputs import MOTION_INPUTS, Case, GradingModel, motion_inputs
+from densejudge.models.grader.inputs import MOTION_INPUTS, Case, GradingModel, View, motion_inputs
 from densejudge.models.grader.verdict import Verdict
-from densejudge.models.packing import Prompt, read_branches
+from densejudge.models.packing import BranchStates, Prompt, read_branches
 from densejudge.models.readout import SUMMARY_WIDTH, Readout
 
 _MOTION_WIDTH = 64
@@ -23,24 +23,19 @@ class HeadOutput(NamedTuple):
     progress: Tensor  # at the last frame. It is never reported, but it teaches where to look.
 
 
-class HeadsModel(GradingModel):
-    def __init__(self, backbone: Backbone) -> None:
-        super().__init__(backbone)
-        self.readout = Readout(backbone.hidden_size)
+class Heads(nn.Module):
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.readout = Readout(hidden)
         self.seen = nn.Linear(SUMMARY_WIDTH, 4)
         self.felt = nn.Sequential(
             nn.Linear(MOTION_INPUTS, _MOTION_WIDTH), nn.GELU(), nn.Linear(_MOTION_WIDTH, 3)
         )
         self.success_bonus = nn.Parameter(torch.tensor(1.5))
 
-    def read(self, cases: Sequence[Case]) -> HeadOutput:
-        prompts = [
-            Prompt(text, view.context, [[] if view.last_frame is None else [view.last_frame]])
-            for view, text in cases
-        ]
-        states = read_branches(self.backbone, prompts)
-        device = self.backbone.device
-        motion = motion_inputs([view for view, _ in cases], device)
+    def forward(self, states: BranchStates, views: Sequence[View]) -> HeadOutput:
+        device = states.answer.device
+        motion = motion_inputs(views, device)
         with torch.autocast(device.type, enabled=False):
             quality, success, teleop, progress = self.seen(self.readout(states)).unbind(1)
             felt = self.felt(motion)
@@ -50,6 +45,19 @@ class HeadsModel(GradingModel):
             # Pictures give the source away by lighting and recording day, so joints come first.
             teleop = torch.where(motion[:, -1] > 0, felt[:, 2], teleop)
         return HeadOutput(quality.sigmoid(), success, teleop, progress.sigmoid())
+
+
+class HeadsModel(GradingModel):
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__(backbone)
+        self.heads = Heads(backbone.hidden_size)
+
+    def read(self, cases: Sequence[Case]) -> HeadOutput:
+        prompts = [
+            Prompt(text, view.context, [[] if view.last_frame is None else [view.last_frame]])
+            for view, text in cases
+        ]
+        return self.heads(read_branches(self.backbone, prompts), [view for view, _ in cases])
 
     def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
         quality, success, teleop, _ = self.read(cases)

@@ -14,6 +14,14 @@ from densejudge.models.grader.verdict import FIELDS
 from densejudge.models.reasoner.model import ReasonerModel
 from densejudge.models.reasoner.settings import ReasonerSettings
 
+_UNTUNED = {
+    "lora_rank": 0,
+    "inputs": "paper",
+    "image_size": 256,
+    "key_frames": 4,
+    "max_completion_length": 128,
+}
+
 
 class Reasoner(WholeEpisodeJudge[ReasonerSettings]):
     kind = "autoeval_p"
@@ -38,14 +46,7 @@ class UntunedReasoner(Reasoner):
     """The "before" of a comparison. It was trained on nothing, so no episode is outside that."""
 
     def __init__(self, model: str | Path, device: torch.device) -> None:
-        settings = ReasonerSettings(
-            model=str(model),
-            lora_rank=0,
-            inputs="paper",
-            image_size=256,
-            key_frames=4,
-            max_completion_length=128,
-        )
+        settings = ReasonerSettings.checked({"model": str(model), **_UNTUNED})
         training = Training(taught=list(FIELDS))
         card = JudgeCard(
             kind=self.kind, settings=settings.model_dump(), cameras=[], training=training

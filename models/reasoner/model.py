@@ -1,24 +1,21 @@
 """The language model as a reasoner: its prompt, its answers and their likelihoods."""
 
-import os
 from collections.abc import Sequence
 from math import nan
 
-import torch
 from torch import Tensor, nn
 
 from densejudge.models.backbone import Backbone
 from densejudge.models.grader.inputs import MOTION_INPUTS, Case, GradingModel, View, motion_inputs
 from densejudge.models.grader.verdict import CHOICES, Verdict
-from densejudge.models.packing import BranchStates, Piece, Prompt, reply_likelihoods
-from densejudge.models.readout import Readout
+from densejudge.models.packing import Piece, Prompt, reply_likelihoods
 from densejudge.models.reasoner.answer import Answer, AnswerFormat, Broken
+from densejudge.models.reasoner.glance import Glance
 from densejudge.models.reasoner.settings import ReasonerSettings
 from densejudge.models.writing import write_replies
 
 _MOTION_WIDTH = 64
 _LEAST_LOGIT = 1e-3
-GLANCE = os.environ.get("GLANCE", "")
 
 
 class ReasonerModel(GradingModel):
@@ -34,35 +31,7 @@ class ReasonerModel(GradingModel):
                 nn.GELU(),
                 nn.Linear(_MOTION_WIDTH, backbone.hidden_size),
             )
-        if GLANCE:
-            self.readout = Readout(backbone.hidden_size)
-            self.seen = nn.Linear(256, 4)
-            self.felt = nn.Sequential(nn.Linear(MOTION_INPUTS, 64), nn.GELU(), nn.Linear(64, 3))
-            self.success_bonus = nn.Parameter(torch.tensor(1.5))
-            self.tell = nn.Linear(4 if GLANCE == "probe" else 256, backbone.hidden_size)
-
-    def glance(self, cases):
-        from densejudge.models.grader.heads import HeadOutput
-
-        b = self.backbone
-        im = b.encode([v.last_frame for v, _ in cases])[:, 0].unflatten(1, (b.grid, b.grid))
-        ts = [b.text_tokens(" " + t) for _, t in cases]
-        n = max(map(len, ts))
-        task = b.language.get_input_embeddings()(
-            torch.tensor([t + t[-1:] * (n - len(t)) for t in ts])
-        )
-        m = motion_inputs([v for v, _ in cases], b.device)
-        with torch.autocast("cpu", enabled=False):
-            z = self.readout(BranchStates(task, task[:, 0] * 0, im, None))
-            q, s, t, p = self.seen(z).unbind(1)
-            felt = self.felt(m)
-            s = s + felt[:, 1]
-            q = q + felt[:, 0] + self.success_bonus * (s.detach().sigmoid() - 0.5)
-            t = torch.where(m[:, -1] > 0, felt[:, 2], t)
-        self.last = HeadOutput(q.sigmoid(), s, t, p.sigmoid())
-        if GLANCE == "probe":
-            z = 4 * torch.stack([q, s, t, p], 1).sigmoid().detach() - 2
-        return self.tell(z)
+        self.glance = Glance(backbone.hidden_size) if settings.glance else None
 
     def prompts(
         self, cases: Sequence[Case], replies: Sequence[Sequence[list[int]]] = ()
@@ -71,13 +40,13 @@ class ReasonerModel(GradingModel):
         endings: list[list[Piece]] = [
             [] if v.last_frame is None else [v.last_frame] for v, _ in cases
         ]
+        tokens = []
         if self.motion is not None:
-            tokens = self.motion(motion_inputs([view for view, _ in cases], self.backbone.device))
-            for ending, token in zip(endings, tokens, strict=True):
-                ending.append(token[None])
-        if GLANCE:
-            for ending, token in zip(endings, self.glance(cases), strict=True):
-                ending.append(token[None])
+            tokens.append(self.motion(motion_inputs([v for v, _ in cases], self.backbone.device)))
+        if self.glance is not None:
+            tokens.append(self.glance(self.backbone, cases))
+        for at, ending in enumerate(endings):
+            ending += [token[at : at + 1] for token in tokens]
         return [
             Prompt(
                 text, [*view.context, self.format.request, *ending], [[]] * max(len(own), 1), own
@@ -89,10 +58,10 @@ class ReasonerModel(GradingModel):
 
     def read(self, answered: Sequence[tuple[View, str, Sequence[str]]]) -> Tensor:
         """[cases, parts]: the log-likelihood of each part of each case's answer, and of its end."""
+        cases = [(view, text) for view, text, _ in answered]
         spelt = [self.spell(parts) for *_, parts in answered]
         replies = [[[token for part in parts for token in part]] for parts in spelt]
-        prompts = self.prompts([(view, text) for view, text, _ in answered], replies)
-        return reply_likelihoods(self.backbone, prompts, spelt)
+        return reply_likelihoods(self.backbone, self.prompts(cases, replies), spelt)
 
     def spell(self, parts: Sequence[str]) -> list[list[int]]:
         return [*map(self.backbone.text_tokens, parts), self.backbone.stop_tokens[:1]]

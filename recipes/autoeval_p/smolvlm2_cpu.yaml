@@ -5,6 +5,8 @@ max_cameras: 2
 vision_layers: 4
 language_layers: 2
 key_frames: 4
+# Two language layers cannot learn to read the pictures from a few hundred answers.
+glance: true
 max_completion_length: 96
 
 max_train_images: 3500
@@ -14,7 +16,7 @@ rewording_rate: 0
 lr_scheduler_type: cosine
 warmup_steps: 0.05
 
-sft_steps: 700
+sft_steps: 400
 sft_batch_size: 4
 sft_learning_rate: 2e-3
 

@@ -6,16 +6,16 @@ vision_layers: 4
 language_layers: 2
 key_frames: 4
 
-max_train_images: 2600
+max_train_images: 3500
 cut_rate: 1
-max_steps: 450
+max_steps: 900
 per_device_train_batch_size: 4
 learning_rate: 1e-3
 lr_scheduler_type: cosine
 warmup_steps: 0.05
 
 logging_steps: 50
-save_steps: 150
+save_steps: 300
 robopulse_rows: 108
 scored_frames: 3
 max_scored_episodes: 40

@@ -6,6 +6,7 @@ from densejudge import UserError
 from densejudge.models.backbone import load_backbone
 from densejudge.models.packing import Prompt, read_branches
 from densejudge.models.settings import BackboneSettings
+from densejudge.models.writing import write_replies
 
 IMAGES = list(np.random.default_rng(0).integers(0, 256, (7, 32, 32, 3), np.uint8))
 
@@ -15,8 +16,8 @@ def load(folder, **settings):
     return load_backbone(settings, torch.device("cpu")).eval()
 
 
-def stock_pass(backbone, pieces):
-    """One whole message through the family's own processor and forward pass."""
+def stock_inputs(backbone, pieces):
+    """One whole message through the family's own processor."""
     content = [
         {"type": "text", "text": p} if isinstance(p, str) else {"type": "image"} for p in pieces
     ]
@@ -25,7 +26,11 @@ def stock_pass(backbone, pieces):
         [{"role": "user", "content": content}], add_generation_prompt=True
     )
     images = [piece for piece in pieces if not isinstance(piece, str)]
-    inputs = processor(text=[text], images=[images], return_tensors="pt")
+    return processor(text=[text], images=[images], return_tensors="pt")
+
+
+def stock_pass(backbone, pieces):
+    inputs = stock_inputs(backbone, pieces)
     hidden = backbone.model.model(**inputs).last_hidden_state[0]
     return hidden[-1], hidden[inputs["input_ids"][0] == backbone.image_token_id][-4:]
 
@@ -88,3 +93,45 @@ def test_another_family_is_refused_by_name(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "llava"}')
     with pytest.raises(UserError, match=r"llava model.*qwen3_vl"):
         load(tmp_path)
+
+
+@torch.no_grad()
+def test_replies_written_together_are_those_that_the_stock_model_writes_alone(backbone):
+    model = load(backbone).float()
+    a, b, c, *_ = IMAGES
+    prompts = [Prompt("short", [a], [[]]), Prompt("move the block", [b, "Goal", c, "now"], [[]])]
+    alone = []
+    for prompt in prompts:
+        inputs = stock_inputs(model, [f" {prompt.task}", *prompt.context])
+        written = model.model.generate(
+            **inputs, max_new_tokens=12, do_sample=False, eos_token_id=-1
+        )
+        alone.append(written[0, -12:].tolist())
+    # One reply stops early, so that the other goes on in a smaller batch.
+    stop = next(token for token in alone[0][2:] if token not in alone[1])
+    model.stop_tokens = [stop]
+    short = alone[0][: alone[0].index(stop) + 1]
+    assert len(short) < 12
+    assert write_replies(model, prompts, [0, 1, 0], most_tokens=12) == [short, alone[1], short]
+
+
+@torch.no_grad()
+def test_sampling_follows_the_models_distribution_at_that_temperature(backbones):
+    model, prompts = load(backbones["smolvlm"]), [Prompt("short", IMAGES[:1], [[]])]
+    chances = (model.next_token_logits(read_branches(model, prompts).answer[0]) / 0.2).softmax(0)
+    torch.manual_seed(0)
+    drawn = torch.tensor(write_replies(model, prompts, [0] * 2000, most_tokens=1, temperature=0.2))
+    assert chances.max() > 0.05
+    shares = drawn[:, 0].bincount(minlength=len(chances)) / 2000
+    torch.testing.assert_close(shares, chances, atol=0.02, rtol=0)
+
+
+@torch.no_grad()
+def test_vectors_stand_in_for_the_embeddings_of_words(backbone):
+    model = load(backbone)
+    vectors = model.language.get_input_embeddings()(torch.tensor(model.text_tokens("Goal now")))
+    as_text, as_vectors = (
+        read_branches(model, [Prompt("left", [IMAGES[0], piece], [[IMAGES[1]]])]).answer
+        for piece in ("Goal now", vectors)
+    )
+    torch.testing.assert_close(as_vectors, as_text)

@@ -28,7 +28,7 @@ def _template(opening, image, closing, answer):
     )
 
 
-def _tokenizer(special):
+def _tokenizer(words, special):
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -37,15 +37,15 @@ def _tokenizer(special):
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    tokenizer.train_from_iterator([_WORDS], trainer)
+    tokenizer.train_from_iterator([words], trainer)
     return hf.PreTrainedTokenizerFast(
         tokenizer_object=tokenizer, pad_token="<pad>", eos_token="<|im_end|>"
     )
 
 
-def _smolvlm():
+def _smolvlm(words):
     tokenizer = _tokenizer(
-        ["<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"]
+        words, ["<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"]
     )
     size = {"longest_edge": IMAGE_SIZE}
     processor = hf.SmolVLMProcessor(
@@ -72,9 +72,9 @@ def _smolvlm():
     return config, processor
 
 
-def _qwen(family):
+def _qwen(family, words):
     names = ["image_pad", "video_pad", "vision_start", "vision_end"]
-    tokenizer = _tokenizer([f"<|{name}|>" for name in names])
+    tokenizer = _tokenizer(words, [f"<|{name}|>" for name in names])
     ids = {
         f"{name.removesuffix('_pad')}_token_id": tokenizer.convert_tokens_to_ids(f"<|{name}|>")
         for name in names
@@ -113,9 +113,14 @@ def _qwen(family):
     return config, processor(images, tokenizer, videos, chat_template=template)
 
 
-def save_tiny_backbone(family, folder):
-    config, processor = _smolvlm() if family == "smolvlm" else _qwen(family)
+def save_tiny_backbone(family, folder, writes=None):
+    """One that `writes` has a token for each word of that text, and can be sure of its next."""
+    words = f"{_WORDS} {writes}" if writes else _WORDS
+    config, processor = _smolvlm(words) if family == "smolvlm" else _qwen(family, words)
     torch.manual_seed(0)
-    hf.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
+    model = hf.AutoModelForImageTextToText.from_config(config)
+    if writes:
+        model.get_decoder().norm.weight.data *= 6
+    model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder

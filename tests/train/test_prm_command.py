@@ -1,20 +1,16 @@
 import json
-import os
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import torch
-from safetensors.torch import load_file
 
 from densejudge import UserError, load_judge, read_episodes
 from densejudge.train.prm import main
 from tests.support.datasets import LEFT, block_frames, damage_midway, write_blocks, write_lerobot
+from tests.support.runs import assert_same_weights, launch, launch_two
 
-SCRIPT = Path(__file__).parents[2] / "train/prm.py"
 # Adam turns a rounding error in a gradient near zero into a whole step, and plain descent does not.
 PLAIN_DESCENT = {"optim": "sgd", "learning_rate": 0.05, "warmup_steps": 0, "max_steps": 3}
 
@@ -23,19 +19,6 @@ one_family = pytest.mark.parametrize("backbone", ["smolvlm"], indirect=True)
 
 def read(path):
     return json.loads(path.read_text())
-
-
-def assert_same_weights(one, other, tolerance=0.0):
-    one, other = (load_file(folder / "model.safetensors") for folder in (one, other))
-    assert all(weight.any() for name, weight in one.items() if "lora_B" in name)
-    torch.testing.assert_close(one, other, atol=tolerance, rtol=0)
-
-
-def launch(launcher_flags, flags, **environment):
-    command = [sys.executable, "-m", "accelerate.commands.launch", *launcher_flags, SCRIPT, *flags]
-    return subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | environment, timeout=300
-    )
 
 
 def test_a_run_leaves_its_best_checkpoint_and_tests_only_that(trained):
@@ -111,21 +94,15 @@ def test_mixed_precision_and_loader_workers_train(flags, backbone, tmp_path):
 
 
 def test_two_processes_reach_the_weights_of_one(flags, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
     main(flags(tmp_path / "one", per_device_train_batch_size=4, **PLAIN_DESCENT))
-    result = launch(
-        ["--multi_gpu", "--num_processes", "2", "--main_process_port", port],
-        flags(tmp_path / "two", per_device_train_batch_size=2, **PLAIN_DESCENT),
-    )
-    assert result.returncode == 0, result.stderr
+    launch_two("prm", flags(tmp_path / "two", per_device_train_batch_size=2, **PLAIN_DESCENT))
     assert_same_weights(tmp_path / "one", tmp_path / "two", tolerance=1e-6)
 
 
 def test_the_launched_script_prints_a_scorecard_and_tracks_offline_on_request(flags, tmp_path):
     places = dict.fromkeys(["WANDB_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"], str(tmp_path))
     options = flags(tmp_path / "run", report_to="wandb", logging_steps=1, disable_tqdm=False)
-    result = launch([], options, WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", **places)
+    result = launch("prm", options, WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", **places)
     assert result.returncode == 0, result.stderr
     assert "pair accuracy, small" in result.stdout
     assert "2/2" in result.stderr
@@ -203,7 +180,7 @@ class TestBadInput:
 
     def test_the_command_shows_no_traceback(self, tmp_path):
         result = subprocess.run(
-            [sys.executable, SCRIPT, "--lora_rnk", "4"],
+            [sys.executable, Path(__file__).parents[2] / "train/prm.py", "--lora_rnk", "4"],
             capture_output=True,
             text=True,
             cwd=tmp_path,

@@ -3,12 +3,13 @@ import pytest
 from densejudge import UserError
 from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.progress.recipe import PrmRecipe
+from densejudge.train.reasoning.recipe import ReasonerRecipe
 from densejudge.train.runs import recipe as recipes
 from densejudge.train.runs.trainer import training_arguments
 
 
 def parse(*argv, kind="prm"):
-    settings = {"prm": PrmRecipe, "autoeval_s": GraderRecipe}[kind]
+    settings = {"prm": PrmRecipe, "autoeval_s": GraderRecipe, "autoeval_p": ReasonerRecipe}[kind]
     return recipes.parse_recipe(settings, kind, None, list(map(str, argv)))
 
 
@@ -21,7 +22,7 @@ def test_every_bundled_recipe_parses_by_name_and_the_trainer_takes_it(path, tmp_
     assert training_arguments(recipe.trainer).learning_rate == recipe.trainer["learning_rate"]
 
 
-@pytest.mark.parametrize("kind", ["prm", "autoeval_s"])
+@pytest.mark.parametrize("kind", ["prm", "autoeval_s", "autoeval_p"])
 @pytest.mark.parametrize(
     ("gigabytes", "model"), [(0, "SmolVLM2"), (8, "SmolVLM2"), (80, "Qwen3-VL-4B")]
 )

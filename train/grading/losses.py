@@ -1,6 +1,6 @@
 """AutoEval-S's losses, for each of its forms. An absent label adds nothing to any term."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import isnan
 
@@ -43,8 +43,10 @@ class _Objective:
 class HeadsObjective(_Objective):
     terms = _TERMS
 
-    def sums(self, model: nn.Module, examples: Sequence[GraderExample]) -> dict[str, Tensor]:
-        output: HeadOutput = model([case[:2] for example in examples for case in example.cases])
+    def sums(
+        self, model: Callable[..., HeadOutput], examples: Sequence[GraderExample]
+    ) -> dict[str, Tensor]:
+        output = model([case[:2] for example in examples for case in example.cases])
         targets, _ = _targets(examples, output.quality.device)
         success, score, teleop, progress = targets.nan_to_num().unbind(1)
         binary = partial(functional.binary_cross_entropy_with_logits, reduction="none")

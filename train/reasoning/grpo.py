@@ -14,7 +14,8 @@ from densejudge.models.checkpoint import trained_weights
 from densejudge.models.reasoner.model import ReasonerModel
 from densejudge.train.reasoning.policy import Policy
 from densejudge.train.reasoning.questions import Questions
-from densejudge.train.reasoning.rewards import RewardSettings, episode_rewards, total_reward
+from densejudge.train.reasoning.recipe import ReasonerRecipe
+from densejudge.train.reasoning.rewards import episode_rewards, total_reward
 from densejudge.train.runs.trainer import Checkpointing, SavesJudges
 
 
@@ -23,16 +24,16 @@ class ReasonerTrainer(SavesJudges, GRPOTrainer):
         self,
         model: ReasonerModel,
         questions: Questions,
-        rewards: RewardSettings,
+        settings: ReasonerRecipe,
         arguments: GRPOConfig,
         checkpointing: Checkpointing,
     ) -> None:
-        self.questions, self.rewards, self.reasoner = questions, rewards, model
+        self.questions, self.settings, self.reasoner = questions, settings, model
         self.unreadable = questions.unreadable
         policy = Policy(model, questions)
         self.save_as_judge(policy, model, checkpointing)
 
-        numbers = range(_question_count(questions, arguments))
+        numbers = range(_question_count(questions, settings.num_generations, arguments))
         dataset = Dataset.from_dict(
             {"prompt": list(map(policy.ticket, numbers)), "number": numbers}
         )
@@ -49,7 +50,7 @@ class ReasonerTrainer(SavesJudges, GRPOTrainer):
         )
         self.beta = arguments.beta = beta
         if beta:
-            self.ref_model = _as_it_is_now(policy)
+            self.ref_model = _as_it_is_now(policy)  # type: ignore[assignment]
 
     def total(
         self,
@@ -58,20 +59,20 @@ class ReasonerTrainer(SavesJudges, GRPOTrainer):
         log_metric: Callable[[str, float], None],
         log_extra: Callable[[str, list[Any]], None],
         **_: Any,
-    ) -> list[float]:
-        """The reward for each of this process's samples. An episode's may span several processes."""
+    ) -> list[float | None]:
+        """The reward of each sample here. An episode's samples may span several processes."""
         questions = [self.questions[own] for own in number]
         answers = [self.reasoner.answer_in(reply) for reply in completion_ids]
         everyones = gather_object([(a, q.targets) for a, q in zip(answers, questions, strict=True)])
 
-        samples = self.num_generations
+        samples = self.settings.num_generations
         per_episode = self.questions.wordings * samples
         tables = []
         for first in range(0, len(everyones), per_episode):
-            own, (targets, *_) = zip(*everyones[first : first + per_episode], strict=True)
+            own, targets = zip(*everyones[first : first + per_episode], strict=True)
             groups = [own[at : at + samples] for at in range(0, per_episode, samples)]
-            rewards = episode_rewards(groups, targets, self.rewards.score_sigma)
-            tables.append(rewards | {"total": total_reward(rewards, self.rewards)})
+            rewards = episode_rewards(groups, targets[0], self.settings.score_sigma)
+            tables.append(rewards | {"total": total_reward(rewards, self.settings)})
 
         first = self.accelerator.process_index * len(answers)
         columns = {
@@ -90,9 +91,9 @@ class ReasonerTrainer(SavesJudges, GRPOTrainer):
         """The scorecard is the model card."""
 
 
-def _question_count(questions: Questions, arguments: GRPOConfig) -> int:
-    """Enough for the whole run, since each number has its own draw and must not come round again."""
-    per_step = arguments.generation_batch_size // arguments.num_generations
+def _question_count(questions: Questions, samples: int, arguments: GRPOConfig) -> int:
+    """Enough for the whole run, since each number has its own draw and must not recur."""
+    per_step = int(arguments.generation_batch_size or 0) // samples
     if arguments.max_steps <= 0:
         wanted = arguments.num_train_epochs * len(questions.examples) * questions.wordings
         arguments.max_steps = ceil(wanted / per_step)

@@ -32,13 +32,11 @@ class Questions:
 
     def _draw(self, attempt: int) -> list[Question]:
         examples = self.examples
-        epoch, place = divmod(attempt, len(examples))
-        order = np.random.default_rng([examples.seed, epoch]).permutation(len(examples))
-        example = examples.in_epoch(epoch, int(order[place]))
+        example = examples.nth(attempt)
         self.unreadable |= example.unreadable
 
         # Half the time the episode as it was labelled, and otherwise any case made from it.
-        random = np.random.default_rng([examples.seed, epoch, place, 0])
+        random = np.random.default_rng([examples.seed, attempt, 0, 1])
         case = 0 if random.random() < 0.5 else int(random.integers(len(example.cases)))
         view, _, targets = example.cases[case]
         texts = examples.texts(example.instructions[case], random)

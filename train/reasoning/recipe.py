@@ -77,7 +77,9 @@ def with_flags_as_meant(recipe: Recipe[ReasonerRecipe]) -> Recipe[ReasonerRecipe
 
 
 def warmup_arguments(settings: ReasonerRecipe) -> dict[str, Any]:
-    return {usual: getattr(settings, own) for usual, own in _WARMUP_KEYS.items()}
+    return {usual: getattr(settings, own) for usual, own in _WARMUP_KEYS.items()} | _for_any_stage(
+        settings
+    )
 
 
 def grpo_arguments(settings: ReasonerRecipe, given: dict[str, Any]) -> dict[str, Any]:
@@ -88,13 +90,20 @@ def grpo_arguments(settings: ReasonerRecipe, given: dict[str, Any]) -> dict[str,
         "num_generations_eval": 1,
         "log_completions": True,
         "num_completions_to_print": 2,
+        **_for_any_stage(settings),
         "activation_checkpointing": given.get("activation_checkpointing", False),
     }
+
+
+def _for_any_stage(settings: ReasonerRecipe) -> dict[str, Any]:
+    return {"ddp_find_unused_parameters": settings.glance}  # its heads are fitted beforehand
 
 
 def require_something_to_train(settings: ReasonerRecipe) -> None:
     if not settings.lora_rank:
         raise UserError("lora_rank is 0, which leaves a reasoner nothing to train. Raise it.")
+    if settings.glance and not (settings.rich and settings.use_images):
+        raise UserError("glance reads the last frame, which these inputs lack. Add --glance false.")
     if settings.stages == "grpo" and settings.init_from is None:
         log.warning(
             "GRPO starts from an untuned backbone. Unless that keeps to the answer format, all "

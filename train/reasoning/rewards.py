@@ -102,7 +102,7 @@ def episode_rewards(
 
 
 def total_reward(rewards: Mapping[str, FloatArray], settings: RewardSettings) -> FloatArray:
-    """[wordings, samples]. Whatever the weights, a broken answer is below its group's valid ones."""
+    """[wordings, samples]. With any weights, a broken answer is below its group's valid ones."""
     weighted = [getattr(settings, f"{name}_weight") * values for name, values in rewards.items()]
     total, valid = np.nansum(weighted, axis=0), rewards["format"] == 1
     lowest_valid = total.min(axis=1, where=valid, initial=np.inf, keepdims=True)
@@ -110,7 +110,7 @@ def total_reward(rewards: Mapping[str, FloatArray], settings: RewardSettings) ->
 
 
 def _scaled(answer: Answer | Broken) -> tuple[float, float]:
-    """The score and success from 0 to 1, so that their variance does not swamp the other rewards."""
+    """The score and success from 0 to 1, so that their variance does not swamp the rest."""
     if isinstance(answer, Broken):
         return nan, nan
     score = nan if answer.score is None else answer.score

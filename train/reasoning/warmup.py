@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.errors import UserError
-from densejudge.models.grader.verdict import FIELDS, UNLABELLED
+from densejudge.models.grader.verdict import FIELDS, UNLABELLED, field_value
 from densejudge.models.reasoner.judge import Reasoner
 from densejudge.train.grading.examples import GraderExample, Targets
 from densejudge.train.grading.losses import written
@@ -37,13 +37,9 @@ class WarmupObjective:
             f"{len(episodes) - len(given)}, and for negatives, it is generated from labels and "
             "kinematics."
         )
-        import os
-
-        if os.environ.get("GLANCE") == "probe":
-            self.weights = {"answer": 0.2, "probe": 1.0}
 
     def counts(self, examples: Sequence[GraderExample]) -> dict[str, int]:
-        return dict.fromkeys(self.weights, sum(len(example.cases) for example in examples))
+        return {"answer": sum(len(example.cases) for example in examples)}
 
     def sums(self, model: nn.Module, examples: Sequence[GraderExample]) -> dict[str, Tensor]:
         answered = [
@@ -51,17 +47,9 @@ class WarmupObjective:
             for example in examples
             for at, (view, wording, _) in enumerate(example.cases)
         ]
-        likelihoods = model(answered)
-        is_target = [
-            [*(part.strip(" .") != UNLABELLED for part in parts), True] for *_, parts in answered
-        ]
-        out = {"answer": -(likelihoods * torch.tensor(is_target, device=likelihoods.device)).sum()}
-        if "probe" in self.weights:
-            from densejudge.train.grading.losses import HeadsObjective, LossSettings
-
-            s = HeadsObjective(LossSettings()).sums(lambda _: self.model.last, examples)
-            out["probe"] = s["success"] + 2.5 * s["score"] + s["source"] + s["progress"]
-        return out
+        placeholder = field_value(UNLABELLED)
+        is_target = [[*(part != placeholder for part in parts), True] for *_, parts in answered]
+        return {"answer": -model(answered)[torch.tensor(is_target)].sum()}
 
     def answer(self, example: GraderExample, case: int) -> list[str]:
         view, _, targets = example.cases[case]

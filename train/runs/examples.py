@@ -61,9 +61,15 @@ class Examples(torch.utils.data.Dataset[E], ABC):
         return len(self.episodes)
 
     def __getitem__(self, index: int) -> E:
-        return self.in_epoch(int(self._epoch), index)
+        return self._in_epoch(int(self._epoch), index)
 
-    def in_epoch(self, epoch: int, index: int) -> E:
+    def nth(self, number: int) -> E:
+        """For loops of our own: the examples of one shuffled epoch after another."""
+        epoch, place = divmod(number, len(self))
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(self))
+        return self._in_epoch(epoch, int(order[place]))
+
+    def _in_epoch(self, epoch: int, index: int) -> E:
         """A video may turn out to be broken halfway; then the next episode stands in."""
         random = np.random.default_rng([self.seed, epoch, index])
         unreadable: dict[str, str] = {}

@@ -104,6 +104,12 @@ class Run(TrainerCallback, Generic[R]):
             self._describe(self.folder.path)
         return stage
 
+    def load_start(self, judge: Judge) -> None:
+        """Load the weights that this run goes on from, if any, and only once."""
+        if self._parent_folder is not None:
+            load_weights(self._parent_folder, judge.model)
+            self._parent_folder = None
+
     def train(
         self,
         judge: Judge,
@@ -112,8 +118,7 @@ class Run(TrainerCallback, Generic[R]):
     ) -> None:
         self.judge, self._calibrate = judge, calibrate
         judge.show_cameras(self.data.split.train)
-        if self._parent_folder is not None:
-            load_weights(self._parent_folder, judge.model)
+        self.load_start(judge)
         trainer = new_trainer(self.arguments, Checkpointing(self._validate, self._save, [self]))
         if self.arguments.should_save:
             self._describe(self.folder.path)

@@ -1,0 +1,116 @@
+from math import nan
+
+import numpy as np
+import pytest
+
+from densejudge.data_prep.episodes.episode import Wording
+from densejudge.data_prep.tables.wordings import Wordings, text_mark
+from densejudge.eval.figures import rewording
+from densejudge.eval.scorecard.paraphrase import paraphrase_section
+from tests.support.episodes import make_episode
+from tests.support.judges import ScriptedJudge
+
+WORDINGS = Wordings(
+    [
+        Wording("stack", "pile", "lexical", "test"),
+        Wording("stack", "heap", "lexical", "test"),
+        Wording("stack", "make a tower", "goal", "test"),
+        Wording("stack", "do stack", "syntactic", "train"),
+    ]
+)
+
+
+class Listener(ScriptedJudge):
+    """Gives each instruction's value for each episode, and fails on any other instruction."""
+
+    def __init__(self, table):
+        super().__init__(None)
+        self.table = table
+
+    def progress(self, episode, frames=None, instruction=None):
+        return np.array([self.table[instruction][int(episode.id)]], float)
+
+
+def section(table, judge=None, wordings=WORDINGS):
+    ends = [1.0, 1.0, 0.25]
+    episodes = [
+        make_episode(n, length=2, progress=[0, end], success=end == 1) for n, end in enumerate(ends)
+    ]
+    others = [make_episode(9, task="pour")]
+    return paraphrase_section(
+        judge or Listener(table), episodes, wordings, data="", trained_on=others
+    )
+
+
+def values(figures):
+    return {name: figure["value"] for name, figure in figures.items()}
+
+
+TABLE = {  # levels: 5 5 2, 5 3 2, 4 5 2, 1 1 4, and under another task 1 4
+    "stack": [1.0, 1.0, 0.25],
+    "pile": [1.0, 0.5, 0.25],
+    "heap": [0.75, 1.0, 0.25],
+    "make a tower": [0.0, 0.0, 0.75],
+    "pour": [0.1, 0.8],
+}
+
+
+def test_the_figures_match_those_worked_by_hand():
+    result = section(TABLE)
+    assert values(result["scr"]) == {"lexical": 0, "goal": 1, "all": 1}
+    assert values(result["fr"]) == pytest.approx({"lexical": 0, "goal": 1, "all": 1 / 3})
+    assert values(result["me"]) == pytest.approx(
+        {"lexical": 3 / 6, "goal": 10 / 3, "all": 13 / 9, "averaged": 5 / 3}
+    )
+    assert result["sensitivity"]["value"] == 0.5
+    assert result["regret"]["value"] == pytest.approx(0.75 / 3)
+    assert result["regret"]["baselines"] == {"random_pick": 0.25}
+    assert result["scr"]["goal"]["baselines"] == {"ignores_instruction": 0}
+
+
+@pytest.mark.parametrize("always", [0.0, 1.0])
+def test_a_judge_that_ignores_the_instruction_is_consistent_but_not_sensitive(always):
+    result = section(dict.fromkeys(TABLE, [always] * 3))
+    assert (result["scr"]["all"]["value"], result["sensitivity"]["value"]) == (0, 0)
+    assert result["regret"]["value"] == 0.25
+
+
+def test_a_broken_answer_is_counted_and_scored_as_wrong():
+    result = section(TABLE | {"pile": [nan, 0.5, 0.25], "pour": [nan, 0.8]})
+    assert result["n"] == 3
+    assert result["scr"]["lexical"]["value"] == pytest.approx(1 / 3)
+    assert result["fr"]["lexical"]["value"] == pytest.approx(1 / 6)
+    assert result["me"]["lexical"]["value"] == pytest.approx(7 / 6)
+    assert result["sensitivity"]["value"] == 0
+    assert "2 of 14 answers could not be read" in result["notes"][-1]
+
+
+def test_a_wording_that_was_trained_on_is_left_out_whatever_the_file_says():
+    judge = Listener(TABLE)
+    judge.card.training.wordings = [text_mark("Make a tower.")]
+    result = section(None, judge)
+    assert list(result["scr"]) == ["lexical", "all"]
+    assert "1 wordings are left out" in result["notes"][1]
+
+
+def test_a_file_with_no_split_is_all_tested_and_with_no_wordings_the_section_says_how():
+    assert section(TABLE, wordings=Wordings([Wording("stack", "pile")]))["wordings"] == 1
+    assert "data_prep/paraphrase.py" in section(TABLE, wordings=Wordings())["status"]
+
+
+def test_levels_change_halfway_between_them():
+    assert rewording.level(np.array([0, 0.37, 0.375, 0.62, 0.625, 1])).tolist() == [
+        1,
+        2,
+        3,
+        3,
+        4,
+        5,
+    ]
+
+
+def test_regret_is_over_sets_of_at_most_twenty_candidates():
+    episodes = [make_episode(n, length=2, progress=[0, n / 41]) for n in range(41)]
+    judge = Listener(dict.fromkeys(TABLE, np.linspace(0, 1, 41)))
+    regret = paraphrase_section(judge, episodes, WORDINGS, data="")["regret"]
+    assert (regret["n"], regret["value"]) == (3, 0)

@@ -1,0 +1,102 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from densejudge.models.grader.verdict import CHOICES, FIELDS
+from densejudge.models.reasoner.answer import Answer, AnswerFormat, Broken
+from densejudge.models.reasoner.consistency import agreement
+
+GOOD = "<think>It went well.</think>\nsuccess: yes.\nscore: 10.\nsource: teleop."
+PIECES = [
+    "<think>",
+    "</THINK>",
+    "score: 7",
+    "Success:yes",
+    "source",
+    ":",
+    " ",
+    "\n",
+    "好",
+    "7",
+    "a",
+]
+tricky_text = st.lists(st.sampled_from(PIECES) | st.text(max_size=3)).map("".join)
+
+
+@given(
+    reasoning=tricky_text,
+    fields=st.sets(st.sampled_from(FIELDS), min_size=1),
+    values=st.fixed_dictionaries({field: st.sampled_from(CHOICES[field]) for field in FIELDS}),
+)
+def test_whatever_the_reasoning_a_warm_up_target_parses_to_its_labels(reasoning, fields, values):
+    format = AnswerFormat([field for field in FIELDS if field in fields])
+    answer = format.parse("".join(format.parts(f"So {reasoning}", values)))
+    assert answer.success == (values["success"] == "yes" if "success" in fields else None)
+    assert answer.score == (int(values["score"]) if "score" in fields else None)
+    assert answer.source == (values["source"] if "source" in fields else None)
+
+
+@given(tricky_text.filter(lambda text: text.strip()), st.booleans())
+def test_anything_before_or_after_an_answer_breaks_it(text, before):
+    assert isinstance(AnswerFormat().parse(text + GOOD if before else GOOD + text), Broken)
+
+
+def test_case_spacing_and_full_stops_are_free():
+    typed = " <Think>\nIt went well.\n</Think> Success : YES\r\nScore:7.5 source: Teleop \n"
+    assert AnswerFormat().parse(typed) == Answer("It went well.", True, 7.5, "teleop")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (GOOD + GOOD, "more than once"),
+        (GOOD + "\nscore: 3.", "more than once"),
+        (GOOD.replace("It went well.", "Maybe score: 3."), "more than once"),
+        (GOOD.replace("</think>", ""), "not between"),
+        ("", "not between"),
+        (GOOD.replace("It went well.", " "), "start with its reasoning"),
+        (GOOD.replace("\nsource: teleop.", ""), "does not end with"),
+        (GOOD.replace("yes", "yes or no"), "does not end with"),
+        (GOOD.replace("yes", "nothing"), "does not end with"),
+        (GOOD.replace("10", "100"), "does not end with"),
+        (GOOD.replace("10", "11"), "score is 11"),
+        (GOOD.replace("10", "0"), "score is 0"),
+        (AnswerFormat().request, "start with its reasoning"),
+    ],
+)
+def test_a_broken_answer_says_why_and_keeps_its_text(text, cause):
+    broken = AnswerFormat().parse(text)
+    assert cause in broken.cause
+    assert broken.text == text
+
+
+@pytest.mark.parametrize(
+    ("reasoning", "succeeded"),
+    [
+        ("The cup was dropped.", False),
+        ("The attempt was unsuccessful.", False),
+        ("The robot didn't complete the task.", False),
+        ("It fails to finish.", False),
+        ("It almost succeeded.", False),
+        ("It completed the grasp, but then the cup fell.", False),
+        ("The task was completed without dropping the cup.", True),
+        ("The task was completed and the cup was not dropped.", True),
+        ("The cup was dropped, but the arm recovered and finished.", True),
+        ("With no hesitation, it completes the task.", True),
+        ("The cup was never dropped.", None),
+        ("It would fail if the cup were dropped.", None),
+        ("The arm needs to complete a turn.", None),
+        ("The arm is completely still.", None),
+    ],
+)
+def test_reasoning_agrees_with_one_outcome_only(reasoning, succeeded):
+    for verdict in (True, False):
+        expected = None if succeeded is None else verdict == succeeded
+        assert agreement(Answer(reasoning, success=verdict)) is expected
+
+
+def test_the_source_and_the_score_can_be_contradicted_too():
+    text = "A flawless run, by a person rather than a policy. It finished."
+    assert agreement(Answer(text, True, 9, "teleop")) is True
+    assert agreement(Answer(text, True, 9, "policy")) is False
+    assert agreement(Answer(text, True, 2, "teleop")) is False

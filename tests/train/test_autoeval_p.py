@@ -1,0 +1,188 @@
+import json
+import logging
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from densejudge import Episode, UserError, load_judge, read_episodes
+from densejudge.eval import checkpoint
+from densejudge.folders import read_yaml
+from densejudge.models.frames import FrameLoader
+from densejudge.models.reasoner.answer import AnswerFormat
+from densejudge.train.autoeval_p import main
+from densejudge.train.grading.examples import GraderExample, Targets
+from densejudge.train.reasoning.warmup import WarmupObjective
+from tests.support.backbones import save_tiny_backbone
+from tests.support.datasets import LEFT, RIGHT, graded_blocks, write_graded_blocks
+from tests.support.runs import assert_same_weights
+
+VOCABULARY = (
+    f"{AnswerFormat().request} <think>The motion was smooth uneven jerky and quick steady slow, "
+    "like a person's policy's. The robot completed the task failed, made no progress "
+    "moved.</think> unknown. yes. no. 2 4 7 9 \nVideo:\nGrade this attempt."
+)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = write_graded_blocks(tmp_path_factory.mktemp("data") / "graded")
+    rows = [f"{LEFT},left,train", f"{RIGHT},right,train", f"{LEFT},the left,test"]
+    (folder / "wordings.csv").write_text("\n".join(["instruction,wording,split", *rows]))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def command(flags, data, tmp_path_factory):
+    model = save_tiny_backbone("smolvlm", tmp_path_factory.mktemp("backbone"), VOCABULARY)
+    quick = {"model": model, "data": data, "frames_per_example": None, "scored_frames": 2}
+    quick |= {"key_frames": 1, "max_completion_length": 48, "per_device_train_batch_size": 8}
+    return lambda folder, **changes: flags(folder, **quick | changes)
+
+
+@pytest.fixture(scope="module")
+def run(command, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reasoner") / "run"
+    main(command(folder, sft_steps=250, sft_learning_rate=4e-3, cut_rate=0))
+    return folder
+
+
+def new_episodes():
+    for frames, task, joints, labels in graded_blocks(8, seed=9):
+        yield Episode.from_arrays(frames, task, joints=joints, fps=10), labels
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+@pytest.mark.parametrize("stage", ["warmup", "."])
+def test_after_each_stage_it_reasons_and_then_grades(run, stage):
+    judge = load_judge(run / stage)
+    for episode, truth in new_episodes():
+        grade = judge.grade(episode)
+        assert (grade.success, grade.source) == (truth["success"], truth["source"])
+        assert (grade.p_success > 0.5, grade.p_teleop > 0.5) == (
+            grade.success,
+            grade.source == "teleop",
+        )
+        assert grade.score == pytest.approx(truth["score"], abs=2)
+        assert ("completed" if truth["success"] else "failed") in grade.reasoning
+        assert any(note.startswith("generated reasoning") for note in grade.notes)
+
+
+def test_the_scorecard_counts_answers_and_contradictions_and_tests_unseen_wordings(run):
+    scorecard = read(run / "scorecard.json")
+    graded = scorecard["eval_actions"]
+    assert (graded["parsed"]["value"], graded["contradictions"]["value"]) == (1, 0)
+    assert any("reward's own checker" in note for note in graded["notes"])
+    assert scorecard["paraphrase"]["wordings"] == 1
+    assert "The robot" in (run / "predictions.csv").read_text()
+
+
+def test_wordings_given_to_the_checkpoint_command_leave_out_those_trained_on(run, tmp_path):
+    path = tmp_path / "mine.csv"
+    path.write_text(
+        f"instruction,wording\n{LEFT},left\n{RIGHT},right\n{LEFT},go left\n{RIGHT},go right\n"
+    )
+    checkpoint.main(
+        [str(run), "--wordings", str(path), "--robopulse", "none", "--output_dir", str(tmp_path)]
+    )
+    section = read(tmp_path / "scorecard.json")["paraphrase"]
+    assert section["wordings"] == 2
+    assert "2 wordings are left out" in section["notes"][1]
+
+
+def test_an_answer_that_is_cut_off_gives_an_error_and_no_verdict(run):
+    judge, (episode, _) = load_judge(run), next(new_episodes())
+    judge.model.most_tokens = 9
+    grade = judge.grade(episode)
+    assert grade.error == "the answer is broken: it does not end within 9 tokens"
+    assert (grade.score, grade.success, grade.p_success, grade.source) == (None,) * 4
+    assert grade.reasoning.startswith("<think>The motion")
+    assert np.isnan(judge.progress(episode, [-1])).all()
+
+
+def test_an_untuned_backbone_is_a_judge_whose_broken_answers_are_all_wrong(backbones, tmp_path):
+    data = write_graded_blocks(tmp_path / "data", count=4)
+    options = ["--data", str(data), "--robopulse", "none", "--scored_frames", "2"]
+    checkpoint.main([str(backbones["qwen3_vl"]), *options, "--output_dir", str(tmp_path / "out")])
+    scorecard = read(tmp_path / "out/scorecard.json")
+    graded = scorecard["eval_actions"]
+    assert (graded["n"], graded["dropped"], graded["parsed"]["value"]) == (4, 0, 0)
+    assert graded["success"]["accuracy"]["value"] == graded["source"]["accuracy"]["value"] == 0
+    assert graded["srcc"]["undefined"] == "no answer could be read"
+    assert scorecard["progress"]["success"]["accuracy"]["value"] == 0
+    assert scorecard["paraphrase"]["scr"]["all"]["value"] == 1
+
+
+def test_the_warm_up_takes_a_tables_reasoning_for_the_episode_but_not_for_its_negatives(run, data):
+    judge, episode = load_judge(run), read_episodes(data)[1]
+    episode = replace(episode, labels=replace(episode.labels, reasoning="A clean push."))
+    view = judge.viewer.look(FrameLoader(32), episode, judge.cameras_for(episode))
+    example = GraderExample(episode.id)
+    example.add(view, RIGHT, RIGHT, Targets(1, 7, 1))
+    example.add(view, LEFT, LEFT, Targets(success=0, teleop=1, progress=0))
+    objective = WarmupObjective(judge, [episode])
+    own, negative = (objective.answer(example, case) for case in (0, 1))
+    assert "".join(own) == "<think>A clean push.</think>\nsuccess: yes.\nscore: 7.\nsource: teleop."
+    assert negative[0] == "<think>The robot failed, and made no progress.</think>"
+
+    # The negative has no score, and its placeholder is no target.
+    with torch.no_grad():
+        parts = judge.model.read([(view, RIGHT, own), (view, LEFT, negative)])
+        loss = objective.sums(judge.model, [example])["answer"]
+    assert parts[1, 4] < -1
+    assert loss == pytest.approx(float(parts[1, 4] - parts.sum()), rel=1e-4)
+
+    wordy = replace(episode, labels=replace(episode.labels, reasoning="very " * 60))
+    with pytest.raises(UserError, match=r"episode 1 makes an answer of \d+ tokens"):
+        WarmupObjective(judge, [wordy])
+
+
+def test_a_run_stopped_in_its_warm_up_goes_on_through_both_stages(command, tmp_path):
+    whole, cut = tmp_path / "whole", tmp_path / "cut"
+    main(command(whole, max_steps=2, save_steps=1, max_scored_episodes=1))
+    assert read_yaml(whole / "recipe.yaml")["sft_steps"] == 2
+    shutil.copytree(whole / "warmup/checkpoint-1", cut / "warmup/checkpoint-1")
+    shutil.copy(whole / "recipe.yaml", cut)
+    main(["--output_dir", str(cut), "--resume_from_checkpoint", "latest"])
+    for last in ("warmup/checkpoint-2", "checkpoint-2"):
+        assert_same_weights(whole / last, cut / last, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (
+            {"per_device_train_batch_size": 6},
+            "--per_device_train_batch_size 8 or 16 or 24, or --gradient_accumulation_steps 4",
+        ),
+        ({"num_generations": 2}, "num_generations of 3 or more"),
+        ({"scale_rewards": "group"}, "scale_rewards none"),
+        ({"lora_rank": 0}, "nothing to train"),
+        ({"inputs": "paper"}, "--glance false"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused_before_any_training(
+    command, tmp_path, changes, message
+):
+    with pytest.raises(UserError, match=message):
+        main(command(tmp_path / "run", **changes))
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("family", ["qwen2_5_vl", "qwen3_vl"])
+def test_the_papers_recipe_runs_and_with_no_wordings_says_how_to_make_them(
+    command, backbones, family, tmp_path, caplog
+):
+    data = write_graded_blocks(tmp_path / "data", count=12)
+    (data / "wordings.csv").unlink()
+    options = {"config": "paper", "model": backbones[family], "data": data, "max_steps": 1}
+    with caplog.at_level(logging.INFO, "densejudge"):
+        main(command(tmp_path / "run", **options, max_completion_length=8, paraphrase_weight=1))
+    assert "penalty is off" in caplog.text
+    assert "data_prep/paraphrase.py" in caplog.text
+    assert load_judge(tmp_path / "run").card.settings["inputs"] == "paper"

@@ -1,0 +1,109 @@
+from itertools import product
+from math import exp, nan
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from densejudge.models.reasoner.answer import Answer, Broken
+from densejudge.models.reasoner.consistency import agreement
+from densejudge.train.grading.examples import Targets
+from densejudge.train.reasoning.composer import Composer
+from densejudge.train.reasoning.rewards import (
+    RewardSettings,
+    episode_rewards,
+    paraphrase_reward,
+    total_reward,
+)
+
+BROKEN = Broken("it is empty", "")
+TRUTH = Targets(success=1.0, score=8.0, teleop=0.0)
+
+
+def test_with_our_two_additions_off_the_total_is_the_papers_formula():
+    answers = [Answer("So.", True, 8, "policy"), Answer("So.", False, 6, "policy"), BROKEN]
+    paper = RewardSettings(consistency_weight=0, paraphrase_weight=0)
+    [total] = total_reward(episode_rewards([answers], TRUTH, sigma=2), paper)
+    assert total == pytest.approx([1.0, 0.8 * (0.4 * exp(-0.5) + 0.3) + 0.2, 0.0])
+
+
+def test_reasoning_that_contradicts_a_right_verdict_loses_only_the_consistency_reward():
+    texts = ["It finished.", "The arm moved.", "The cup was dropped."]
+    rewards = episode_rewards([[Answer(text, True, 8, "policy") for text in texts]], TRUTH, 1)
+    assert rewards.pop("consistency").tolist() == [[1, 0.5, 0]]
+    assert all(np.ptp(values) == 0 for values in rewards.values())
+
+
+def test_an_absent_label_rewards_no_answer_over_another():
+    answers = [Answer("So.", True, 9, "policy"), Answer("So.", False, 2, "teleop")]
+    rewards = episode_rewards([answers], Targets(), 1)
+    assert all(np.isnan(rewards[name]).all() for name in ("score", "success", "source"))
+    assert np.ptp(total_reward(rewards, RewardSettings())) == 0
+
+
+answers = st.just(BROKEN) | st.builds(
+    Answer, st.just("It failed."), st.booleans(), st.sampled_from([1, 10]), st.just("teleop")
+)
+
+
+@given(
+    st.lists(st.lists(answers, min_size=4, max_size=4), min_size=2, max_size=3),
+    st.sampled_from([0, 0.2]),
+    st.sampled_from([0, 1, 100]),
+)
+def test_a_broken_answer_is_below_every_valid_one_in_its_group(groups, format, paraphrase):
+    settings = RewardSettings(format_weight=format, paraphrase_weight=paraphrase)
+    totals = total_reward(episode_rewards(groups, TRUTH, 1), settings)
+    assert np.isfinite(totals).all()
+    for group, total in zip(groups, totals, strict=True):
+        broken = np.array([answer is BROKEN for answer in group])
+        assert total[broken].max(initial=-np.inf) < total[~broken].min(initial=np.inf)
+
+
+@pytest.mark.parametrize(("wordings", "samples"), [(2, 3), (2, 5), (3, 3)])
+def test_the_penalty_has_the_exact_gradient_of_the_variance_on_a_toy_policy(wordings, samples):
+    """Each wording answers 0.9 or 0.2 with a chance of its own. Every outcome is enumerated."""
+    logits = torch.tensor([1.0, -0.5, 0.3][:wordings], dtype=torch.float64, requires_grad=True)
+    [exact] = torch.autograd.grad(-(0.2 + 0.7 * logits.sigmoid()).var(correction=0), logits)
+
+    chances, expected = logits.detach().sigmoid().numpy()[:, None], np.zeros(wordings)
+    for outcome in product([0, 1], repeat=wordings * samples):
+        high = np.reshape(outcome, (wordings, samples))
+        rewards = paraphrase_reward(0.2 + 0.7 * high)
+        advantages = rewards - rewards.mean(axis=1, keepdims=True)
+        chance = np.where(high, chances, 1 - chances).prod()
+        expected += chance * (advantages * (high - chances)).mean(axis=1)
+    assert exact.abs().max() > 0.01
+    assert expected == pytest.approx(exact.numpy() * (samples - 2) / samples, abs=1e-12)
+
+
+def test_the_penalty_skips_a_slot_with_a_broken_answer():
+    whole = np.array([[1, 0.5, 1], [0, 0.5, 0.2]])
+    rewards = paraphrase_reward(np.hstack([whole, [[nan], [1]]]))
+    assert rewards[:, :3] == pytest.approx(paraphrase_reward(whole))
+    assert rewards[:, 3].tolist() == [0, 0]
+
+
+def shaking(amount, steps):
+    return np.random.default_rng(0).normal(0, amount, (steps, 2))
+
+
+def test_composed_reasoning_places_the_motion_among_those_of_training():
+    composer = Composer([shaking(n / 10, 10 * n) for n in range(1, 7)])
+    assert composer.compose(Targets(0.0, 3, 1.0, 0.9), shaking(0.7, 10), collided=True) == (
+        "The motion was jerky and quick, like a person's. The robot failed, and came close. It hit "
+        "something."
+    )
+    assert composer.compose(Targets(0.0, teleop=1.0), None, collided=False) == "The robot failed."
+
+
+@pytest.mark.parametrize("progress", [nan, 0, 0.5, 0.9])
+@pytest.mark.parametrize(("success", "teleop"), list(product([False, True], repeat=2)))
+def test_composed_reasoning_fits_its_labels_and_no_others(success, teleop, progress):
+    angles = shaking(0.1, 9)
+    text = Composer([angles]).compose(Targets(success, 5, teleop, progress), angles, collided=True)
+    for verdict in product([False, True], repeat=2):
+        answer = Answer(text, verdict[0], 5, "teleop" if verdict[1] else "policy")
+        assert agreement(answer) is (verdict == (success, teleop))
