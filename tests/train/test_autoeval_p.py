@@ -45,7 +45,7 @@ def command(flags, data, tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(command, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reasoner") / "run"
-    main(command(folder, sft_steps=250, sft_learning_rate=4e-3, cut_rate=0))
+    main(command(folder, sft_steps=200, sft_learning_rate=5e-3, cut_rate=0, wrong_task_rate=0))
     return folder
 
 
@@ -126,7 +126,7 @@ def test_the_warm_up_takes_a_tables_reasoning_for_the_episode_but_not_for_its_ne
     example.add(view, RIGHT, RIGHT, Targets(1, 7, 1))
     example.add(view, LEFT, LEFT, Targets(success=0, teleop=1, progress=0))
     objective = WarmupObjective(judge, [episode])
-    own, negative = (objective.answer(example, case) for case in (0, 1))
+    own, negative = (objective.answer(example, case)[0] for case in (0, 1))
     assert "".join(own) == "<think>A clean push.</think>\nsuccess: yes.\nscore: 7.\nsource: teleop."
     assert negative[0] == "<think>The robot failed, and made no progress.</think>"
 
@@ -136,6 +136,10 @@ def test_the_warm_up_takes_a_tables_reasoning_for_the_episode_but_not_for_its_ne
         loss = objective.sums(judge.model, [example])["answer"]
     assert parts[1, 4] < -1
     assert loss == pytest.approx(float(parts[1, 4] - parts.sum()), rel=1e-4)
+
+    # Nor is composed reasoning that cannot say how the attempt ended.
+    example.add(view, LEFT, LEFT, Targets(score=4))
+    assert objective.answer(example, 2)[1] == [False, True, False, True, True, True, False]
 
     wordy = replace(episode, labels=replace(episode.labels, reasoning="very " * 60))
     with pytest.raises(UserError, match=r"episode 1 makes an answer of \d+ tokens"):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from math import isnan
 
 import torch
 from torch import Tensor, nn
@@ -42,24 +43,27 @@ class WarmupObjective:
         return {"answer": sum(len(example.cases) for example in examples)}
 
     def sums(self, model: nn.Module, examples: Sequence[GraderExample]) -> dict[str, Tensor]:
-        answered = [
-            (view, wording, self.answer(example, at))
-            for example in examples
-            for at, (view, wording, _) in enumerate(example.cases)
-        ]
-        placeholder = field_value(UNLABELLED)
-        is_target = [[*(part != placeholder for part in parts), True] for *_, parts in answered]
+        answered, is_target = [], []
+        for example in examples:
+            for at, (view, wording, _) in enumerate(example.cases):
+                parts, taught = self.answer(example, at)
+                answered.append((view, wording, parts))
+                is_target.append([*taught, True])  # and the answer's end
         return {"answer": -model(answered)[torch.tensor(is_target)].sum()}
 
-    def answer(self, example: GraderExample, case: int) -> list[str]:
+    def answer(self, example: GraderExample, case: int) -> tuple[list[str], list[bool]]:
+        """The parts of a case's answer, and whether each is to be learned."""
         view, _, targets = example.cases[case]
         labels = self.episodes[example.episode].labels
         # The labels tell of the whole episode under its own task, and so of no negative.
         as_labelled = case == 0 or (0, case) in example.reworded
-        if as_labelled and labels.reasoning:
-            return self._parts(labels.reasoning, targets)
+        given = labels.reasoning if as_labelled else None
         collided = as_labelled and bool(labels.collision)
-        return self._parts(self.composer.compose(targets, view.angles, collided), targets)
+        parts = self._parts(given or self.composer.compose(targets, view.angles, collided), targets)
+        taught = [part != field_value(UNLABELLED) for part in parts]
+        if not given and isnan(targets.success) and "success" in self.model.format.fields:
+            taught[0] = False  # or the judge would learn to leave out the outcome at random
+        return parts, taught
 
     def _parts(self, reasoning: str, targets: Targets) -> list[str]:
         return self.model.format.parts(reasoning, dict(zip(FIELDS, written(targets), strict=True)))
