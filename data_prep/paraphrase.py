@@ -23,6 +23,7 @@ from densejudge.data_prep.paraphrasing.selection import SHARED, Selection, with_
 from densejudge.data_prep.paraphrasing.writer import TYPES, Writer
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.data_prep.tables.rows import write_table
+from densejudge.data_prep.tables.wordings import own_wordings
 from densejudge.errors import UserError
 from densejudge.settings import Settings
 
@@ -76,7 +77,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
     if silent := sum(not bare(episode.instruction) for episode in episodes):
         console.print(f"{silent} episode(s) have no instruction, and get no wordings.")
-    known = list({wording: None for episode in episodes for wording in episode.wordings})
+    known = own_wordings(episodes)
 
     device, threshold = chosen_device(settings.device), settings.entailment_threshold
     embedder = Embedder(settings.embedding_model, device)

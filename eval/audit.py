@@ -10,6 +10,7 @@ from pathlib import Path
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.readers import locate
 from densejudge.data_prep.readers.settings import ReadSettings
+from densejudge.errors import UserError
 from densejudge.eval.rollouts.findings import findings
 from densejudge.eval.rollouts.output import RECORD_FILE, REPORT_FILE, Subject, claim, write_tables
 from densejudge.eval.rollouts.panel import Panel
@@ -39,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags = {"recalibrate": True, **vars(args), "labels": sheet.adds_to} if sheet else vars(args)
     reading, settings = ReadSettings.taken_from(flags), AuditSettings.taken_from(flags)
     paths, panel = dataset_paths(args.paths), Panel.of(args.judge)
+    if settings.rabc and panel.grader and not panel.prm:
+        raise UserError("--rabc needs progress curves. Give a PRM as --judge.")
     subject = Subject([str(locate(path).resolve()) for path in paths], panel.identities)
     earlier_dir = (
         sheet.path.parent if sheet and sheet.path.with_name(RECORD_FILE).exists() else None

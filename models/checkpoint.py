@@ -44,6 +44,7 @@ class Training(BaseModel):
     wordings: list[str] = []  # a mark of each instruction and wording that it was trained on
     reasoning_written: int = 0  # a reasoner's episodes whose reasoning came from the label table
     reasoning_generated: int = 0  # and those for which it was composed
+    negatives_generated: bool = False  # it also learned from negatives, whose text is composed
     # The fingerprints that earlier runs, continued with --init_from, trained or chose on.
     inherited: dict[str, Part] = {}
 

@@ -37,7 +37,7 @@ def load_judge(checkpoint: str | Path, *, device: str | None = None) -> Judge:
     folder = checkpoint_folder(checkpoint)
     place = torch.device(device) if device else default_device()
     if is_untuned(folder):
-        return UntunedReasoner(checkpoint, place)
+        return UntunedReasoner(UntunedReasoner.card_for(checkpoint), place)
     card = read_card(folder)
     if card.kind not in _KINDS:
         raise UserError(

@@ -31,6 +31,7 @@ class Prompt:
     context: Sequence[Piece]
     branches: Sequence[Sequence[Piece]]
     replies: Sequence[list[int]] = ()  # if any, the model's answer in each branch, as tokens
+    tint: Tensor | None = None  # [hidden]: added to the embedding of every token of the branches
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class _Block:
     is_image: Tensor
     images: list[Pixels]
     vectors: list[Tensor]
+    tint: Tensor | None
     prompt: int
     branch: int
     task: slice  # a context's tokens that spell the task
@@ -123,6 +125,12 @@ def _pack(backbone: Backbone, rows: Sequence[Sequence[_Block]]) -> Packed:
     if vectors := [vector for block in blocks for vector in block.vectors]:
         is_vector = (tokens == _VECTOR)[..., None]
         embeddings = embeddings.masked_scatter(is_vector, torch.cat(vectors).to(embeddings.dtype))
+    if tints := [b.tint.expand(len(b.tokens), -1) for b in blocks if b.tint is not None]:
+        tinted = padded([torch.full_like(b.is_image, b.tint is not None) for b in blocks], False)
+        added = torch.cat(tints).to(embeddings.dtype)
+        embeddings = embeddings + torch.zeros_like(embeddings).masked_scatter(
+            tinted[..., None], added
+        )
     mask = additive_mask(_visible(prompt, branch), embeddings.dtype)
     return Packed(embeddings, mask, positions, prompt >= 0, deep)
 
@@ -186,6 +194,7 @@ def _blocks(backbone: Backbone, prompt: Prompt, number: int) -> list[_Block]:
             torch.tensor(is_image),
             [part for part in parts if isinstance(part, np.ndarray)],
             [part for part in parts if isinstance(part, Tensor)],
+            None if branch == _CONTEXT else prompt.tint,
             number,
             branch,
             slice(len(backbone.user_turn), len(backbone.user_turn) + len(task)),

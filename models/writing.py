@@ -30,6 +30,10 @@ def write_replies(
     visible = packed.is_token[rows]  # shorter prompts leave padding in the cache
     hidden = hidden[rows, visible.sum(dim=1) - 1]
     positions = packed.positions.amax(dim=(0, 2))[rows]
+    untinted = hidden.new_zeros(backbone.hidden_size)
+    tints = torch.stack([untinted if p.tint is None else p.tint.to(untinted) for p in prompts])[
+        rows
+    ]
 
     replies: list[list[int]] = [[] for _ in of]
     writing = torch.arange(len(of), device=backbone.device)
@@ -46,6 +50,7 @@ def write_replies(
         writing, positions = writing[going_on], positions[going_on] + 1
         visible = torch.nn.functional.pad(visible[going_on], (0, 1), value=True)
         embeddings = backbone.language.get_input_embeddings()(tokens[going_on, None])
+        embeddings = embeddings + tints[writing, None].to(embeddings.dtype)
         mask = additive_mask(visible[:, None], embeddings.dtype)
         on_each_axis = positions[None, :, None].expand(len(packed.positions), -1, -1)
         hidden = backbone.run_language(embeddings, mask, on_each_axis, cache=cache)[:, 0]

@@ -22,6 +22,7 @@ from densejudge.train.reasoning.glance import STEPS_PER_WARMUP_STEP, fit_glance
 from densejudge.train.reasoning.grpo import ReasonerTrainer
 from densejudge.train.reasoning.questions import Questions
 from densejudge.train.reasoning.recipe import (
+    GRPO_KEYS,
     ReasonerRecipe,
     grpo_arguments,
     require_room_for_groups,
@@ -50,6 +51,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if parent is not None:
         card.training.reasoning_written = parent.training.reasoning_written
         card.training.reasoning_generated = parent.training.reasoning_generated
+        card.training.negatives_generated = parent.training.negatives_generated
         if settings.stages == "grpo":  # only a warm-up can teach a new field
             card.training.taught = parent.training.taught
     judge = Reasoner(card, training.arguments.device)
@@ -63,11 +65,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
 
     if settings.stages != "grpo":
+        judge.card.training.negatives_generated |= settings.cut_rate + settings.wrong_task_rate > 0
         objective = WarmupObjective(judge, examples.episodes)
         warmup: Run[ReasonerRecipe] | None = training
         if settings.stages == "both":
             alone = replace(recipe, settings=settings.model_copy(update={"stages": "warmup"}))
-            warmup = training.first_stage(WARMUP_FOLDER, alone, judge)
+            warmup = training.first_stage(WARMUP_FOLDER, alone, judge, GRPO_KEYS)
         if warmup is not None:
             warmup.configure(warmup_arguments(settings))
             trainer = partial(JudgeTrainer, judge.model, examples, objective)

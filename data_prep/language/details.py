@@ -45,7 +45,8 @@ _KINDS = {
     "side": {
         "left": _either("(?<!be )(?<!is )left(?:most|wards?)?", "左(?!右)"),
         "right": _either(
-            "(?<!all )right(?:most|wards?)?(?! now| away| on| in| there| here)", "(?<!左)右"
+            "(?<!all )right(?:most|wards?)?(?! now| away| on| in| there| here| up to| to the)",
+            "(?<!左)右",
         ),
     },
     "state": {
@@ -79,7 +80,7 @@ _KINDS = {
         "beside": _either("beside|next to|near|behind|in front of", "旁|附近|[前后後左右][边邊]"),
     },
     "height": {
-        "top": _either("(?<!on )top(?:most)?|upper(?:most)?", "最上|[上顶頂][层層]"),
+        "top": _either("(?<!on )top(?:most)?(?! of)|upper(?:most)?", "最上|[上顶頂][层層]"),
         "middle": _either("middle(?! of)", "中[层層]|中[间間]的"),
         "bottom": _either("bottom(?:most)?|lowest", "最下|[下底][层層]"),
     },

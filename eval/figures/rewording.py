@@ -40,6 +40,6 @@ def turns_to_failure(original: float, under_other_tasks: FloatArray) -> FloatArr
 
 def regret(truth: FloatArray, values: FloatArray) -> float:
     """The best true progress among candidates, less that of the pick. A tie is a random pick."""
-    if np.isnan(values).all():
-        return float(np.ptp(truth))
-    return float(truth.max() - truth[values == np.nanmax(values)].mean())
+    if np.isnan(values).any():
+        return float(np.ptp(truth))  # the worst pick
+    return float(truth.max() - truth[values == values.max()].mean())

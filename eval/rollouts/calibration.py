@@ -32,11 +32,20 @@ class Agreement:
 
 
 def agreement(episodes: Sequence[Measured], verdict: str) -> Agreement | None:
-    judged = [
-        (episode, episode.rollout.labels.success, episode.verdict(verdict))
-        for episode in episodes
-        if episode.figures.keys() >= {verdict, "labelled_success"} and not episode.rollout.seen
-    ]
+    """A reasoner's broken answer counts as the wrong verdict."""
+    judged = []
+    for episode in episodes:
+        rollout = episode.rollout
+        truth, said = rollout.labels.success, episode.verdict(verdict)
+        if (
+            said is None
+            and rollout.grade
+            and rollout.grade.error
+            and rollout.grade.reasoning is not None
+        ):
+            said = not truth
+        if truth is not None and said is not None and not rollout.seen:
+            judged.append((episode, truth, said))
     if not judged:
         return None
     outcomes = [(truth, said) for _, truth, said in judged]
@@ -56,11 +65,13 @@ def recalibrated(rollouts: Sequence[Rollout], sustain: int, before: float) -> tu
         (value, rollout.labels.success)
         for rollout in rollouts
         if rollout.labels.success is not None
+        and not rollout.seen
         and (value := evidence_of(rollout, sustain)) is not None
     ]
     if len({success for _, success in pairs}) < 2:
         return before, (
-            f"The threshold stays at {before:.4g}: to fit one, label both a success and a failure."
+            f"The threshold stays at {before:.4g}: to fit one, label both a success and a failure "
+            "that no judge was trained on."
         )
     evidence, truth = map(np.array, zip(*pairs, strict=True))
     after = fewest_errors(evidence, truth, before)

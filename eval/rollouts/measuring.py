@@ -124,6 +124,7 @@ def measure(rollout: Rollout, method: Method) -> Measured:
         return Measured(rollout, figures)
 
     done = successful_points(curve.evidence, method.threshold, method.sustain)
+    done &= labels.success is not False  # a known failure is neither completed nor cut short
     progress = without_small_turns(curve.progress, method.smoothing)
     if method.success_completes:  # or a success, cut just short of 1, would not count for M100
         progress[done] = 1

@@ -61,7 +61,8 @@ class Sheet:
 
 def worth_labelling(episodes: Sequence[Measured], sustain: int) -> list[Rollout]:
     """Half from around the threshold, and half from everywhere, in case it is far off."""
-    evidence = {e: v for e in episodes if (v := evidence_of(e.rollout, sustain)) is not None}
+    unseen = [episode for episode in episodes if not episode.rollout.seen]
+    evidence = {e: v for e in unseen if (v := evidence_of(e.rollout, sustain)) is not None}
     ranked = sorted(evidence, key=evidence.__getitem__)
     boundary = sum(not episode.verdict("judged_success") for episode in ranked) - 0.5
     by_doubt = sorted(range(len(ranked)), key=lambda at: abs(at - boundary))

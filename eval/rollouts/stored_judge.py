@@ -12,20 +12,30 @@ from densejudge.eval.figures.opd import checked_curve
 from densejudge.eval.rollouts.curves import Curve, sampled_frames
 from densejudge.eval.rollouts.rollout import Fatal
 from densejudge.eval.rollouts.store import Store
-from densejudge.models.checkpoint import CARD_FILE, WEIGHTS_FILE, read_card, seen_fingerprints
+from densejudge.models.checkpoint import (
+    CARD_FILE,
+    WEIGHTS_FILE,
+    is_untuned,
+    read_card,
+    seen_fingerprints,
+)
 from densejudge.models.judge import Grade, Judge
 from densejudge.models.loading import checkpoint_folder, load_judge
 from densejudge.models.prm import PrmJudge
+from densejudge.models.reasoner.judge import UntunedReasoner
 
 
 class StoredJudge:
     def __init__(self, checkpoint: str) -> None:
         self.name, self.folder = checkpoint, checkpoint_folder(checkpoint)
-        self.card = read_card(self.folder)
+        untuned = is_untuned(self.folder)
+        self.card = UntunedReasoner.card_for(checkpoint) if untuned else read_card(self.folder)
         self.is_prm = self.card.kind == PrmJudge.kind
         self.seen = seen_fingerprints(self.folder)
         files = [self.folder / CARD_FILE, self.folder / WEIGHTS_FILE]
-        self.identity = digest(*(file.read_bytes() for file in files if file.is_file()))
+        contents = [file.read_bytes() for file in files if file.is_file() and not untuned]
+        # A backbone's weights are too large to read for this, and its folder names its revision.
+        self.identity = digest(*contents or [bytes(self.folder.resolve())])
         self._judge: Judge | None = None
 
     def curve(self, episode: Episode, rate: float, store: Store) -> Curve:

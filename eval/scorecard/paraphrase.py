@@ -94,7 +94,12 @@ def paraphrase_section(
         scr=by_type(_contradictions),
         fr=by_type(lambda j, type: rewording.flips(j.original_level, j.levels(type))),
         me=by_type(lambda j, type: _errors(j, j.levels(type)))
-        | {"averaged": figure(lambda j: _errors(j, _averaged(j)), "no episode has a label")},
+        | {
+            "averaged": figure(
+                lambda j: _errors(j, level(j.reworded.mean(keepdims=True))),
+                "no episode has a label",
+            )
+        },
         sensitivity=figure(
             lambda j: rewording.turns_to_failure(j.original_level, level(j.under_other_tasks)),
             "it needs successes, and two tasks",
@@ -145,11 +150,6 @@ def _contradictions(judged: _Judged, type: str) -> FloatArray:
 def _errors(judged: _Judged, levels: FloatArray) -> FloatArray:
     truth = float(level(np.array(judged.label)))
     return rewording.errors(truth, levels) if isfinite(truth) else np.empty(0)
-
-
-def _averaged(judged: _Judged) -> FloatArray:
-    read = judged.reworded[np.isfinite(judged.reworded)]
-    return level(np.array([read.mean() if len(read) else nan]))
 
 
 def _mean(values: Sequence[FloatArray], if_none: str) -> Statistic:

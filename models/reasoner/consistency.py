@@ -12,9 +12,10 @@ from densejudge.models.reasoner.answer import Answer
 _GOOD_FROM, _POOR_UP_TO = 8, 3  # scores
 
 _CLAUSE_END = re.compile(r"[.;,!?\n]|\b(?:but|however|yet|then|so|and|although|because|while)\b")
-_NEGATION = re.compile(
-    r"\b(?:not|no|never|nothing|neither|nor|without|cannot|unable|hardly|almost|nearly|avoid\w*"
-    r"|fail\w* to|(?:rather|other) than|instead of|unlike|short of)\b|n['’]t\b"
+_NEGATION = re.compile(  # at most two words before a phrase
+    r"(?:(?:\b(?:not|no|never|nothing|neither|nor|cannot|unable|hardly|almost|nearly|unlike"
+    r"|fail\w* to|(?:rather|other) than|instead of|short of)|n['’]t)(?: \w+){0,2}"
+    r"|\b(?:without|avoid\w*)) $"
 )
 _DOUBT = re.compile(r"\b(?:if|whether|would|should|must|might|needs? to|has to|tries to)\b")
 
@@ -41,13 +42,16 @@ class _Question:
 
 
 _SUCCEEDED = _Question(
-    yes=r"succe(?:ss|ssful|ssfully|eds?|eded)|complet(?:e|es|ed|ing)|finish(?:es|ed|ing)?"
-    r"|accomplish(?:es|ed)?|achieve[sd]?|recover(?:s|ed)?",
-    no=r"fail(?:s|ed|ure)?|unsuccessful(?:ly)?|incomplete|unfinished|drop(?:s|ped)?|miss(?:es|ed)"
-    r"|fell|falls|spill(?:s|ed)|g[ai]ves? up|stop(?:s|ped) short|ran out of time|no progress",
+    # The episode finishing, or a grasp being completed, is not the task.
+    yes=r"succe(?:ss|ssful|eds?|eded)|recover(?:s|ed)?|(?<!episode )(?<!video )(?<!recording )"
+    r"(?:complet|finish|accomplish|achiev)(?:e|es|ed|ing)?(?! (?:the|an?|its) (?!task|job|goal))",
+    no=r"fail(?:s|ed|ure)?|unsuccessful(?:ly)?|incomplete|unfinished|miss(?:es|ed)|fell|falls"
+    r"|drop(?:s|ped)?(?!(?: \w+){0,3} (?:in|into|inside)\b)"
+    r"|spill(?:s|ed)|g[ai]ves? up|stop(?:s|ped) short|ran out of time|no progress",
 )
 _BY_A_PERSON = _Question(
-    yes=r"teleop\w*|human|person|operator", no=r"policy|autonomous(?:ly)?|scripted"
+    yes=r"teleop\w*|(?:by|like) an? (?:human|person|operator)",
+    no=r"policy|autonomous(?:ly)?|scripted",
 )
 _WELL_DONE = _Question(
     yes=r"(?:flawless|excellent|perfect) (?:execution|attempt|run|performance)",

@@ -1,7 +1,8 @@
 """A first impression, for a language model too shallow to read pictures by itself.
 
 AutoEval-S's heads look at the last frame's features, the instruction's embeddings and the joints,
-before any language layer. What they say becomes one token of the prompt.
+before any language layer. What they say is added to every token of the answer, since two layers are
+slow to learn to fetch it from a token of the prompt.
 """
 
 from collections.abc import Sequence
@@ -12,14 +13,18 @@ from torch import Tensor, nn
 from densejudge.models.backbone import Backbone
 from densejudge.models.grader.heads import HeadOutput, Heads
 from densejudge.models.grader.inputs import Case
+from densejudge.models.grader.verdict import CHOICES
 from densejudge.models.packing import BranchStates
+
+_LEVELS = len(CHOICES["score"])
 
 
 class Glance(nn.Module):
     def __init__(self, hidden: int) -> None:
         super().__init__()
         self.heads = Heads(hidden)
-        self.tell = nn.Linear(len(HeadOutput._fields), hidden)
+        self.tell = nn.Linear(_LEVELS + 3, hidden, bias=False)
+        nn.init.zeros_(self.tell.weight)
 
     def impressions(self, backbone: Backbone, cases: Sequence[Case]) -> HeadOutput:
         tasks = [backbone.text_tokens(f" {text}") for _, text in cases]
@@ -38,5 +43,7 @@ class Glance(nn.Module):
         """[cases, hidden]. The heads learn from labels alone, not from the text that follows."""
         with torch.no_grad():
             quality, success, teleop, progress = self.impressions(backbone, cases)
-        said = torch.stack([quality, success.sigmoid(), teleop.sigmoid(), progress], dim=1)
-        return self.tell(4 * said - 2)  # centred, and about as large as a standardised feature
+        levels = torch.arange(_LEVELS, device=quality.device)
+        nearness = torch.exp(-((quality[:, None] * (_LEVELS - 1) - levels) ** 2) / 2)
+        others = torch.stack([success.sigmoid(), teleop.sigmoid(), progress], dim=1)
+        return self.tell(torch.cat([nearness, 2 * others - 1], dim=1))

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import torch
-
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.models.backbone import Backbone
 from densejudge.models.checkpoint import JudgeCard, Training
@@ -33,11 +31,12 @@ class Reasoner(WholeEpisodeJudge[ReasonerSettings]):
 
     def notes(self, episode: Episode) -> list[str]:
         notes, training = super().notes(episode), self.card.training
-        if generated := training.reasoning_generated:
-            total = generated + training.reasoning_written
+        generated = training.reasoning_generated
+        if generated or training.negatives_generated:
             notes.append(
-                f"generated reasoning: {generated} of the {total} texts that it learned from were "
-                "composed from labels and kinematics"
+                "generated reasoning: its lessons were composed from labels and kinematics for "
+                f"{generated} of {generated + training.reasoning_written} episodes"
+                + (", and for negatives" if training.negatives_generated else "")
             )
         return notes
 
@@ -45,13 +44,11 @@ class Reasoner(WholeEpisodeJudge[ReasonerSettings]):
 class UntunedReasoner(Reasoner):
     """The "before" of a comparison. It was trained on nothing, so no episode is outside that."""
 
-    def __init__(self, model: str | Path, device: torch.device) -> None:
-        settings = ReasonerSettings.checked({"model": str(model), **_UNTUNED})
+    @classmethod
+    def card_for(cls, model: str | Path) -> JudgeCard:
+        settings = ReasonerSettings.checked({"model": str(model), **_UNTUNED}).model_dump()
         training = Training(taught=list(FIELDS))
-        card = JudgeCard(
-            kind=self.kind, settings=settings.model_dump(), cameras=[], training=training
-        )
-        super().__init__(card, device)
+        return JudgeCard(kind=cls.kind, settings=settings, cameras=[], training=training)
 
     def viewer_for(self, episode: Episode) -> Viewer:
         return Viewer(self.settings, measure_domain([episode], self.settings))

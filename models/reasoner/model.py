@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from densejudge.models.backbone import Backbone
 from densejudge.models.grader.inputs import MOTION_INPUTS, Case, GradingModel, View, motion_inputs
 from densejudge.models.grader.verdict import CHOICES, Verdict
-from densejudge.models.packing import Piece, Prompt, reply_likelihoods
+from densejudge.models.packing import Prompt, reply_likelihoods
 from densejudge.models.reasoner.answer import Answer, AnswerFormat, Broken
 from densejudge.models.reasoner.glance import Glance
 from densejudge.models.reasoner.settings import ReasonerSettings
@@ -37,24 +37,19 @@ class ReasonerModel(GradingModel):
         self, cases: Sequence[Case], replies: Sequence[Sequence[list[int]]] = ()
     ) -> list[Prompt]:
         """The input, in training and in use. Each case may be given several replies."""
-        endings: list[list[Piece]] = [
-            [] if v.last_frame is None else [v.last_frame] for v, _ in cases
-        ]
-        tokens = []
+        tokens = tints = [None] * len(cases)
         if self.motion is not None:
-            tokens.append(self.motion(motion_inputs([v for v, _ in cases], self.backbone.device)))
+            motion = motion_inputs([view for view, _ in cases], self.backbone.device)
+            tokens = self.motion(motion)[:, None]
         if self.glance is not None:
-            tokens.append(self.glance(self.backbone, cases))
-        for at, ending in enumerate(endings):
-            ending += [token[at : at + 1] for token in tokens]
-        return [
-            Prompt(
-                text, [*view.context, self.format.request, *ending], [[]] * max(len(own), 1), own
-            )
-            for (view, text), ending, own in zip(
-                cases, endings, replies or [()] * len(cases), strict=True
-            )
-        ]
+            tints = self.glance(self.backbone, cases)
+        prompts = []
+        for at, (view, text) in enumerate(cases):
+            extras = [piece for piece in (view.last_frame, tokens[at]) if piece is not None]
+            own = replies[at] if replies else []
+            context = [*view.context, self.format.request, *extras]
+            prompts.append(Prompt(text, context, [[]] * max(len(own), 1), own, tints[at]))
+        return prompts
 
     def read(self, answered: Sequence[tuple[View, str, Sequence[str]]]) -> Tensor:
         """[cases, parts]: the log-likelihood of each part of each case's answer, and of its end."""

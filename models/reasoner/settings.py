@@ -11,7 +11,7 @@ class ReasonerSettings(ViewSettings):
     inputs: Literal["rich", "paper"] = "rich"
     """`paper` is tiles and three statistics as text. `rich` adds the last frame and numbers."""
     glance: bool = False
-    """Give the prompt the first impression of small heads. It is for a shortened backbone."""
+    """Give the answer the first impression of small heads. It is for a shortened backbone."""
     max_completion_length: int = Field(256, ge=8, le=8192)
     """The most tokens in an answer. One that runs past this is broken."""
 

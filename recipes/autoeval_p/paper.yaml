@@ -15,7 +15,7 @@ consistency_weight: 0
 paraphrase_weight: 0
 cut_rate: 0
 wrong_task_rate: 0
-rewording_rate: 0
+use_wordings: false
 joint_dropout: 0
 camera_dropout: 0
 

@@ -16,17 +16,17 @@ rewording_rate: 0
 lr_scheduler_type: cosine
 warmup_steps: 0.05
 
-sft_steps: 400
+sft_steps: 300
 sft_batch_size: 4
 sft_learning_rate: 2e-3
 
-max_steps: 80
+max_steps: 60
 num_generations: 4
 per_device_train_batch_size: 32
 learning_rate: 1e-4
 
 logging_steps: 20
-save_steps: 0.5
+save_steps: 300
 robopulse_rows: 54
 scored_frames: 3
 max_scored_episodes: 40

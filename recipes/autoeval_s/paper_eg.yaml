@@ -12,7 +12,7 @@ num_train_epochs: 20
 # The paper has none of these.
 cut_rate: 0
 wrong_task_rate: 0
-rewording_rate: 0
+use_wordings: false
 joint_dropout: 0
 camera_dropout: 0
 

@@ -82,6 +82,8 @@ def test_a_broken_answer_is_counted_and_scored_as_wrong():
     assert result["fr"]["lexical"]["value"] == pytest.approx(1 / 6)
     assert result["me"]["lexical"]["value"] == pytest.approx(7 / 6)
     assert result["sensitivity"]["value"] == 0
+    assert result["regret"]["value"] == pytest.approx(2 * 0.75 / 3)
+    assert result["me"]["averaged"]["value"] == pytest.approx(7 / 3)
     assert "2 of 14 answers could not be read" in result["notes"][-1]
 
 

@@ -83,6 +83,11 @@ def test_a_broken_answer_says_why_and_keeps_its_text(text, cause):
         ("The task was completed and the cup was not dropped.", True),
         ("The cup was dropped, but the arm recovered and finished.", True),
         ("With no hesitation, it completes the task.", True),
+        ("The cup was dropped before the episode finished.", False),
+        ("Without hesitation the robot completed the task.", True),
+        ("It was not able to complete the task.", False),
+        ("It drops the block into the bin.", None),
+        ("It successfully grasped the cup.", None),
         ("The cup was never dropped.", None),
         ("It would fail if the cup were dropped.", None),
         ("The arm needs to complete a turn.", None),
@@ -96,6 +101,7 @@ def test_reasoning_agrees_with_one_outcome_only(reasoning, succeeded):
 
 
 def test_the_source_and_the_score_can_be_contradicted_too():
+    assert agreement(Answer("It hands the cup to the person.", source="policy")) is None
     text = "A flawless run, by a person rather than a policy. It finished."
     assert agreement(Answer(text, True, 9, "teleop")) is True
     assert agreement(Answer(text, True, 9, "policy")) is False

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -113,6 +115,18 @@ def test_replies_written_together_are_those_that_the_stock_model_writes_alone(ba
     short = alone[0][: alone[0].index(stop) + 1]
     assert len(short) < 12
     assert write_replies(model, prompts, [0, 1, 0], most_tokens=12) == [short, alone[1], short]
+
+
+@torch.no_grad()
+def test_a_tint_is_the_same_in_writing_a_reply_and_in_reading_it(backbone):
+    model = load(backbone).float()
+    plain = Prompt("left", IMAGES[:1], [[]])
+    prompts = [plain, replace(plain, tint=torch.linspace(-1, 1, model.hidden_size) / 4)]
+    replies = write_replies(model, prompts, [0, 1], most_tokens=8)
+    answered = [replace(p, replies=[reply]) for p, reply in zip(prompts, replies, strict=True)]
+    likeliest = model.next_token_logits(read_branches(model, answered).reply).argmax(1)
+    assert replies[0] != replies[1]
+    assert likeliest.tolist() == replies[0] + replies[1]
 
 
 @torch.no_grad()

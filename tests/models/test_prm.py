@@ -125,3 +125,18 @@ def test_a_damaged_checkpoint_is_refused(trained, tmp_path, file, old, new, mess
     path.write_bytes(path.read_bytes().replace(old, new, 1))
     with pytest.raises(UserError, match=message):
         load_judge(path.parent)
+
+
+def test_wordings_are_averaged_and_each_image_is_encoded_once(trained, episode, monkeypatch):
+    judge, encoded = load_judge(trained), []
+    run_tower = judge.model.backbone.run_tower
+    monkeypatch.setattr(
+        judge.model.backbone,
+        "run_tower",
+        lambda images: encoded.extend(images) or run_tower(images),
+    )
+    averaged = judge.progress(episode, [1, -1], [LEFT, RIGHT])
+    assert len(encoded) == 3  # with the start image
+    left, right = (judge.progress(episode, [1, -1], text) for text in (LEFT, RIGHT))
+    assert abs(left[1] - right[1]) > 0.1
+    assert averaged == pytest.approx((left + right) / 2)

@@ -45,7 +45,7 @@ def command(flags, data, tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(command, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reasoner") / "run"
-    main(command(folder, sft_steps=200, sft_learning_rate=5e-3, cut_rate=0, wrong_task_rate=0))
+    main(command(folder, sft_steps=120, sft_learning_rate=5e-3, cut_rate=0, wrong_task_rate=0))
     return folder
 
 
@@ -157,6 +157,15 @@ def test_a_run_stopped_in_its_warm_up_goes_on_through_both_stages(command, tmp_p
         assert_same_weights(whole / last, cut / last, 1e-6)
 
 
+def test_extending_grpo_leaves_the_warm_up_alone_and_other_questions_are_refused(run, tmp_path):
+    shutil.copytree(run, tmp_path / "run")
+    resume = ["--output_dir", str(tmp_path / "run"), "--resume_from_checkpoint", "latest"]
+    with pytest.raises(UserError, match="wordings_per_episode 2, not 4"):
+        main([*resume, "--wordings_per_episode", "4"])
+    main([*resume, "--max_steps", "3", "--max_scored_episodes", "1"])
+    assert read_yaml(tmp_path / "run/checkpoint-3/recipe.yaml")["sft_steps"] == 120
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -186,7 +195,17 @@ def test_the_papers_recipe_runs_and_with_no_wordings_says_how_to_make_them(
     (data / "wordings.csv").unlink()
     options = {"config": "paper", "model": backbones[family], "data": data, "max_steps": 1}
     with caplog.at_level(logging.INFO, "densejudge"):
-        main(command(tmp_path / "run", **options, max_completion_length=8, paraphrase_weight=1))
+        main(command(tmp_path / "run", **options, max_completion_length=8, use_wordings=True))
     assert "penalty is off" in caplog.text
     assert "data_prep/paraphrase.py" in caplog.text
     assert load_judge(tmp_path / "run").card.settings["inputs"] == "paper"
+
+
+def test_over_several_wordings_a_grade_is_the_mean_with_reasoning_that_fits_it(run):
+    judge, (episode, _) = load_judge(run), next(new_episodes())
+    passed, failed = (judge.grade(episode, text) for text in (LEFT, RIGHT))
+    assert (passed.success, failed.success) == (True, False)
+    grade = judge.grade(episode, [RIGHT, LEFT, LEFT])
+    assert grade.p_success == pytest.approx((2 * passed.p_success + failed.p_success) / 3, abs=1e-4)
+    assert grade.score == pytest.approx((2 * passed.score + failed.score) / 3)
+    assert (grade.success, grade.reasoning) == (True, passed.reasoning)

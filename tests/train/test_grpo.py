@@ -173,12 +173,6 @@ def test_the_penalty_lowers_the_spread_over_wordings_and_keeps_that_over_tasks(
     main(grpo(command, tmp_path / "with", biased, **options, paraphrase_weight=20))
     main(grpo(command, tmp_path / "without", biased, **options | {"paraphrase_weight": 1e-9}))
     spread, difference = spread_and_difference(tmp_path / "with")
-    print(
-        spread,
-        difference,
-        spread_and_difference(tmp_path / "without"),
-        spread_and_difference(biased),
-    )
     assert spread < 0.6 * spread_and_difference(tmp_path / "without")[0]
     assert difference > 0.35
 

@@ -16,6 +16,7 @@ from densejudge.models.grader.judge import WholeEpisodeJudge
 def calibrate(judge: WholeEpisodeJudge[Any], episodes: Sequence[Episode]) -> None:
     """The threshold stays at one half, which is the best cut on a calibrated probability."""
     results, _ = judge_each(episodes, lambda e: judge.verdicts(e)[0], "Calibrating")
+    results = [(episode, verdict) for episode, verdict in results if verdict.error is None]
     judged = [episode for episode, _ in results]
     success, teleop = labels_of(judged, "success"), labels_of(judged, "source")
     judge.card.calibration = Calibration(

@@ -54,16 +54,23 @@ class ReasonerRecipe(
     """How many wordings of an episode meet in a GRPO step, for the paraphrase penalty."""
 
 
+_CHECKPOINTING_KEYS = ("activation_checkpointing", "gradient_checkpointing")  # TRL's default is on
 _WARMUP_KEYS = {
     "max_steps": "sft_steps",
     "learning_rate": "sft_learning_rate",
     "per_device_train_batch_size": "sft_batch_size",
     "gradient_accumulation_steps": "sft_accumulation_steps",
 }
+GRPO_KEYS = [
+    *_WARMUP_KEYS,
+    *GrpoSettings.model_fields,
+    *RewardSettings.model_fields,
+    "wordings_per_episode",
+]
 
 
 def with_flags_as_meant(recipe: Recipe[ReasonerRecipe]) -> Recipe[ReasonerRecipe]:
-    """When the warm-up runs alone the usual flags are its own, and --max_steps always bounds it."""
+    """When the warm-up runs alone the usual flags are its own, and else --max_steps bounds it."""
     settings = recipe.settings
     meant = {
         own: recipe.trainer[usual]
@@ -72,7 +79,12 @@ def with_flags_as_meant(recipe: Recipe[ReasonerRecipe]) -> Recipe[ReasonerRecipe
     }
     if settings.stages != "warmup":
         steps = meant.get("sft_steps", 0)
-        meant = {"sft_steps": steps} if 0 < steps < settings.sft_steps else {}
+        lower = 0 < steps < settings.sft_steps and not recipe.of_resumed_run
+        meant = {"sft_steps": steps} if lower else {}
+    elif "num_train_epochs" in recipe.flagged:
+        raise UserError("the warm-up is counted in steps, not epochs. Give --max_steps.")
+    if "sft_steps" in meant:
+        log.info(f"--max_steps makes the warm-up {meant['sft_steps']} steps.")
     return replace(recipe, settings=ReasonerRecipe.checked(dict(settings) | meant))
 
 
@@ -91,7 +103,7 @@ def grpo_arguments(settings: ReasonerRecipe, given: dict[str, Any]) -> dict[str,
         "log_completions": True,
         "num_completions_to_print": 2,
         **_for_any_stage(settings),
-        "activation_checkpointing": given.get("activation_checkpointing", False),
+        "activation_checkpointing": any(map(given.get, _CHECKPOINTING_KEYS)),
     }
 
 

@@ -69,8 +69,9 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
         f"{len(read.skipped)} unreadable, {len(skipped) - len(read.skipped)} with no label or part."
     )
     wordings = gather_wordings(episodes, Path(settings.wordings) if settings.wordings else None)
+    wordings = wordings if settings.use_wordings else Wordings()
     data = RunData(name_data(episodes), split, wordings, skipped, inherited)
-    if not data.has_wordings:
+    if settings.use_wordings and not data.has_wordings:
         log.info(
             "The paraphrase penalty is off: the data has no wordings to train on. Write some with "
             "`python data_prep/paraphrase.py`, and give them as --wordings."

@@ -1,7 +1,7 @@
 """A run's output folder: claim it, find what to resume from, and never write over another run."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,11 +28,11 @@ _FREE_KEYS = (
         "run_name",
         "disable_tqdm",
     ),
-    *("save_", "eval_", "log", "dataloader_", "ddp_"),
     *("data", "labels", "wordings", "init_from"),  # may have moved; the split is compared instead
     "revision",  # the checkpoint's is used
     *ScorecardSettings.model_fields,
 )
+_FREE_PREFIXES = ("save_", "eval_", "log", "dataloader_", "ddp_")
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,15 @@ class RunFolder:
     path: Path
     resume_from: Path | None
 
-    def require_same_run(self, recipe: Mapping[str, Any], split: SplitRecord) -> None:
+    def require_same_run(
+        self, recipe: Mapping[str, Any], split: SplitRecord, free: Collection[str] = ()
+    ) -> None:
         """Going on with other settings or data would mix two runs in one set of weights."""
         if self.resume_from is None:
             return
         before = read_yaml(self.resume_from / RECIPE_FILE)
-        for key in sorted(before.keys() | recipe.keys()):
-            if not key.startswith(_FREE_KEYS) and before.get(key) != recipe.get(key):
+        for key in sorted((before.keys() | recipe.keys()) - {*_FREE_KEYS, *free}):
+            if not key.startswith(_FREE_PREFIXES) and before.get(key) != recipe.get(key):
                 raise UserError(
                     f"{self.resume_from}: it was trained with {key} {before.get(key)}, not "
                     f"{recipe.get(key)}. Resume with the same, or start a new run with --init_from."

@@ -52,6 +52,8 @@ class RunSettings(ScorecardSettings, ReadSettings):
 
     data: list[str] = Field([SAMPLE], min_length=1)
     """Folders, manifests or Hub ids. `sample` is the bundled simulated one, and the default."""
+    use_wordings: bool = True
+    """Turn off to train on the instructions alone. Their wordings are still tested."""
     init_from: str | None = None
     """A trained judge to go on from, such as for a new robot. It fixes the architecture."""
     validation_share: float = Field(0.15, gt=0, lt=0.5)
@@ -78,6 +80,7 @@ class Recipe(Generic[R]):
     settings: R
     trainer: dict[str, Any]  # the arguments of the transformers Trainer that were given
     flagged: frozenset[str] = frozenset()  # the keys that came from the command line
+    of_resumed_run: bool = False  # the file is that run's own
 
     def resolved(self) -> dict[str, Any]:
         """What repeats the run from any working directory, into another folder."""
@@ -107,7 +110,12 @@ def parse_recipe(
     trainer = {k: _trainer_value(k, v, where) for k, v in values.items() if k in _TRAINER_KEYS}
     if "num_train_epochs" in flags and "max_steps" not in flags:
         trainer.pop("max_steps", None)  # the Trainer would let the file's steps win
-    return Recipe(own, trainer, frozenset(flags))
+    return Recipe(
+        own,
+        trainer,
+        frozenset(flags),
+        path.name == RECIPE_FILE and "resume_from_checkpoint" in flags,
+    )
 
 
 def _parse_flags(
@@ -162,8 +170,9 @@ def _with_architecture_of_parent(settings: R, kind: str, flagged: set[str]) -> R
     parent = read_card(checkpoint_folder(str(settings.init_from)))
     if parent.kind != kind:
         raise UserError(f"{settings.init_from}: it is a {parent.kind} judge. Start from a {kind}.")
-    # How joints are logged belongs to the data, which may be another robot's.
-    fixed = {k: v for k, v in parent.settings.items() if k not in JointSettings.model_fields}
+    # How joints are logged, and how long its reasoning runs, belong to the data.
+    free = [*JointSettings.model_fields, "max_completion_length"]
+    fixed = {k: v for k, v in parent.settings.items() if k not in free}
     for key, value in fixed.items():
         if key in flagged and _absolute(str(getattr(settings, key))) != str(value):
             raise UserError(

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any, Generic
@@ -89,8 +89,13 @@ class Run(TrainerCallback, Generic[R]):
         given = {**self.recipe.trainer, **changes, "output_dir": str(self.folder.path)}
         self.arguments = training_arguments(given, config)
 
-    def first_stage(self, name: str, recipe: Recipe[R], judge: Judge) -> "Run[R] | None":
-        """A run in a sub-folder, whose best weights this one starts from. None if it is done."""
+    def first_stage(
+        self, name: str, recipe: Recipe[R], judge: Judge, unused: Collection[str]
+    ) -> "Run[R] | None":
+        """A run in a sub-folder, whose best weights this one starts from. None if it is done.
+
+        `unused` are the keys of the recipe that it does not depend on.
+        """
         resumed, stage = self.folder.resume_from, copy(self)
         path = self._parent_folder = (resumed.parent if resumed else self.folder.path) / name
         if resumed is not None:
@@ -98,7 +103,7 @@ class Run(TrainerCallback, Generic[R]):
         stage.recipe = recipe
         resume = self.recipe.trainer.get("resume_from_checkpoint")
         [stage.folder] = broadcast_object_list([claim_folder(self.kind, str(path), resume)])
-        stage.folder.require_same_run(recipe.resolved(), self.data.split.record())
+        stage.folder.require_same_run(recipe.resolved(), self.data.split.record(), unused)
         self.judge = judge
         if self.arguments.should_save:  # so that the folder can be resumed from the start
             self._describe(self.folder.path)

@@ -42,6 +42,8 @@ def test_a_changed_detail_is_named(instruction, wording, reason):
     ("instruction", "wording"),
     [
         (OPEN, "Slide the drawer out."),
+        ("Put the cup on the plate.", "Put the cup onto the top of the plate."),
+        ("Push the puck to the goal.", "Push the puck right to the goal."),
         (OPEN, "Open the closed drawer right now."),
         (OPEN, "Don't forget to open the drawer."),
         (OPEN, "Are you able to open the drawer?"),

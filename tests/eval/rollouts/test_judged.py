@@ -197,3 +197,42 @@ def test_the_comparison_with_true_progress_runs_on_unseen_episodes(prm, tmp_path
     data = write_blocks(tmp_path / "fresh", count=3, seed=5)
     script["main"](list(map(str, [data, "--judge", prm, "--output_dir", tmp_path / "out"])))
     assert "fresh, with idle tails: 3 episodes" in capsys.readouterr().out
+
+
+def test_the_rabc_export_with_only_a_grader_is_refused_before_any_grading(blocks, grader, tmp_path):
+    with pytest.raises(UserError, match="Give a PRM"):
+        main([str(blocks), "--judge", str(grader), "--rabc", "--output_dir", str(tmp_path / "out")])
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_labelled_failure_that_the_judge_passes_is_neither_completed_nor_cut(audit, cases, prm):
+    cases[0]["label"] = "failure"
+    row = audit(cases, "--judge", prm, "--success_threshold", 0).episodes["0"]
+    strict = audit(cases, "--judge", prm, "--success_threshold", 1).episodes["0"]
+    assert (row["judged_success"], strict["judged_success"], row["M100"]) == (
+        "true",
+        "false",
+        "0.0",
+    )
+    assert all(row[name] == strict[name] for name in ("MP", "PPL", "STR"))
+
+
+def test_episodes_that_the_judge_was_trained_on_neither_fit_a_threshold_nor_are_offered(
+    audit, blocks, prm, tmp_path
+):
+    test = set(json.loads((prm / "split.json").read_text())["test"])
+    assert {row["episode"] for row in audit(blocks, "--judge", prm).table("to_label.csv")} == test
+    rows = [{"episode": n, "success": str(n) in test} for n in range(16)]
+    labels = write_jsonl(tmp_path / "known.jsonl", rows)
+    assert (
+        "threshold stays"
+        in audit(blocks, "--judge", prm, "--labels", labels, "--recalibrate").notes
+    )
+
+
+def test_an_untuned_backbones_broken_answers_disagree_with_the_labels(audit, cases, backbones):
+    labelled = [case | {"label": "success"} for case in cases[:1]]
+    output = audit(labelled, "--judge", backbones["smolvlm"])
+    assert "the answer is broken" in output.episodes["0"]["grade_error"]
+    [agreement] = output.record["agreement"].values()
+    assert (agreement["successes"], agreement["missed_successes"]) == (1, 1)
