@@ -5,7 +5,7 @@ max_cameras: 2
 vision_layers: 4
 language_layers: 2
 key_frames: 4
-# Two language layers cannot learn to read the pictures from a few hundred answers.
+# A few hundred answers are too few to teach two language layers to read the pictures.
 glance: true
 max_completion_length: 96
 
@@ -28,5 +28,5 @@ learning_rate: 1e-4
 logging_steps: 20
 save_steps: 300
 robopulse_rows: 54
-scored_frames: 3
-max_scored_episodes: 40
+scored_frames: 2
+max_scored_episodes: 20

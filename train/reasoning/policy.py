@@ -25,10 +25,14 @@ class Policy(PreTrainedModel):
     supports_gradient_checkpointing = True
 
     def __init__(self, reasoner: ReasonerModel, questions: Questions) -> None:
-        super().__init__(PreTrainedConfig())
-        self.reasoner, self.questions = reasoner, questions
-        self.tokenizer = reasoner.backbone.processor.tokenizer
-        self.generation_config = GenerationConfig(eos_token_id=reasoner.backbone.stop_tokens)
+        tokenizer = reasoner.backbone.processor.tokenizer
+        ends = {
+            "bos_token_id": tokenizer.bos_token_id,
+            "eos_token_id": reasoner.backbone.stop_tokens,
+        }
+        super().__init__(PreTrainedConfig(**ends))
+        self.reasoner, self.questions, self.tokenizer = reasoner, questions, tokenizer
+        self.generation_config = GenerationConfig(**ends)
 
     def ticket(self, number: int) -> str:
         return f"{number}{self.tokenizer.eos_token}"
