@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import torch
-from cachetools import LRUCache
+import transformers
 from peft import LoraConfig, inject_adapter_in_model
 from torch import Tensor, nn
 from transformers import AutoModelForImageTextToText, AutoProcessor, Cache
@@ -18,11 +18,11 @@ from transformers import AutoModelForImageTextToText, AutoProcessor, Cache
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.errors import UserError
 from densejudge.hub import local_path
+from densejudge.models.feature_cache import FeatureCache
 from densejudge.models.hardware import has_fast_bf16
 from densejudge.models.settings import BackboneSettings
 from densejudge.text import read_json
 
-FEATURE_CACHE_BYTES = 2 << 30
 _GPU_IMAGES_AT_ONCE = 32
 _LORA_TARGETS = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
 MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja"]
@@ -51,7 +51,8 @@ class Backbone(nn.Module, ABC):
         self.user_turn, self.answer_turn = self._chat_turns()
         # An answer ends as the user's turn does, or else with the end of all text.
         self.stop_tokens: list[int] = [self.answer_turn[0], processor.tokenizer.eos_token_id]
-        self._features: LRUCache[bytes, Tensor] = LRUCache(FEATURE_CACHE_BYTES, lambda f: f.nbytes)
+        self._features = FeatureCache.from_environment()
+        self._tower_digest = b""
 
         _keep_first(model.model.get_submodule(self.vision_layers_path), settings.vision_layers)
         _keep_first(self.language.layers, settings.language_layers)
@@ -121,6 +122,7 @@ class Backbone(nn.Module, ABC):
             # depending on what it was batched with.
             exact = weight.requires_grad or (device.type == "cpu" and id(weight) not in in_vision)
             weight.data = weight.data.to(device, torch.float32 if exact else half)
+        self._tower_digest = self._digest(vision, device)
         self.to(device)
 
     def next_token_logits(self, hidden: Tensor) -> Tensor:
@@ -137,8 +139,10 @@ class Backbone(nn.Module, ABC):
     @torch.no_grad()
     def encode(self, images: Sequence[Pixels]) -> Tensor:
         """`run_tower`, but each distinct image goes through the tower only once."""
-        keys = [hashlib.sha256(image.tobytes()).digest() for image in images]
-        found = {key: self._features[key] for key in keys if key in self._features}
+        keys = [
+            hashlib.sha256(self._tower_digest + image.tobytes()).hexdigest() for image in images
+        ]
+        found = {key: known for key in keys if (known := self._features.get(key)) is not None}
         new = list(
             {k: image for k, image in zip(keys, images, strict=True) if k not in found}.items()
         )
@@ -149,7 +153,8 @@ class Backbone(nn.Module, ABC):
             with torch.autocast(self.device.type, enabled=False):
                 features = self.run_tower(batch)
             for key, feature in zip(new_keys, features, strict=True):
-                found[key] = self._features[key] = feature.to("cpu", copy=True)
+                found[key] = feature.to("cpu", copy=True).contiguous()
+                self._features.put(key, found[key])
         return torch.stack([found[key] for key in keys]).to(self.device)
 
     def train(self, mode: bool = True) -> "Backbone":
@@ -157,6 +162,16 @@ class Backbone(nn.Module, ABC):
         for path in self.vision_paths:  # frozen, so an image always has the same features
             self.model.model.get_submodule(path).eval()
         return self
+
+    def _digest(self, vision: Sequence[nn.Module], device: torch.device) -> bytes:
+        """Of all that an image's features depend on, but the image."""
+        preprocessing = self.processor.image_processor.to_json_string()
+        shape = self.model.config.vision_config.to_json_string()
+        facts = (type(self).__name__, self.image_size, device.type, transformers.__version__)
+        digest = hashlib.sha256(repr((facts, preprocessing, shape)).encode())
+        for weight in (weight for part in vision for weight in part.parameters()):
+            digest.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
+        return digest.digest()
 
     def _chat_turns(self) -> tuple[list[int], list[int]]:
         """The tokens that the chat template puts before a user's message, and after it."""
@@ -242,9 +257,13 @@ FAMILIES: dict[str, type[Backbone]] = {
 }
 
 
+def backbone_folder(settings: BackboneSettings) -> Path:
+    return local_path(settings.model, "model", revision=settings.revision, only=MODEL_FILES)
+
+
 def load_backbone(settings: BackboneSettings, device: torch.device) -> Backbone:
     """The backbone, with its `settings` pinned to the exact weights that were loaded."""
-    folder = local_path(settings.model, "model", revision=settings.revision, only=MODEL_FILES)
+    folder = backbone_folder(settings)
     family = read_json(folder / "config.json").get("model_type")
     if family not in FAMILIES:
         raise UserError(

@@ -8,6 +8,7 @@ from tests.support.datasets import write_blocks
 
 # Before anything imports the Hub client: no test may depend on the network.
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["DENSEJUDGE_CACHE_GB"] = "0"  # nor on what another left on disk
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -1,0 +1,94 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from densejudge import UserError
+from densejudge.models import feature_cache
+from densejudge.models.backbone import load_backbone
+from densejudge.models.feature_cache import FeatureCache
+from densejudge.models.settings import BackboneSettings
+
+IMAGES = list(np.random.default_rng(0).integers(0, 256, (2, 32, 32, 3), np.uint8))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("DENSEJUDGE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("DENSEJUDGE_CACHE_GB", "1")
+    monkeypatch.setattr(feature_cache, "_LEFT_FREE", 0)
+    return tmp_path / "cache/features"
+
+
+def encode(model, **settings):
+    """As a new process would: the features, and how many images went through the tower."""
+    settings = BackboneSettings(model=str(model), image_size=32, **settings)
+    backbone, passes = load_backbone(settings, torch.device("cpu")), []
+    tower = backbone.model.model.get_submodule(backbone.vision_paths[0])
+    tower.register_forward_hook(lambda *_: passes.append(1))
+    return backbone.encode(IMAGES), len(passes)
+
+
+def test_a_later_run_reads_every_level_of_the_features_from_disk(backbone):
+    (first, fresh), (second, again) = encode(backbone), encode(backbone, lora_rank=2)
+    assert (fresh, again) == (2, 0)
+    assert torch.equal(first, second)
+
+
+def test_other_weights_layers_or_preprocessing_at_the_same_path_reuse_nothing(backbones, tmp_path):
+    model = shutil.copytree(backbones["smolvlm"], tmp_path / "model")
+    encode(model)
+    assert encode(model, vision_layers=1)[1] == 2
+
+    weights = load_file(model / "model.safetensors")
+    next(weight for name, weight in weights.items() if "connector" in name)[0, 0] += 1
+    save_file(weights, model / "model.safetensors", {"format": "pt"})
+    assert encode(model)[1] == 2
+
+    config = json.loads((model / "processor_config.json").read_text())
+    config["image_processor"]["image_mean"] = [0.4, 0.4, 0.4]
+    (model / "processor_config.json").write_text(json.dumps(config))
+    assert (encode(model)[1], encode(model)[1]) == (2, 0)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:-9] + bytes(9)])
+def test_a_damaged_entry_is_not_used_and_is_replaced(backbones, folder, damage):
+    whole, _ = encode(backbones["smolvlm"])
+    entry = next(folder.rglob("*.features"))
+    entry.write_bytes(damage(entry.read_bytes()))
+    features, passes = encode(backbones["smolvlm"])
+    assert (passes, encode(backbones["smolvlm"])[1]) == (1, 0)
+    assert torch.equal(features, whole)
+
+
+def test_the_limit_holds_and_what_is_in_use_stays_and_other_files_are_left_alone(folder):
+    (folder / "00").mkdir(parents=True)
+    (folder / "00/notes.txt").write_text("mine")
+    writer, limit = FeatureCache(folder, 50_000), 50_000
+    for number in range(60):
+        writer.put(f"{number:04}", torch.full([500], float(number)))
+        assert FeatureCache(folder, limit).get("0000") is not None
+        assert sum(path.stat().st_size for path in folder.rglob("*.features")) <= limit
+    reader = FeatureCache(folder, limit)
+    assert (reader.get("0001"), reader.get("0059")[0]) == (None, 59)
+    assert (folder / "00/notes.txt").exists()
+
+
+def test_a_disk_that_is_nearly_full_is_left_for_checkpoints(folder, monkeypatch, caplog):
+    monkeypatch.setattr(feature_cache, "_LEFT_FREE", 1e30)
+    cache = FeatureCache(folder, 1e9)
+    for key in ("aa", "bb"):
+        cache.put(key, torch.ones(3))
+    assert cache.get("bb").tolist() == [1, 1, 1]
+    assert not list(folder.rglob("*.features"))
+    assert caplog.text.count("DENSEJUDGE_CACHE") == 1
+
+
+@pytest.mark.parametrize("size", ["20GB", "-1", "nan"])
+def test_a_limit_that_is_no_size_is_refused(monkeypatch, size):
+    monkeypatch.setenv("DENSEJUDGE_CACHE_GB", size)
+    with pytest.raises(UserError, match="number of gigabytes"):
+        FeatureCache.from_environment()
