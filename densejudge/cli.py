@@ -15,6 +15,8 @@ COMMANDS = {
     "train prm": ("train.prm", "train a progress judge"),
     "train autoeval_s": ("train.autoeval_s", "train a grader of quality, success and source"),
     "train autoeval_p": ("train.autoeval_p", "train a grader that reasons first, with GRPO"),
+    "train download": ("train.download", "fetch all that a recipe needs, for an offline node"),
+    "train export": ("train.export", "write a judge for others, to a folder or the Hub"),
     "eval checkpoint": ("eval.checkpoint", "write a checkpoint's scorecard"),
     "eval audit": ("eval.audit", "rank policies by their rollouts, and write a report"),
 }

@@ -101,7 +101,10 @@ def write_checkpoint(folder: Path, card: JudgeCard, model: nn.Module) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     weights = {name: weight.detach().cpu() for name, weight in trained_weights(model).items()}
     save_file(weights, folder / WEIGHTS_FILE)
-    # Last, so that a folder with a card has whole weights.
+    write_card(folder, card)  # last, so that a folder with a card has whole weights
+
+
+def write_card(folder: Path, card: JudgeCard) -> None:
     text = json.dumps(card.model_dump(), indent=1, ensure_ascii=False)
     (folder / CARD_FILE).write_text(text, encoding="utf-8")
 

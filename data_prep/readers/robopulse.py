@@ -49,9 +49,13 @@ class RoboPulse:
         return [pair for _, pair in sorted(turns, key=lambda turn: turn[0])[:size]]
 
 
-def read_robopulse(path: str = PUBLISHED_ID) -> RoboPulse:
+def locate_robopulse(path: str) -> Path:
     revision = PUBLISHED_REVISION if path == PUBLISHED_ID else None
-    place = local_path(path, "dataset", revision=revision, only=[_ROWS_FILE, _ARCHIVE])
+    return local_path(path, "dataset", revision=revision, only=[_ROWS_FILE, _ARCHIVE])
+
+
+def read_robopulse(path: str = PUBLISHED_ID) -> RoboPulse:
+    place = locate_robopulse(path)
     rows_file = place / _ROWS_FILE if place.is_dir() else place
     rows = read_rows(rows_file)
     images = _Images(rows_file.parent)

@@ -44,7 +44,7 @@ _TRAINER_HELP = {
     "resume_from_checkpoint": "A checkpoint-N folder, or `latest`, which starts afresh if none.",
     "report_to": "`wandb` to track the run. Off by default.",
 }
-_PATH_KEYS = ("model", "labels", "wordings", "robopulse", "eval_actions", "init_from")
+PATH_KEYS = ("model", "labels", "wordings", "robopulse", "eval_actions", "init_from")
 
 
 class RunSettings(ScorecardSettings, ReadSettings):
@@ -86,7 +86,7 @@ class Recipe(Generic[R]):
         """What repeats the run from any working directory, into another folder."""
         values = self.settings.model_dump()
         values["data"] = [_absolute(path) for path in values["data"]]
-        values |= {key: _absolute(values[key]) for key in _PATH_KEYS if values[key]}
+        values |= {key: _absolute(values[key]) for key in PATH_KEYS if values[key]}
         own_to_one_launch = ("output_dir", "resume_from_checkpoint")
         return values | {k: v for k, v in self.trainer.items() if k not in own_to_one_launch}
 

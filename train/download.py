@@ -1,0 +1,52 @@
+"""Download all that a recipe needs, for a compute node that has no network.
+
+Give the judge, and then the flags that the run will have. On the node, use the same HF_HOME and set
+HF_HUB_OFFLINE=1.
+"""
+
+import sys
+from collections.abc import Sequence
+
+from densejudge.command import console, new_parser, run
+from densejudge.data_prep.readers import locate
+from densejudge.data_prep.readers.robopulse import locate_robopulse
+from densejudge.errors import UserError
+from densejudge.models.backbone import backbone_folder
+from densejudge.train.grading.recipe import GraderRecipe
+from densejudge.train.progress.recipe import PrmRecipe
+from densejudge.train.reasoning.recipe import ReasonerRecipe
+from densejudge.train.runs.recipe import parse_recipe
+
+_RECIPES: dict[str, type[PrmRecipe | GraderRecipe | ReasonerRecipe]] = {
+    "prm": PrmRecipe,
+    "autoeval_s": GraderRecipe,
+    "autoeval_p": ReasonerRecipe,
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = new_parser(__doc__)
+    parser.usage = "%(prog)s JUDGE --config RECIPE [--KEY V ...]"
+    parser.add_argument("judge", choices=_RECIPES)
+    # The default recipe depends on the machine, and this is not the one that will train.
+    parser.add_argument("--config", required=True, metavar="RECIPE", help="As for training.")
+    kind = parser.parse_known_args(words)[0].judge
+    words.remove(kind)
+    settings = parse_recipe(_RECIPES[kind], kind, __doc__, words).settings  # fetches --init_from
+
+    console.print(f"{settings.model}: {backbone_folder(settings)}")
+    for path in filter(None, [*settings.data, settings.eval_actions]):
+        console.print(f"{path}: {locate(path)}")
+    if settings.robopulse is not None:
+        try:
+            console.print(f"{settings.robopulse}: {locate_robopulse(settings.robopulse)}")
+        except UserError as error:
+            raise UserError(
+                f"{error} All else is here: --robopulse none does without it."
+            ) from None
+    console.print("All is here. On the compute node, set HF_HUB_OFFLINE=1.")
+
+
+if __name__ == "__main__":
+    run(main)
