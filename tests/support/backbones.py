@@ -121,6 +121,9 @@ def save_tiny_backbone(family, folder, writes=None):
     model = hf.AutoModelForImageTextToText.from_config(config)
     if writes:
         model.get_decoder().norm.weight.data *= 6
+        if family != "smolvlm":  # a random Qwen's images are far fainter than its words
+            *_, last_weight, _ = model.model.visual.merger.parameters()
+            last_weight.data *= 12
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder

@@ -162,7 +162,7 @@ def test_extending_grpo_leaves_the_warm_up_alone_and_other_questions_are_refused
     resume = ["--output_dir", str(tmp_path / "run"), "--resume_from_checkpoint", "latest"]
     with pytest.raises(UserError, match="wordings_per_episode 2, not 4"):
         main([*resume, "--wordings_per_episode", "4"])
-    main([*resume, "--max_steps", "3", "--max_scored_episodes", "1"])
+    main([*resume, "--max_steps", "3"])
     assert read_yaml(tmp_path / "run/checkpoint-3/recipe.yaml")["sft_steps"] == 120
 
 

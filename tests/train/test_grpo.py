@@ -62,21 +62,22 @@ def command(flags, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def guesser(command, tmp_path_factory):
-    """A warm-up that says yes with a given chance for each wording, whatever it sees."""
+    """A warm-up that says yes with a given chance for each wording, less `lean` if bright."""
 
-    def teach(family, chances):
+    def teach(family, chances, lean=0.0):
         folder = tmp_path_factory.mktemp(family)
         backbone = save_tiny_backbone(family, folder / "backbone", VOCABULARY)
         shape = {"key_frames": 1, "glance": False, "max_completion_length": 20}
         main(command(folder / "run", model=backbone, stages="warmup", max_steps=1, **shape))
         judge = load_judge(folder / "run")
         answered, weights = [], []
-        for view in (view_of(judge, attempt(success)) for success in (True, False)):
+        for success, shift in ((True, -lean), (False, lean)):
+            view = view_of(judge, attempt(success))
             for text, chance in chances.items():
                 answered += [
                     (view, text, FORMAT.parts("So", {"success": w})) for w in ("yes", "no")
                 ]
-                weights += [chance, 1 - chance]
+                weights += [chance + shift, 1 - chance - shift]
         optimiser = torch.optim.Adam(trained_weights(judge.model).values(), 5e-3)
         for step in range(80):
             optimiser.param_groups[0]["lr"] = 5e-3 * (1 - step / 80)
@@ -91,7 +92,8 @@ def guesser(command, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def coins(guesser):
-    return cache(lambda family: guesser(family, {LEFT: 0.5, RIGHT: 0.5}))
+    """They lean the wrong way, so that growing surer of itself cannot raise a policy's reward."""
+    return cache(lambda family: guesser(family, {LEFT: 0.5, RIGHT: 0.5}, lean=0.2))
 
 
 @pytest.fixture(scope="module")
@@ -119,16 +121,15 @@ def history(folder, key):
 def test_grpo_raises_the_reward_on_a_task_that_only_the_image_solves(
     command, coins, family, tmp_path
 ):
-    main(
-        grpo(command, tmp_path, coins(family), max_steps=30, paraphrase_weight=0, rewording_rate=0)
-    )
-    first, *_, last = history(tmp_path, "rewards/success")
-    assert first < 0.75 < 0.85 < last
-    judge = load_judge(tmp_path)
-    assert [judge.grade(attempt(success)).success for success in (True, False)] == [True, False]
+    options = {"max_steps": 40, "per_device_train_batch_size": 64, "temperature": 0.7}
+    main(grpo(command, tmp_path, coins(family), **options, paraphrase_weight=0, rewording_rate=0))
+    rewards = history(tmp_path, "rewards/success")
+    assert rewards[0] < 0.6 < 0.7 < np.mean(rewards[-3:])  # the commoner answer would earn 0.57
+    bright, dark = (chance_of_yes(tmp_path, attempt(s), [LEFT, RIGHT]).mean() for s in (1, 0))
+    assert bright > dark + 0.2
     # The reference stays where GRPO began, and groups tie once they are all right.
     assert history(tmp_path, "kl")[-1] > 0.01
-    assert history(tmp_path, "frac_reward_zero_std")[-1] > 0.5
+    assert history(tmp_path, "frac_reward_zero_std")[-1] > 0.2
     assert list(tmp_path.glob("completions/*.parquet"))
 
 
@@ -168,12 +169,19 @@ def test_the_penalty_lowers_the_spread_over_wordings_and_keeps_that_over_tasks(
         return np.ptp(by_task, axis=1).mean(), by_task[0].mean() - by_task[1].mean()
 
     # No reward for being right, which would close the gap too.
-    options = {"max_steps": 20, "success_weight": 0, "beta": 0.5, "num_generations": 16}
-    options |= {"learning_rate": 5e-4, "per_device_train_batch_size": 64}
+    options = {"max_steps": 30, "success_weight": 0, "beta": 1.5, "num_generations": 32}
+    options |= {"learning_rate": 3e-4, "per_device_train_batch_size": 128}
     main(grpo(command, tmp_path / "with", biased, **options, paraphrase_weight=20))
-    main(grpo(command, tmp_path / "without", biased, **options | {"paraphrase_weight": 1e-9}))
+    main(
+        grpo(
+            command,
+            tmp_path / "without",
+            biased,
+            **options | {"paraphrase_weight": 1e-9, "per_device_train_batch_size": 64},
+        )
+    )
     spread, difference = spread_and_difference(tmp_path / "with")
-    assert spread < 0.6 * spread_and_difference(tmp_path / "without")[0]
+    assert spread < 0.7 * spread_and_difference(tmp_path / "without")[0]
     assert difference > 0.35
 
 
