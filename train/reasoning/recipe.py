@@ -89,9 +89,8 @@ def with_flags_as_meant(recipe: Recipe[ReasonerRecipe]) -> Recipe[ReasonerRecipe
 
 
 def warmup_arguments(settings: ReasonerRecipe) -> dict[str, Any]:
-    return {usual: getattr(settings, own) for usual, own in _WARMUP_KEYS.items()} | _for_any_stage(
-        settings
-    )
+    own_values = {usual: getattr(settings, own) for usual, own in _WARMUP_KEYS.items()}
+    return own_values | _for_any_stage(settings)
 
 
 def grpo_arguments(settings: ReasonerRecipe, given: dict[str, Any]) -> dict[str, Any]:
