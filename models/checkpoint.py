@@ -40,6 +40,7 @@ class Training(BaseModel):
     step: int = 0
     validation_error: float | None = None
     progress_end: float = 1.0
+    datasets: list[str] = []  # the public datasets that its episodes are known to come from
     taught: list[str] = []  # the parts of a grader's verdict that it had labels for
     wordings: list[str] = []  # a mark of each instruction and wording that it was trained on
     reasoning_written: int = 0  # a reasoner's episodes whose reasoning came from the label table

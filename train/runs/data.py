@@ -28,6 +28,7 @@ class RunData:
     wordings: Wordings
     skipped: dict[str, str]  # episode -> why it is in no split
     inherited: dict[str, Part]  # what the checkpoint of --init_from has seen
+    datasets: frozenset[str] = frozenset()  # the public ones that training episodes come from
 
     @property
     def has_wordings(self) -> bool:

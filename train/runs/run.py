@@ -73,12 +73,16 @@ class Run(TrainerCallback, Generic[R]):
         marks = self.data.trained_wordings().union(
             self.parent.training.wordings if self.parent else ()
         )
+        datasets = self.data.datasets.union(self.parent.training.datasets if self.parent else ())
         return JudgeCard(
             kind=self.kind,
             settings=settings.model_dump(),
             cameras=[list(names) for names in dict.fromkeys(cameras)],
             training=Training(
-                progress_end=progress_end, inherited=self.data.inherited, wordings=sorted(marks)
+                progress_end=progress_end,
+                inherited=self.data.inherited,
+                wordings=sorted(marks),
+                datasets=sorted(datasets),
             ),
         )
 
