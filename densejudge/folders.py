@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
 
 from densejudge.errors import UserError
 from densejudge.text import read_text
@@ -30,13 +31,23 @@ def require_writable(folder: Path) -> None:
         raise UserError(f"{folder}: no folder can be written here. Choose another --output_dir.")
 
 
+class _WithoutDates(SafeConstructor):
+    """In a recipe, 2025-05-01 is the name of a folder."""
+
+
+_WithoutDates.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _WithoutDates
     try:
-        values = YAML(typ="safe", pure=True).load(read_text(path))
-    except YAMLError as error:
+        values = yaml.load(read_text(path))
+    except (YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
-        raise UserError(f"{where}: {getattr(error, 'problem', error)}. Correct the YAML.") from None
+        problem = str(getattr(error, "problem", error)).splitlines()[0]
+        raise UserError(f"{where}: {problem}. Correct the YAML.") from None
     if not isinstance(values, dict | None):
         raise UserError(f"{path}: this is not a recipe. Write a `key: value` on each line.")
     return {str(key): value for key, value in (values or {}).items()}

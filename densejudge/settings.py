@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Mapping
-from typing import Any, Self, get_args, get_origin
+from typing import Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -47,7 +47,13 @@ def add_flag(parser: argparse.ArgumentParser, key: str, annotation: Any, help: s
 
 def bad_value(key: str, value: Any, error: ValidationError, where: Mapping[str, str]) -> UserError:
     place = f"{where[key]}: {key}" if key in where else f"--{key}"
-    return UserError(f"{place} is {value!r}. {error.errors()[0]['msg']}.")
+    first = error.errors()[0]
+    if first["type"] == "missing":
+        return UserError(f"{key} is not set. Give it in the recipe, or as --{key}.")
+    # YAML has already made 7 of 007, so turning it back into text could name another folder.
+    unquoted = first["type"] == "string_type" and isinstance(first["input"], int | float)
+    remedy = " Put quotes around it." if unquoted else ""
+    return UserError(f"{place} is {value!r}. {first['msg']}.{remedy}")
 
 
 def means_none(value: Any, annotation: Any) -> bool:
@@ -57,6 +63,8 @@ def means_none(value: Any, annotation: Any) -> bool:
 
 def _as_meant(value: Any, settings: type[Settings], key: str) -> Any:
     annotation = settings.model_fields[key].annotation if key in settings.model_fields else None
-    if get_origin(annotation) is list and isinstance(value, str):
+    if get_origin(annotation) is list and isinstance(value, str | int):
         return [value]
+    if get_origin(annotation) is Literal and isinstance(value, str):
+        return next((word for word in get_args(annotation) if word == value.lower()), value)
     return None if means_none(value, annotation) else value
