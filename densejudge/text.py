@@ -1,10 +1,13 @@
 """Read text files, with a user's error for each way it can fail."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from densejudge.errors import UserError
+
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def read_text(path: Path) -> str:
@@ -19,9 +22,16 @@ def read_text(path: Path) -> str:
 def parse_json(text: str, where: object) -> Any:
     try:
         return json.loads(text)
-    except json.JSONDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(f"{where}: this is not valid JSON ({error}). Correct it.") from None
 
 
 def read_json(path: Path) -> Any:
     return parse_json(read_text(path), path)
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    """A dataset that was cloned without Git LFS has a few lines of text for each large file."""
+    with suppress(OSError), path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise UserError(f"{path}: this is only a Git LFS pointer. Run `git lfs pull` there.")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from densejudge.errors import UserError
+from densejudge.limits import MAX_FRAME_SIDE, check_frame_size
 
 Pixels = NDArray[np.uint8]  # RGB: [height, width, 3], or [n, height, width, 3]
 
@@ -41,10 +42,23 @@ def decode_image(source: Path | bytes, where: object) -> Pixels:
     """An image file as it is meant to be seen: upright and in RGB."""
     try:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
-            return np.array(ImageOps.exif_transpose(image).convert("RGB"))
+            check_frame_size(*image.size, where)
+            upright = ImageOps.exif_transpose(image)
+            if upright.mode.startswith("I;16"):  # Pillow would clip 16-bit grey to white
+                upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+            return np.array(upright.convert("RGB"))
+    except Image.DecompressionBombError:  # raised before the size can be seen
+        raise UserError(
+            f"{where}: the picture is past the limit of {MAX_FRAME_SIDE:,} pixels on a side. "
+            "Scale it down."
+        ) from None
     except FileNotFoundError:
         raise UserError(f"{where}: the image is missing. Restore it or correct its path.") from None
-    except (OSError, Image.DecompressionBombError) as error:
+    except Image.UnidentifiedImageError:
+        raise UserError(
+            f"{where}: the image is broken, or not a JPEG or PNG. Save it as one."
+        ) from None
+    except (OSError, SyntaxError, ValueError) as error:
         raise UserError(f"{where}: the image is broken ({error}). Copy it again.") from None
 
 

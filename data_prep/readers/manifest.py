@@ -8,8 +8,9 @@ import numpy as np
 from densejudge.data_prep.episodes.episode import FloatArray
 from densejudge.data_prep.episodes.video import Video
 from densejudge.data_prep.readers.recording import Found, Recording
-from densejudge.data_prep.tables.rows import OUTCOMES, Row, read_rows
+from densejudge.data_prep.tables.rows import OUTCOMES, Row, read_rows, refuse_misspelt
 from densejudge.errors import UserError
+from densejudge.limits import check_episode_length
 from densejudge.text import read_json
 
 MANIFEST_FILE = "manifest.jsonl"
@@ -20,9 +21,11 @@ _CAMERAS = {
     "left_wrist_video": "left_wrist",
     "right_wrist_video": "right_wrist",
 }
+_OUTCOME_KEYS = ("label", "success")
 _KEYS = {
     *_CAMERAS,
-    *("case_id", "task", "instruction", "task_name", "goal_image", "label", "success"),
+    *_OUTCOME_KEYS,
+    *("case_id", "task", "instruction", "task_name", "goal_image"),
     *("model", "policy", "seed", "benchmark", "progress", "progress_path"),
 }
 
@@ -35,21 +38,25 @@ def read_manifest(path: Path) -> Found:
         if id in recordings:
             raise row.refuse("case_id", "an earlier row has it too. Give each row its own")
         recordings[id] = _recording(id, row, path.parent)
-    unused = sorted({key for row in rows for key in row.cells} - _KEYS)
+    present = {key for row in rows for key in row.cells}
+    unused = sorted(present - _KEYS)
+    # With its outcomes passed over, a manifest of rollouts could train as demonstrations.
+    refuse_misspelt(path, unused, _OUTCOME_KEYS if present.isdisjoint(_OUTCOME_KEYS) else ())
     notes = [f"These keys are not used: {', '.join(unused)}."] if unused else []
     return Found("manifest", list(recordings.values()), notes)
 
 
 def _recording(id: str, row: Row, folder: Path) -> Recording:
     def file(key: str) -> Path | None:
-        name = row.text(key)
-        return None if name is None else folder / Path(name.replace("\\", "/")).expanduser()
+        name = (row.words(key) or "").replace("\\", "/")
+        if name.startswith("~/"):
+            return Path(name).expanduser()
+        return folder / name if name else None
 
-    outcome = "label" if row.text("label") else "success"
     labels = {
-        "success": row.choice(outcome, OUTCOMES, "success or failure"),
-        "policy": row.text("policy") or row.text("model"),
-        "seed": row.text("seed"),
+        "success": _outcome(row),
+        "policy": row.words("policy") or row.words("model"),
+        "seed": row.name("seed"),
     }
     recording = Recording(
         id=id,
@@ -58,8 +65,8 @@ def _recording(id: str, row: Row, folder: Path) -> Recording:
             for key, camera in _CAMERAS.items()
             if (video := file(key)) is not None
         },
-        instruction=row.text("instruction") or row.text("task") or "",
-        task=row.text("task_name") or row.text("task"),
+        instruction=row.instruction("instruction") or row.instruction("task") or "",
+        task=row.words("task_name") or row.words("task"),
         labels={name: value for name, value in labels.items() if value is not None},
         goal=file("goal_image"),
     )
@@ -72,11 +79,18 @@ def _recording(id: str, row: Row, folder: Path) -> Recording:
     return recording
 
 
+def _outcome(row: Row) -> bool | None:
+    label, success = (row.choice(key, OUTCOMES, "success or failure") for key in _OUTCOME_KEYS)
+    if None not in (label, success) and label != success:
+        raise row.refuse("label", "success says otherwise. Make the two agree")
+    return success if label is None else label
+
+
 def _curve(row: Row, path: Path | None) -> FloatArray | None:
     values = row.cells.get("progress") if path is None else read_json(path)
     if isinstance(values, dict):
         values = values.get("progress", [])
-    if values is None:
+    if path is None and not isinstance(values, list) and row.words("progress") is None:
         return None
     if (
         not isinstance(values, list)
@@ -84,4 +98,5 @@ def _curve(row: Row, path: Path | None) -> FloatArray | None:
         or not all(type(value) in (int, float) for value in values)
     ):
         raise UserError(f"{path or row.where}: write the progress curve as a list of numbers.")
+    check_episode_length(len(values), path or row.where)
     return np.array(values, dtype=float)

@@ -12,6 +12,7 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray, Labels, O
 from densejudge.data_prep.episodes.streams import Stream, decode_image
 from densejudge.data_prep.episodes.video import Video
 from densejudge.errors import UserError
+from densejudge.limits import check_instruction
 
 # Cameras that were stopped one after another differ by a few frames. By more, they are not in step.
 MAX_FRAMES_APART = 3
@@ -51,6 +52,8 @@ class Recording:
             raise UserError(self.fault)
         if not cameras:
             raise UserError(f"{origin.path}: it names no video. Add the key `video`.")
+        for text in (self.instruction, *(wording.text for wording in self.wordings)):
+            check_instruction(text, origin.path)
         streams = {name: self.cameras[name]() for name in cameras}
         for stream in streams.values():
             stream.read([0])

@@ -1,8 +1,9 @@
 """A folder of videos: a file for each episode, or a folder for each with a file per camera."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +32,12 @@ _ROLLOUT_WORDS = frozenset(
     {"rollout", "rollouts", "success", "successes", "successful", "unsuccessful", "succeeded"}
     | {"fail", "fails", "failed", "failure", "failures"}
 )
-_HEDGES = frozenset({"no", "not", "non", "un", "never", "partial", "near", "almost", "without"})
+_HEDGE = (
+    r"(?:no|not|non|un|never|without|false|partial|partially|partly|half|semi|near|nearly|almost"
+    r"|maybe|or)(?: a| quite)?"
+)
+_HIDDEN = (".", "__MACOSX")  # such as the `._name.mp4` that macOS leaves
+_UNREAD_SUFFIXES = frozenset({".gif", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv", ".flv"})
 
 
 def read_videos(path: Path) -> Found:
@@ -73,6 +79,8 @@ def read_videos(path: Path) -> Found:
         twice = next(id for id in ids if ids.count(id) > 1)
         raise UserError(f"{root / twice}: two videos have this name. Rename or remove one.")
     notes = [f"Names give the instructions, such as {named[0]!r}."] if named else []
+    if unread := [file.name for file in _files(path) if file.suffix.lower() in _UNREAD_SUFFIXES]:
+        notes.append(f"{len(unread)} file(s), such as {unread[0]}, are not read. Convert to MP4.")
     # An outcome anywhere but at the end is not taken as a label, but shows that some may fail.
     rollouts = any(_ROLLOUT_WORDS.intersection(words(id)) for id in ids)
     return Found("videos", recordings, notes, holds_rollouts=rollouts)
@@ -80,29 +88,32 @@ def read_videos(path: Path) -> Found:
 
 def parse_name(name: str) -> tuple[str, bool | None]:
     """The instruction and outcome in a name such as `rollout_open_the_drawer_3_success`."""
-    parts = [part for part in re.split(r"[\s_.-]+", name) if part]
-    success = None
-    if parts and parts[-1].lower() in ("success", "failure"):
-        outcome = parts.pop().lower()
-        if parts and parts[-1].lower() in _HEDGES:
-            parts.pop()
-        else:
-            success = outcome == "success"
+    text, success = re.sub(r"[\s_.-]+", " ", name).strip(), None
+    if end := re.search(rf"(?:^| )({_HEDGE} )?(success|failure)$", text, flags=re.IGNORECASE):
+        text = text[: end.start()]
+        success = None if end[1] else end[2].lower() == "success"
     counters = rf"^(?:{_COUNTER}(?: |$))+|(?: {_COUNTER})+$"
-    return re.sub(counters, "", " ".join(parts), flags=re.IGNORECASE), success
+    return re.sub(counters, "", text, flags=re.IGNORECASE), success
 
 
 def video_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in VIDEO_SUFFIXES
-        and not file.is_dir()
-        # Hidden files, such as the `._name.mp4` that macOS leaves, are not recordings.
-        and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)
-    )
+    return sorted(file for file in _files(path) if file.suffix.lower() in VIDEO_SUFFIXES)
+
+
+def _files(root: Path) -> Iterator[Path]:
+    """Every file below `root`, in linked folders too, which `rglob` would pass over."""
+    for folder, inner, names in os.walk(root, followlinks=True):
+        here = Path(folder)
+        above = [place.resolve() for place in (here, *here.parents) if place.is_relative_to(root)]
+        inner[:] = [
+            name
+            for name in inner
+            if not name.startswith(_HIDDEN)
+            and not any(place.is_relative_to(os.path.realpath(here / name)) for place in above)
+        ]  # without the links that lead back up
+        yield from (here / name for name in names if not name.startswith(_HIDDEN))
 
 
 def _is_one_episode(folder: Path, files: Sequence[Path]) -> bool:
@@ -154,7 +165,7 @@ def _stage_progress(path: Path, length: int) -> FloatArray:
     """Each stage is an equal share of the task, and progress is linear inside it."""
     try:
         stages = sorted((int(s["start_frame_id"]), int(s["end_frame_id"])) for s in read_json(path))
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, OverflowError):
         raise UserError(
             f"{path}: write it as a list of stages, each with start_frame_id and end_frame_id."
         ) from None

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from densejudge.data_prep.language.spelling import bare
-from densejudge.data_prep.tables.rows import read_rows
+from densejudge.data_prep.tables.rows import read_rows, refuse_misspelt
 from densejudge.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 SAMPLE_REGISTRY = Path(__file__).with_name("registry.csv")
 SAMPLE_TEST = Path(__file__).with_name("test.csv")
 REFUSE = "refuse"
+_COLUMNS = {"instruction", "wording", "type", "split"}
 
 
 class Entry(NamedTuple):
@@ -24,9 +25,12 @@ class Entry(NamedTuple):
 
 
 def read_entries(path: Path) -> list[Entry]:
+    rows = read_rows(path, "wording")
+    present = {name for row in rows for name in row.cells}
+    refuse_misspelt(path, present - _COLUMNS, _COLUMNS - present)
     entries, spellings = [], dict[str, str | None]({REFUSE: None})
-    for row in read_rows(path, "wording"):
-        instruction, wording = row.text("instruction"), row.text("wording")
+    for row in rows:
+        instruction, wording = row.instruction("instruction"), row.instruction("wording")
         if not (instruction and wording and bare(instruction) and bare(wording)):
             raise UserError(
                 f"{row.where}: fill in both the instruction and the wording. For a wording that "
@@ -34,7 +38,7 @@ def read_entries(path: Path) -> list[Entry]:
             )
         reserved = row.choice("split", {"train": False, "test": True}, "train or test")
         task = spellings.setdefault(bare(instruction), instruction)
-        type = (row.text("type") or "").lower() or None
+        type = (row.words("type") or "").lower() or None
         entries.append(Entry(task, wording, type, bool(reserved), row.where))
     if not entries:
         raise UserError(f"{path}: it has no rows. Add some under the header instruction,wording.")

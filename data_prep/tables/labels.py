@@ -1,7 +1,7 @@
 """The label table: one row for each episode, every column but `episode` optional."""
 
-import difflib
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,15 @@ from typing import Any
 
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
-from densejudge.data_prep.tables.rows import BOOLEANS, OUTCOMES, Row, column_name, read_rows
+from densejudge.data_prep.tables.rows import (
+    BOOLEANS,
+    OUTCOMES,
+    Row,
+    column_name,
+    plain_number,
+    read_rows,
+    refuse_misspelt,
+)
 from densejudge.data_prep.tables.scores import Scale, score_columns
 from densejudge.errors import UserError
 
@@ -30,16 +38,6 @@ _ID_COLUMNS = {"episode_index": "episode", "episode_id": "episode"}
 _LANGUAGES = {language: language for language in ("en", "zh", "zh_routed")}
 
 
-def _name(row: Row, column: str) -> str | None:
-    """A name that may be a number, which a spreadsheet may have turned from 7 into 7.0."""
-    text = row.words(column)
-    return text and _plain_number(text)
-
-
-def _plain_number(text: str) -> str:
-    return re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", text)
-
-
 _COLUMNS: dict[str, Callable[[Row, str], Any]] = {
     "success": partial(Row.choice, choices=OUTCOMES, expected="true or false"),
     "collision": partial(Row.choice, choices=BOOLEANS, expected="true or false"),
@@ -48,8 +46,10 @@ _COLUMNS: dict[str, Callable[[Row, str], Any]] = {
     "language": partial(Row.choice, choices=_LANGUAGES, expected="en, zh or zh_routed"),
     **dict.fromkeys(["done_frame", "steps"], Row.count),
     **dict.fromkeys(["rank", "reward", "seconds"], Row.number),
-    **dict.fromkeys(["seed", "batch"], _name),
-    **dict.fromkeys(["policy", "robot", "task", "instruction", "reasoning"], Row.words),
+    **dict.fromkeys(["seed", "batch"], Row.name),
+    **dict.fromkeys(["policy", "robot"], Row.words),
+    **dict.fromkeys(["task", "instruction"], Row.instruction),
+    "reasoning": Row.words,
 }
 _KNOWN = ("episode", "score", "rater", *_COLUMNS)
 # If one of these were misspelt and passed over, training would go on and learn the wrong thing.
@@ -84,6 +84,8 @@ def read_label_table(
 ) -> LabelTable:
     """The labels of the episodes `ids`."""
     rows = read_label_rows(path, columns)
+    if not rows:
+        raise UserError(f"{path}: it has no rows. Give a row for each episode, or remove it.")
     present = list(dict.fromkeys(name for row in rows for name in row.cells))
     raters = score_columns(present, columns)
     unused = _unused_columns(path, present, columns, raters)
@@ -91,7 +93,7 @@ def read_label_table(
     find = _episode_finder(ids)
     by_episode: dict[str, dict[str | None, Row]] = {}
     for row in rows:
-        earlier = by_episode.setdefault(find(row), {}).setdefault(_name(row, "rater"), row)
+        earlier = by_episode.setdefault(find(row), {}).setdefault(row.name("rater"), row)
         if earlier is not row:
             remedy = "Keep one of the two, or give them different names in a rater column"
             raise row.refuse("episode", f"{earlier.place} already labels it. {remedy}")
@@ -146,13 +148,8 @@ def _unused_columns(
     for ours, theirs in {**columns, **raters}.items():
         if ours not in present:
             raise UserError(f"{path}: there is no column {theirs!r}. Correct --columns.")
-    for name in unused:
-        absent = [vital for vital in _VITAL if vital not in present]
-        if meant := difflib.get_close_matches(name, absent, n=1, cutoff=0.8):
-            raise UserError(
-                f"{path}: column {name!r} looks like {meant[0]!r}. Rename it, or pass "
-                f"--columns {meant[0]}={name}."
-            )
+    absent = [vital for vital in _VITAL if vital not in present]
+    refuse_misspelt(path, unused, absent, ", or pass --columns {meant}={name}")
     if {"score", *_COLUMNS}.isdisjoint(present):
         raise UserError(
             f"{path}: no row has a label that is known, such as success or score. Name your "
@@ -181,8 +178,9 @@ def _episode_finder(ids: Sequence[str]) -> Callable[[Row], str]:
 
 def _episode_key(id: str) -> str:
     """Equal for the ways of typing one episode: 7, 007, 7.0, Episode_000007.mp4."""
-    folder, _, name = id.lower().replace("\\", "/").rpartition("/")
+    # NFKC, because macOS stores the é of a file's name as two characters, and people type one.
+    folder, _, name = unicodedata.normalize("NFKC", id).lower().replace("\\", "/").rpartition("/")
     if Path(name).suffix in VIDEO_SUFFIXES:
         name = Path(name).stem
     name = re.sub(r"^(?:episode|ep)[ _-]?(?=\d)", "", name)
-    return f"{folder}/{_plain_number(name)}"
+    return f"{folder}/{plain_number(name)}"

@@ -1,23 +1,27 @@
 """Read a CSV or JSON Lines file, as people save them, into rows that know where they came from."""
 
 import csv
+import difflib
 import io
 import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from densejudge.errors import UserError
+from densejudge.limits import check_instruction
 from densejudge.text import parse_json, read_text
 
 T = TypeVar("T")
 
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "unknown"})
 _FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs text that starts so, unless ' comes first
+# Text pasted from a web page, or from another file, brings characters that cannot be seen.
+_UNSEEN = str.maketrans({"\xa0": " ", "\u200b": None, "\ufeff": None})
 BOOLEANS = {
     **dict.fromkeys(["true", "yes", "y", "1", "1.0", "1,0", "是"], True),
     **dict.fromkeys(["false", "no", "n", "0", "0.0", "0,0", "否"], False),
@@ -43,12 +47,27 @@ class Row:
 
     def text(self, column: str) -> str | None:
         value = self.cells.get(column)
-        text = "" if value is None else str(value).replace("\xa0", " ").strip()
+        if isinstance(value, list | dict):
+            raise UserError(f"{self.where}: {column} holds several values. Give it one.")
+        if isinstance(value, float):  # pandas writes a blank as NaN, and then 7 as 7.0
+            value = None if math.isnan(value) else int(value) if value.is_integer() else value
+        text = "" if value is None else str(value).translate(_UNSEEN).strip()
         return (text[1:] if text[:1] == "'" and text[1:].startswith(_FORMULA) else text) or None
 
     def words(self, column: str) -> str | None:
         """`text`, except that NA and the like, which R and pandas write for a blank, are blank."""
         return self._filled(column) and self.text(column)
+
+    def name(self, column: str) -> str | None:
+        """A name that may be a number, which a spreadsheet may have turned from 7 into 7.0."""
+        text = self.words(column)
+        return text and plain_number(text)
+
+    def instruction(self, column: str) -> str | None:
+        """`words` that a judge will read."""
+        text = self.words(column)
+        check_instruction(text or "", self.where)
+        return text
 
     def choice(self, column: str, choices: Mapping[str, T], expected: str) -> T | None:
         value = self._filled(column)
@@ -56,11 +75,12 @@ class Row:
             raise self.refuse(column, f"it must be {expected}")
         return None if value is None else choices[value.lower()]
 
-    def number(self, column: str) -> float | None:
+    def number(self, column: str, *, thousands: bool = True) -> float | None:
+        """Without `thousands` the column's values are too small for them, so 8,333 is 8.333."""
         value = self._filled(column)
         if value is None:
             return None
-        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", value):
+        if thousands and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", value):
             raise self.refuse(column, "its comma could mark thousands or decimals. Use a point")
         try:
             number = float(value.replace(",", ".").replace("−", "-"))
@@ -71,6 +91,8 @@ class Row:
         return number
 
     def count(self, column: str) -> int | None:
+        if re.fullmatch(r"[1-9][.,]\d{3}", self._filled(column) or ""):
+            raise self.refuse(column, "that could be thousands or decimals. Write only digits")
         number = self.number(column)
         if number is not None and (number < 0 or not number.is_integer()):
             raise self.refuse(column, "it must be a whole number, 0 or more")
@@ -87,7 +109,23 @@ class Row:
 
 
 def column_name(header: str) -> str:
-    return re.sub(r"[\s-]+", "_", header.strip().lower())
+    plain = unicodedata.normalize("NFKC", header.translate(_UNSEEN))
+    return re.sub(r"[\s-]+", "_", plain.strip().lower())
+
+
+def plain_number(text: str) -> str:
+    """7 for 007 and 7.0. Other text is left as it is."""
+    return re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", text)
+
+
+def refuse_misspelt(
+    path: Path, unused: Collection[str], absent: Collection[str], remedy: str = ""
+) -> None:
+    """Stop if a column that would be passed over looks like one that matters and is not there."""
+    for name in unused:
+        if meant := difflib.get_close_matches(name, absent, n=1, cutoff=0.8):
+            other = remedy.format(meant=meant[0], name=name)
+            raise UserError(f"{path}: column {name!r} looks like {meant[0]!r}. Rename it{other}.")
 
 
 def read_rows(path: Path, key: str | None = None, renames: Mapping[str, str] = {}) -> list[Row]:
@@ -125,6 +163,11 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         csv.writer(file).writerows([names, *([cell(row[name]) for name in names] for row in rows)])
 
 
+def _require_distinct(names: Sequence[str], where: object) -> None:
+    if twice := {name for name in names if name and names.count(name) > 1}:
+        raise UserError(f"{where}: there are two columns {min(twice)!r}. Rename or remove one.")
+
+
 def _named(headers: list[str], renames: Mapping[str, str]) -> list[str]:
     names = [column_name(header) for header in headers]
     # A renamed column takes the place of one that already had its new name.
@@ -145,11 +188,11 @@ def _csv_rows(
     if header is None:
         return None
     names = _named(header, renames)
-    if twice := {name for name in names if name and names.count(name) > 1}:
-        raise UserError(f"{path}: there are two columns {min(twice)!r}. Rename or remove one.")
+    _require_distinct(names, path)
     rows = []
     for number, cells in numbered(True):
-        if number <= header_number or cells == header or not "".join(cells).strip():
+        # Tables that were joined end to end repeat their header.
+        if number <= header_number or _named(cells, renames) == names or not "".join(cells).strip():
             continue
         if "".join(cells[len(names) :]).strip():
             raise UserError(
@@ -176,5 +219,7 @@ def _json_rows(path: Path, text: str, renames: Mapping[str, str]) -> Iterator[Ro
     for where, record in records:
         if not isinstance(record, dict):
             raise UserError(f"{where}: this is not a JSON object. Write one object on each line.")
-        cells = zip(_named(list(record), renames), record.values(), strict=True)
+        names = _named(list(record), renames)
+        _require_distinct(names, where)
+        cells = zip(names, record.values(), strict=True)
         yield Row(where, {name: value for name, value in cells if name})

@@ -26,7 +26,7 @@ class Scale:
 
     def read(self, row: Row, column: str) -> float | None:
         """The cell's score, moved linearly to our scale."""
-        value = row.number(column)
+        value = row.number(column, thousands=max(abs(self.worst), abs(self.best)) >= 1000)
         if value is None:
             return None
         share = (value - self.worst) / (self.best - self.worst)

@@ -39,7 +39,7 @@ class Sheet:
             return cls(path, None) if path.name == SHEET_FILE else None
         if not rows:
             return None
-        first = next((row for row in rows if row.text(_ADDS_TO) not in (_OWN_LABELS, None)), None)
+        first = next((row for row in rows if _names_a_table(row)), None)
         if first and not Path(first.text(_ADDS_TO) or "").is_file():
             reason = f"there is no such table. Give its new path, or write {_OWN_LABELS}"
             raise first.refuse(_ADDS_TO, reason)
@@ -96,8 +96,12 @@ def _where(rollout: Rollout) -> dict[str, object]:
     video = rollout.episode and next(iter(rollout.episode.streams.values()))
     if not isinstance(video, Video):
         return dict.fromkeys(["video", "from_second", "to_second"])
-    start, end = (video.ticks[[0, -1]] * video.seconds_per_tick).round(1)
+    start, end = video.seconds[[0, -1]].round(1)
     return {"video": str(video.path), "from_second": start, "to_second": end}
+
+
+def _names_a_table(row: Row) -> bool:
+    return (row.text(_ADDS_TO) or _OWN_LABELS).lower() != _OWN_LABELS
 
 
 def _rows(path: Path) -> list[Row]:

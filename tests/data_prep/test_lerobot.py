@@ -1,4 +1,3 @@
-import json
 import pickle
 import shutil
 
@@ -9,7 +8,17 @@ import pyarrow.parquet as pq
 import pytest
 
 from densejudge import UserError, read_episodes
-from tests.support.datasets import numbered_frames, numbers_on, write_lerobot
+from tests.support.datasets import (
+    change_column,
+    change_info,
+    numbered_frames,
+    numbers_on,
+    png,
+    write_jsonl,
+    write_lerobot,
+    write_packed_lerobot,
+    write_video,
+)
 
 TOP, WRIST = "observation.images.top", "wrist_cam"
 
@@ -82,9 +91,7 @@ def test_a_missing_or_broken_file_skips_its_episode_by_name(tmp_path, caplog, pa
 def test_a_declared_camera_with_no_videos_and_stale_totals_are_noted(tmp_path):
     write_lerobot(tmp_path, episodes(), cameras=[TOP, WRIST])
     shutil.rmtree(tmp_path / "videos/chunk-000" / WRIST)
-    info = tmp_path / "meta/info.json"
-    info.write_text(json.dumps(json.loads(info.read_text()) | {"total_episodes": 50}))
-    read = read_episodes(tmp_path)
+    read = read_episodes(change_info(tmp_path, total_episodes=50))
     assert [episode.cameras for episode in read] == [(TOP,)] * 3
     assert [WRIST in read.notes[0], "counts 50 episodes" in read.notes[1]] == [True, True]
 
@@ -137,3 +144,84 @@ def test_a_packed_episode_that_lacks_frames_does_not_borrow_the_next_ones(real_d
     rows[1]["videos/observation.images.front/to_timestamp"] -= 2 / 30
     pq.write_table(pa.Table.from_pylist(rows), listing)
     assert "29 frames for this episode's 31 rows" in read_episodes(copy).skipped["1"]
+
+
+def test_a_packed_video_at_another_rate_is_not_read_out_of_step(tmp_path):
+    [video] = write_packed_lerobot(tmp_path, [6, 6]).rglob("*.mp4")
+    write_video(video, numbered_frames(24), milliseconds=range(0, 1200, 50))
+    with pytest.raises(UserError, match="frames for this episode's 6 rows"):
+        read_episodes(tmp_path)
+
+
+def test_what_macos_leaves_beside_the_files_is_passed_over(tmp_path):
+    for file in list(write_packed_lerobot(tmp_path, [2, 1]).rglob("*.*")):
+        file.with_name(f"._{file.name}").write_bytes(b"\0\5\x16\7")
+    read = read_episodes(tmp_path)
+    assert ([len(episode) for episode in read], read.notes) == ([2, 1], [])
+
+
+def test_a_stale_list_of_episodes_is_noted_and_a_repeated_one_refused(tmp_path):
+    listing = write_lerobot(tmp_path, episodes()) / "meta/episodes.jsonl"
+    first = {"episode_index": 0, "tasks": ["task 0"], "length": 6}
+    write_jsonl(listing, [first])
+    assert "2 data file(s), such as episode_000001.parquet" in read_episodes(tmp_path).notes[1]
+    write_jsonl(listing, [first, first])
+    with pytest.raises(UserError, match="episode 0 is listed twice"):
+        read_episodes(tmp_path)
+
+
+def test_a_depth_camera_is_known_by_its_flag_too(tmp_path):
+    depth = {"dtype": "video", "info": {"video.is_depth_map": True}}
+    write_lerobot(tmp_path, episodes(1), cameras=["zed", TOP])
+    change_info(tmp_path, features={"zed": depth, TOP: {"dtype": "video"}})
+    assert read_episodes(tmp_path)[0].cameras == (TOP,)
+
+
+@pytest.mark.parametrize("names", [[["a", "b"]], {"motors": ["a", "b"]}, {"b": 1, "a": 0}])
+def test_joint_names_are_read_however_they_are_nested(tmp_path, names):
+    write_lerobot(tmp_path, episodes(1, state=np.zeros((6, 2))))
+    features = {TOP: {"dtype": "video"}, "state": {"dtype": "float32", "names": names}}
+    assert read_episodes(change_info(tmp_path, features=features))[0].joint_names == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"fps": 0}, "fps is 0"),
+        ({"chunks_size": 0}, "chunks_size is 0"),
+        ({"features": {TOP: {}}}, f"features.{TOP}.dtype is missing"),
+        ({"video_path": None}, "no video_path"),
+        ({"data_path": "data/{0}.parquet"}, "cannot be filled in"),
+    ],
+)
+def test_a_wrong_value_in_info_json_is_named(tmp_path, changes, message):
+    with pytest.raises(UserError, match=rf"info\.json: .*{message}"):
+        read_episodes(change_info(write_lerobot(tmp_path, episodes(1)), **changes))
+
+
+@pytest.mark.parametrize("outside", ["../mine", "videos/../../mine", "{tmp_path}/mine"])
+def test_a_dataset_cannot_name_files_outside_its_folder(tmp_path, outside):
+    outside = outside.format(tmp_path=tmp_path)
+    write_video(tmp_path / "mine.mp4", numbered_frames(6))
+    (tmp_path / "mine.png").write_bytes(png(numbered_frames(1)[0]))
+    filmed = change_info(write_lerobot(tmp_path / "a", episodes(1)), video_path=f"{outside}.mp4")
+    [data] = write_lerobot(tmp_path / "b", episodes(1), dtype="image").rglob("*.parquet")
+    change_column(data, TOP, [{"bytes": None, "path": f"{outside}.png"}] * 6)
+    for root in (filmed, tmp_path / "b"):
+        with pytest.raises(UserError, match="not a path inside the dataset's folder"):
+            read_episodes(root)
+
+
+def test_a_dataset_of_links_as_in_the_hubs_cache_is_read(tmp_path):
+    root = write_packed_lerobot(tmp_path / "snapshot", [2, 3])
+    for number, file in enumerate([file for file in root.rglob("*") if file.is_file()]):
+        file.symlink_to(file.rename(tmp_path / f"blob{number}"))
+    assert numbers_on(read_episodes(root)[1].frames([0, 2])) == [2, 4]
+
+
+def test_an_image_may_be_bare_bytes_or_a_file_in_the_dataset(tmp_path):
+    first, second = sorted(write_lerobot(tmp_path, episodes(2), dtype="image").rglob("*.parquet"))
+    (tmp_path / "frame.png").write_bytes(png(numbered_frames(1, 9)[0]))
+    change_column(first, TOP, [png(numbered_frames(1, 8)[0])] * 6)
+    change_column(second, TOP, [{"bytes": None, "path": "frame.png"}] * 6)
+    assert [numbers_on(episode.frames([5])) for episode in read_episodes(tmp_path)] == [[8], [9]]

@@ -26,6 +26,10 @@ def videos(folder, *names, length=5):
         ("ep12_stack_3_cubes_seed4", ("stack 3 cubes", None)),
         ("wipe_unsuccessful", ("wipe unsuccessful", None)),
         ("wipe_no_success", ("wipe", None)),
+        ("wipe_not_a_success", ("wipe", None)),
+        ("wipe_half-success", ("wipe", None)),
+        ("wipe_nonsuccess", ("wipe nonsuccess", None)),
+        ("move_near_the_piano_success", ("move near the piano", True)),
         ("success_then_drop", ("success then drop", None)),
         ("take_the_lid_off_take_2", ("take the lid off", None)),
         ("IMG_0042", ("", None)),
@@ -144,3 +148,41 @@ def test_an_outcome_that_is_not_read_as_a_label_keeps_videos_from_passing_as_dem
 
 def test_the_sample_is_found_by_name_and_called_simulated():
     assert name_data(read_episodes("sample")) == "sample (simulated)"
+
+
+def test_linked_folders_are_read_once_and_other_formats_are_counted(tmp_path):
+    root = videos(tmp_path / "root", "a")
+    (root / "linked").symlink_to(videos(tmp_path / "elsewhere", "b"))
+    (root / "linked/back").symlink_to(root)
+    (root / "c.gif").touch()
+    read = read_episodes(root)
+    assert [episode.id for episode in read] == ["a", "linked/b"]
+    assert "1 file(s), such as c.gif, are not read" in read.notes[-1]
+
+
+def test_a_manifest_from_pandas_reads_like_a_typed_one(tmp_path):
+    blanks = dict.fromkeys(["instruction", "wrist_video", "policy", "progress"], float("nan"))
+    row = {"case_id": 7.0, "task": "pour", "video": "~a.mp4", "seed": 3.0, **blanks}
+    [episode] = read_episodes(write_jsonl(videos(tmp_path, "~a") / "m.jsonl", [row]))
+    assert (episode.id, episode.instruction, episode.cameras) == ("7", "pour", ("main",))
+    assert (episode.labels.seed, episode.labels.policy, episode.curve) == ("3", None, None)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"label": "success", "success": False}, "success says otherwise"),
+        ({"lable": "failure"}, "'lable' looks like 'label'"),
+        ({"label": "success", "Label": "failure"}, "two columns 'label'"),
+        ({"task": ["pour", "stir"]}, "task holds several values"),
+    ],
+)
+def test_a_doubtful_manifest_is_refused_with_its_cause(tmp_path, row, message):
+    with pytest.raises(UserError, match=message):
+        read_episodes(write_jsonl(tmp_path / "m.jsonl", [{"video": "a.mp4", **row}]))
+
+
+def test_a_16_bit_goal_image_keeps_its_greys(tmp_path):
+    (videos(tmp_path, "a") / "goal.png").write_bytes(png(np.full((2, 2), 100 << 8, np.uint16)))
+    manifest = write_jsonl(tmp_path / "m.jsonl", [{"video": "a.mp4", "goal_image": "goal.png"}])
+    assert read_episodes(manifest)[0].goal[0, 0].tolist() == [100, 100, 100]

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from densejudge import UserError
 from densejudge.data_prep.episodes.episode import Wording
+from densejudge.data_prep.routing.tables import read_registry
 from densejudge.data_prep.tables.labels import read_label_table
 from densejudge.data_prep.tables.rows import Row
 from densejudge.data_prep.tables.wordings import Wordings, read_wordings
@@ -59,6 +60,8 @@ def test_columns_may_have_other_names(tmp_path):
         ("episode,success\n7,true\n07,false\n", "row 3: .* row 2 already labels it"),
         ("episode,score\n7,8,5\n", "row 2: there are more cells than columns"),
         ("episode;steps\n7;1,200\n", "thousands or decimals"),
+        ("episode;done_frame\n7;1.000\n", "thousands or decimals"),
+        ("episode,success\n", "it has no rows"),
         ("episode,done_frame\n7,2.5\n", "whole number"),
         ("episode,sucess\n7,false\n", "'sucess' looks like 'success'"),
         ("episode,verdict\n7,bad\n", "--columns success=YOURS"),
@@ -86,3 +89,20 @@ def test_a_wording_reserved_for_testing_is_never_trained_on(tmp_path):
     wordings = Wordings([*read_wordings(path), Wording("open it", "Unclose it")])
     assert [wording.text for wording in wordings.of("OPEN IT", "train")] == ["pull it"]
     assert [wording.type for wording in wordings.of("open it", "test")] == ["lexical"]
+
+
+def test_tables_joined_end_to_end_read_as_one(tmp_path):
+    text = "\ufeffepisode;score\n７;8,333\n\ufeffEpisode;Score\n12\u200b;2\n"
+    assert read(tmp_path, text) == {"7": {"score": 8.333}, "12": {"score": 2}}
+
+
+def test_an_accent_matches_however_the_file_system_stores_it(tmp_path):
+    (tmp_path / "labels.csv").write_text("episode,success\ncaf\xe9,no\n", encoding="utf-8")
+    values = read_label_table(tmp_path / "labels.csv", ["cafe\u0301"], {}).values
+    assert values == {"cafe\u0301": {"success": False}}
+
+
+def test_a_misspelt_split_does_not_put_test_wordings_in_a_registry(tmp_path):
+    (tmp_path / "registry.csv").write_text("instruction,wording,spilt\nopen it,pull it,test\n")
+    with pytest.raises(UserError, match="'spilt' looks like 'split'"):
+        read_registry(tmp_path / "registry.csv")

@@ -1,3 +1,6 @@
+from fractions import Fraction
+
+import av
 import numpy as np
 import pytest
 
@@ -16,7 +19,9 @@ QUIET_X265 = {"x265-params": "log-level=none:keyint=12:open-gop=1"}
         ("a.mkv", "libx264", LONG_GROUPS),
         ("a.mov", "libx265", QUIET_X265),
         ("a.webm", "libvpx-vp9", {"g": "12"}),
-        ("a.avi", "mpeg4", {"g": "12"}),
+        ("a.AVI", "mpeg4", {"g": "12"}),
+        ("a.avi", "libx264", LONG_GROUPS),
+        ("12:30 抽屉 100%03d.MP4", "libsvtav1", {"g": "12", "preset": "12"}),
     ],
 )
 @pytest.mark.parametrize("irregular", [False, True])
@@ -31,10 +36,14 @@ def test_every_frame_is_exact_alone_and_in_any_order(tmp_path, name, codec, opti
     assert [numbers_on(episode.frames([frame]))[0] for frame in range(50)] == list(range(50))
 
 
-def test_phone_footage_is_turned_upright(tmp_path):
+@pytest.mark.parametrize("turns", [0, 1, 2, 3])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_phone_footage_is_turned_upright(tmp_path, turns, mirrored):
     upright = numbered_frames(3, first=5)
-    write_video(tmp_path / "a.mp4", np.rot90(upright, -1, axes=(1, 2)), rotation=90)
-    assert numbers_on(read_episodes(tmp_path)[0].frames([0, 1, 2])) == [5, 6, 7]
+    upright[:, :8] = 0  # so that upside down shows
+    stored = np.rot90(upright[:, :, ::-1] if mirrored else upright, -turns, axes=(1, 2))
+    write_video(tmp_path / "a.mp4", stored, rotation=90 * turns, mirrored=mirrored)
+    assert np.array_equal(read_episodes(tmp_path)[0].frames([0, 1, 2]) > 127, upright > 127)
 
 
 def test_one_frame_is_an_episode(tmp_path):
@@ -42,10 +51,75 @@ def test_one_frame_is_an_episode(tmp_path):
     assert numbers_on(episode.frames([-1])) == [9]
 
 
-@pytest.mark.parametrize("kept", [0.0, 0.3, 0.9])
-def test_a_cut_off_file_is_refused_not_read_short(tmp_path, kept):
-    noise = np.random.default_rng(0).integers(0, 256, (40, 32, 32, 3), np.uint8)
-    path = write_video(tmp_path / "a.mp4", noise, index_first=True)
+@pytest.mark.parametrize(
+    ("name", "kept"),
+    [("a.mp4", 0.0), ("a.mp4", 0.3), ("a.mp4", 0.9), ("a.mkv", 0.7), ("a.avi", 0.3)],
+)
+def test_a_cut_off_file_is_refused_not_read_short(tmp_path, name, kept):
+    noise = np.random.default_rng(0).integers(0, 256, (40, 64, 64, 3), np.uint8)
+    path = write_video(tmp_path / name, noise, index_first=name == "a.mp4")
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
-    with pytest.raises(UserError, match=r"a\.mp4: the video is broken"):
+    with pytest.raises(UserError, match=f"{name}: the video is broken"):
         read_episodes(path)
+
+
+def every_number(path):
+    [episode] = read_episodes(path)
+    return [numbers_on(episode.frames([frame]))[0] for frame in range(len(episode))]
+
+
+@pytest.mark.parametrize("pixel_format", ["yuv420p10le", "gray", "yuv444p"])
+def test_any_pixel_format_comes_back_as_8_bit_colour(tmp_path, pixel_format):
+    path = write_video(tmp_path / "a.mp4", numbered_frames(2, 5), pixel_format=pixel_format)
+    assert every_number(path) == [5, 6]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_a_variable_rate_is_given_as_its_mean_whatever_the_header_says(tmp_path, name):
+    times = np.cumsum([100, 400] * 20) - 100
+    path = write_video(tmp_path / name, numbered_frames(40), "mpeg4", {"g": "12"}, times)
+    assert read_episodes(path)[0].fps == pytest.approx(4, rel=0.05)
+
+
+def test_frames_that_an_edit_list_hides_are_not_in_the_episode(tmp_path):
+    path = write_video(tmp_path / "a.mp4", numbered_frames(6), milliseconds=range(-200, 400, 100))
+    assert every_number(path) == [2, 3, 4, 5]
+
+
+def test_two_frames_with_one_time_are_still_two_frames(tmp_path):
+    path = write_video(tmp_path / "a.mkv", numbered_frames(4), "ffv1", {"g": "1"}, [0, 99, 99, 200])
+    assert every_number(path) == [0, 1, 2, 3]
+
+
+def test_a_size_that_changes_midway_is_scaled_to_the_first(tmp_path):
+    with av.open(tmp_path / "a.webm", "w") as container:
+        stream = container.add_stream("libvpx", rate=10, width=64, height=32)
+        for number, scale in enumerate([1, 2]):
+            encoder = av.CodecContext.create("libvpx", "w")
+            encoder.width, encoder.height = 64 * scale, 32 * scale
+            encoder.pix_fmt, encoder.time_base = "yuv420p", Fraction(1, 10)
+            frame = av.VideoFrame.from_ndarray(numbered_frames(1, 5 + number)[0])
+            frame.pts = number
+            for packet in encoder.encode(frame):
+                packet.stream = stream
+                container.mux(packet)
+    assert numbers_on(read_episodes(tmp_path)[0].frames([1, 0])) == [6, 5]
+
+
+def test_a_tag_that_is_not_utf8_does_not_matter(tmp_path):
+    path = write_video(tmp_path / "a.mp4", numbered_frames(2))
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert every_number(path) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("ffconcat version 1.0\nfile real.mp4\n", "a list of other files"),
+        ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
+    ],
+)
+def test_text_under_a_videos_name_is_named_for_what_it_is(tmp_path, text, cause):
+    write_video(tmp_path / "real.mp4", numbered_frames(2))
+    (tmp_path / "text.mp4").write_text(text)
+    assert cause in read_episodes(tmp_path).skipped["text"]

@@ -34,7 +34,16 @@ def block_frames(positions, seed=0):
 
 
 def write_video(
-    path, frames, codec="libx264", options=None, milliseconds=None, rotation=0, index_first=False
+    path,
+    frames,
+    codec="libx264",
+    options=None,
+    milliseconds=None,
+    rotation=0,
+    index_first=False,
+    *,
+    pixel_format="yuv420p",
+    mirrored=False,
 ):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w", options={"movflags": "faststart"} if index_first else {}) as container:
@@ -42,8 +51,9 @@ def write_video(
         stream = container.add_stream(codec, rate=10, options=options or {"x264-params": "asm=0"})
         stream.height, stream.width = frames.shape[1:3]
         stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        stream.pix_fmt = pixel_format
+        if rotation or mirrored:
+            stream.set_display_rotation(rotation, hflip=mirrored)
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
             frame.pts = 100 * number if milliseconds is None else int(milliseconds[number])
@@ -86,6 +96,46 @@ def write_lerobot(
     (root / "meta/info.json").write_text(json.dumps(info))
     write_jsonl(root / "meta/episodes.jsonl", listing)
     return root
+
+
+def write_packed_lerobot(root, lengths, per_file=2):
+    """v3.0, with `per_file` episodes in each video. The frames are numbered right through."""
+    info = {
+        "codebase_version": "v3.0",
+        "fps": 10,
+        "data_path": "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
+        "video_path": "videos/{video_key}/file-{file_index:03d}.mp4",
+        "features": {"top": {"dtype": "video"}},
+    }
+    listing, starts = [], np.cumsum([0, *lengths])
+    for index, length in enumerate(lengths):
+        file, place = divmod(index, per_file)
+        if not place:
+            frames = numbered_frames(sum(lengths[index : index + per_file]), starts[index])
+            write_video(root / info["video_path"].format(video_key="top", file_index=file), frames)
+        start = sum(earlier / 10 for earlier in lengths[index - place : index])
+        listing.append(
+            {"episode_index": index, "tasks": [f"task {index}"], "length": length}
+            | {"data/chunk_index": 0, "data/file_index": 0}
+            | {"videos/top/chunk_index": 0, "videos/top/file_index": file}
+            | {"videos/top/from_timestamp": start, "videos/top/to_timestamp": start + length / 10}
+        )
+    rows = pa.table({"episode_index": np.repeat(range(len(lengths)), lengths)})
+    for folder, table in [("data", rows), ("meta/episodes", pa.Table.from_pylist(listing))]:
+        (root / folder / "chunk-000").mkdir(parents=True)
+        pq.write_table(table, root / folder / "chunk-000/file-000.parquet")
+    (root / "meta/info.json").write_text(json.dumps(info))
+    return root
+
+
+def change_info(root, **changes):
+    path = root / "meta/info.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    return root
+
+
+def change_column(path, name, values):
+    pq.write_table(pa.table(pq.read_table(path).to_pydict() | {name: values}), path)
 
 
 def write_blocks(root, count=16, length=10, seed=0):
