@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 
 from rich.console import Console
 
-from densejudge.errors import UserError
+from densejudge.errors import UserError, is_full_disk
+from densejudge.processes import is_first_process
 
 Main = Callable[[Sequence[str] | None], None]
 
@@ -31,9 +32,14 @@ def run(main: Main, argv: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack Φ, or Chinese
     log = logging.getLogger("densejudge")
     log.addHandler(logging.StreamHandler(sys.stdout))
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if is_first_process() else logging.ERROR)
+    console.quiet = not is_first_process()
     log.propagate = False
     try:
         main(argv)
     except UserError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        if not is_full_disk(error):
+            raise
+        sys.exit(f"error: {error.filename or 'the output'}: {error.strerror}. Make room, and retry.")

@@ -23,6 +23,7 @@ from densejudge.eval.rollouts.sheet import SHEET_FILE, Sheet, offer_sheet, worth
 from densejudge.eval.rollouts.store import Store
 from densejudge.eval.rollouts.terminal import print_findings
 from densejudge.folders import new_run_folder
+from densejudge.processes import from_each_process, is_first_process
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -46,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     earlier_dir = (
         sheet.path.parent if sheet and sheet.path.with_name(RECORD_FILE).exists() else None
     )
-    output_dir = args.output_dir or earlier_dir or new_run_folder("audit")
+    output_dir = from_each_process(args.output_dir or earlier_dir or new_run_folder("audit"))[0]
     claim(output_dir, subject)
 
     rollouts = read_rollouts(paths, reading)
@@ -60,6 +61,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     store = Store(output_dir, earlier_dir)
     rollouts, curves = panel.judge(rollouts, settings, store)
     rollouts = rollouts.each(lambda r: with_filmstrip(r, settings.frame_size, store), "Filming")
+    if not is_first_process():
+        return
 
     found = findings(rollouts, curves, panel.calibration, settings)
     write_tables(found, subject, output_dir)

@@ -24,8 +24,9 @@ from densejudge.eval.scorecard.scorer import (
 )
 from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml, require_writable
 from densejudge.models.checkpoint import seen_fingerprints
-from densejudge.models.hardware import default_device
+from densejudge.models.hardware import JUDGING_REMEDY, default_device, short_of_memory
 from densejudge.models.loading import checkpoint_folder, load_judge
+from densejudge.processes import is_first_process, join_processes
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -60,6 +61,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     }
     scorer = Scorer(ScorecardSettings.taken_from(defaults | flags), benchmark_reading)
 
+    join_processes()
     judge = load_judge(args.checkpoint)
     held_out = HeldOut("no data", [])
     if episodes is not None:
@@ -72,8 +74,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             f"was trained or chosen on the other {held_out.seen}, which are left out."
         )
 
-    scorecard = scorer.scorecard(judge, held_out, seen)
-    write_scorecard(scorecard, output_dir)
+    with short_of_memory(JUDGING_REMEDY):
+        scorecard = scorer.scorecard(judge, held_out, seen)
+    if is_first_process():
+        write_scorecard(scorecard, output_dir)
     print_scorecard(scorecard)
     console.print(f"\nWrote {output_dir / SCORECARD_FILE}")
 

@@ -6,6 +6,7 @@ To add a family, subclass `Backbone` and list it in `FAMILIES`.
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -19,7 +20,7 @@ from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.errors import UserError
 from densejudge.hub import local_path
 from densejudge.models.feature_cache import FeatureCache
-from densejudge.models.hardware import has_fast_bf16
+from densejudge.models.hardware import has_fast_bf16, short_of_memory
 from densejudge.models.settings import BackboneSettings
 from densejudge.text import read_json
 
@@ -34,7 +35,7 @@ class DeepFeatures(NamedTuple):
 
 
 class Backbone(nn.Module, ABC):
-    """A frozen vision tower and a language model with adapters, for square images of one size."""
+    """A frozen vision tower and a language model to tune, for square images of one size."""
 
     # Where the family's base model keeps its parts.
     language_path: ClassVar[str]
@@ -43,7 +44,14 @@ class Backbone(nn.Module, ABC):
 
     def __init__(self, model: Any, processor: Any, settings: BackboneSettings) -> None:
         super().__init__()
-        self.model, self.processor, self.settings = model, processor, settings
+        # The tower is no submodule, so that DeepSpeed leaves it whole: which images a process must
+        # encode depends on its cache, and a partitioned layer has to be run by all at once.
+        self.model: Any
+        self.__dict__["model"] = model
+        self.tower = [model.model.get_submodule(path).eval() for path in self.vision_paths]
+        self.language: Any = model.model.get_submodule(self.language_path)
+        self.lm_head: nn.Linear = model.get_output_embeddings()
+        self.processor, self.settings = processor, settings
         self.hidden_size: int = model.config.text_config.hidden_size
         self.grid = max(1, round(settings.image_size / self.pixels_per_token))  # tokens a side
         self.image_size = self.grid * self.pixels_per_token
@@ -51,14 +59,16 @@ class Backbone(nn.Module, ABC):
         self.user_turn, self.answer_turn = self._chat_turns()
         # An answer ends as the user's turn does, or else with the end of all text.
         self.stop_tokens: list[int] = [self.answer_turn[0], processor.tokenizer.eos_token_id]
-        self._features = FeatureCache.from_environment()
+        self.features = FeatureCache.from_environment()
         self._tower_digest = b""
 
         _keep_first(model.model.get_submodule(self.vision_layers_path), settings.vision_layers)
         _keep_first(self.language.layers, settings.language_layers)
         model.config.text_config.num_hidden_layers = len(self.language.layers)
         model.requires_grad_(False)
-        if settings.lora_rank:
+        if settings.full_fine_tuning:  # but not the word embeddings: few words are ever seen
+            self.language.layers.requires_grad_(True)
+        elif settings.lora_rank:
             lora = LoraConfig(
                 r=settings.lora_rank,
                 lora_alpha=settings.lora_alpha,  # type: ignore[arg-type]
@@ -67,12 +77,8 @@ class Backbone(nn.Module, ABC):
             inject_adapter_in_model(lora, self.language)
 
     @property
-    def language(self) -> Any:
-        return self.model.model.get_submodule(self.language_path)
-
-    @property
     def device(self) -> torch.device:
-        return self.model.device
+        return self.lm_head.weight.device
 
     @property
     @abstractmethod
@@ -100,13 +106,16 @@ class Backbone(nn.Module, ABC):
         cache: Cache | None = None,
     ) -> Tensor:
         """Last hidden states. A cache is read, and added to."""
-        output = self.language(
-            inputs_embeds=embeddings,
-            attention_mask=mask,
-            cache=cache,
-            use_cache=cache is not None,
-            **self.language_arguments(positions, deep),
-        )
+        # Weights that train are float32, and may sit among frozen ones in bf16.
+        in_half = embeddings.dtype == torch.bfloat16
+        with torch.autocast(self.device.type, torch.bfloat16) if in_half else nullcontext():
+            output = self.language(
+                inputs_embeds=embeddings,
+                attention_mask=mask,
+                cache=cache,
+                use_cache=cache is not None,
+                **self.language_arguments(positions, deep),
+            )
         return output.last_hidden_state
 
     def language_arguments(self, positions: Tensor, deep: DeepFeatures | None) -> dict[str, Any]:
@@ -115,18 +124,18 @@ class Backbone(nn.Module, ABC):
     def place(self, device: torch.device) -> None:
         """Move to the device, in the precision that is fastest there."""
         half = torch.bfloat16 if has_fast_bf16(device) else torch.float32
-        vision = [self.model.model.get_submodule(path) for path in self.vision_paths]
-        in_vision = {id(weight) for part in vision for weight in part.parameters()}
-        for weight in self.parameters():  # not the buffers: rotary frequencies need float32
-            # On a CPU the language model is the cheap part, and float32 there keeps a score from
-            # depending on what it was batched with.
-            exact = weight.requires_grad or (device.type == "cpu" and id(weight) not in in_vision)
-            weight.data = weight.data.to(device, torch.float32 if exact else half)
-        self._tower_digest = self._digest(vision, device)
-        self.to(device)
+        # On a CPU the language model is the cheap part, and float32 there keeps a score from
+        # depending on what it was batched with.
+        dtypes = {self: torch.float32 if device.type == "cpu" else half}
+        for part, dtype in (dtypes | dict.fromkeys(self.tower, half)).items():
+            # Not the buffers, since rotary frequencies need float32.
+            for name, weight in part.named_parameters():
+                weight.data = weight.data.to(torch.float32 if "lora_" in name else dtype)
+        self._tower_digest = self._digest(device)
+        self.model.to(device)
 
     def next_token_logits(self, hidden: Tensor) -> Tensor:
-        return self.model.get_output_embeddings()(hidden)
+        return self.lm_head(hidden.to(self.lm_head.weight.dtype))
 
     def special_tokens(self, markup: str) -> list[int]:
         return self.processor.tokenizer.encode(markup, add_special_tokens=False)
@@ -142,7 +151,7 @@ class Backbone(nn.Module, ABC):
         keys = [
             hashlib.sha256(self._tower_digest + image.tobytes()).hexdigest() for image in images
         ]
-        found = {key: known for key in keys if (known := self._features.get(key)) is not None}
+        found = {key: known for key in keys if (known := self.features.get(key)) is not None}
         new = list(
             {k: image for k, image in zip(keys, images, strict=True) if k not in found}.items()
         )
@@ -154,22 +163,16 @@ class Backbone(nn.Module, ABC):
                 features = self.run_tower(batch)
             for key, feature in zip(new_keys, features, strict=True):
                 found[key] = feature.to("cpu", copy=True).contiguous()
-                self._features.put(key, found[key])
+                self.features.put(key, found[key])
         return torch.stack([found[key] for key in keys]).to(self.device)
 
-    def train(self, mode: bool = True) -> "Backbone":
-        super().train(mode)
-        for path in self.vision_paths:  # frozen, so an image always has the same features
-            self.model.model.get_submodule(path).eval()
-        return self
-
-    def _digest(self, vision: Sequence[nn.Module], device: torch.device) -> bytes:
+    def _digest(self, device: torch.device) -> bytes:
         """Of all that an image's features depend on, but the image."""
         preprocessing = self.processor.image_processor.to_json_string()
         shape = self.model.config.vision_config.to_json_string()
         facts = (type(self).__name__, self.image_size, device.type, transformers.__version__)
         digest = hashlib.sha256(repr((facts, preprocessing, shape)).encode())
-        for weight in (weight for part in vision for weight in part.parameters()):
+        for weight in (weight for part in self.tower for weight in part.parameters()):
             digest.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
         return digest.digest()
 
@@ -286,7 +289,8 @@ def load_backbone(settings: BackboneSettings, device: torch.device) -> Backbone:
     is_local = Path(settings.model).expanduser().exists()
     pinned = {"model": str(folder.resolve())} if is_local else {"revision": folder.name}
     backbone = FAMILIES[family](model, processor, settings.model_copy(update=pinned))
-    backbone.place(device)
+    with short_of_memory("Choose a smaller --model, or keep fewer --language_layers."):
+        backbone.place(device)
     return backbone
 
 

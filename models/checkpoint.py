@@ -1,13 +1,15 @@
 """The checkpoint format: `judge.json`, and the trained weights in one safetensors file."""
 
+import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 
 from densejudge.data_prep.episodes.episode import Part
 from densejudge.data_prep.episodes.splits import read_split
@@ -98,10 +100,11 @@ def seen_fingerprints(folder: Path) -> dict[str, Part]:
     return validation | inherited | dict.fromkeys(split["train"].values(), "train")
 
 
-def write_checkpoint(folder: Path, card: JudgeCard, model: nn.Module) -> None:
+def write_checkpoint(folder: Path, card: JudgeCard, weights: Mapping[str, Tensor]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    weights = {name: weight.detach().cpu() for name, weight in trained_weights(model).items()}
-    save_file(weights, folder / WEIGHTS_FILE)
+    save_file(
+        {name: weight.detach().cpu() for name, weight in weights.items()}, folder / WEIGHTS_FILE
+    )
     write_card(folder, card)  # last, so that a folder with a card has whole weights
 
 
@@ -115,7 +118,7 @@ def load_weights(folder: Path, model: nn.Module) -> None:
     try:
         stored = load_file(path)
     except (OSError, SafetensorError):
-        raise UserError(f"{path}: the weights are missing or broken. Copy them again.") from None
+        raise _no_weights(path) from None
     expected = {name: weight.shape for name, weight in trained_weights(model).items()}
     if expected != {name: weight.shape for name, weight in stored.items()}:
         raise UserError(
@@ -127,3 +130,15 @@ def load_weights(folder: Path, model: nn.Module) -> None:
 
 def trained_weights(model: nn.Module) -> dict[str, nn.Parameter]:
     return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+
+
+def weights_digest(folder: Path) -> str:
+    try:
+        with (folder / WEIGHTS_FILE).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        raise _no_weights(folder / WEIGHTS_FILE) from None
+
+
+def _no_weights(path: Path) -> UserError:
+    return UserError(f"{path}: the weights are missing or broken. Copy them again.")

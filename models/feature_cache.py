@@ -24,16 +24,16 @@ log = logging.getLogger(__name__)
 FOLDER_VARIABLE, SIZE_VARIABLE = "DENSEJUDGE_CACHE", "DENSEJUDGE_CACHE_GB"
 DEFAULT_GIGABYTES = 20
 
-_MEMORY_BYTES = 2 << 30
+_MEMORY_BYTES = 256 << 20  # the system keeps more of the files in memory, when it has room
 _LEFT_FREE = 10e9  # for checkpoints, which may share the disk
 _SWEPT_SHARE = 0.1  # of the limit: freed by a sweep, and written before the next
 _SUFFIX = ".features"
 
 
 class FeatureCache:
-    def __init__(self, folder: Path, most_bytes: float) -> None:
+    def __init__(self, folder: Path, most_bytes: float, memory_bytes: int = _MEMORY_BYTES) -> None:
         self.folder, self.most_bytes = folder, most_bytes
-        self._memory: LRUCache[str, Tensor] = LRUCache(_MEMORY_BYTES, lambda f: f.nbytes)
+        self._memory: LRUCache[str, Tensor] = LRUCache(memory_bytes, lambda f: f.nbytes)
         self._room = 0.0  # the bytes that may be written before a sweep
         self._writes = most_bytes > 0
 
@@ -48,12 +48,13 @@ class FeatureCache:
         raise UserError(f"{SIZE_VARIABLE} is {size!r}. Give a number of gigabytes, or 0 for none.")
 
     def get(self, key: str) -> Tensor | None:
-        if key not in self._memory and self.most_bytes and (stored := self._read(key)) is not None:
-            self._memory[key] = stored
-        return self._memory.get(key)
+        features = self._memory.get(key)
+        if features is None and self.most_bytes and (features := self._read(key)) is not None:
+            self._remember(key, features)
+        return features
 
     def put(self, key: str, features: Tensor) -> None:
-        self._memory[key] = features
+        self._remember(key, features)
         if not self._writes:
             return
         try:
@@ -64,6 +65,10 @@ class FeatureCache:
                 f"{self.folder}: {error.strerror}, so no more image features are kept there. Name "
                 f"another folder as {FOLDER_VARIABLE}."
             )
+
+    def _remember(self, key: str, features: Tensor) -> None:
+        if features.nbytes <= self._memory.maxsize:
+            self._memory[key] = features
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / f"{key}{_SUFFIX}"

@@ -1,6 +1,8 @@
 """Frames at the size that a backbone takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 from cachetools import LRUCache
@@ -9,6 +11,9 @@ from PIL import Image
 from densejudge.data_prep.episodes.cameras import SCENE, role
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.streams import Pixels
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def resize(image: Pixels, side: int) -> Pixels:
@@ -19,6 +24,18 @@ def resize(image: Pixels, side: int) -> Pixels:
 def caption(camera: str) -> str:
     """The words before an extra camera's images."""
     return f"\n{role(camera).replace(SCENE, 'other view')}:"
+
+
+def one_ahead(decode: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `map`, but a thread works on the next item while the caller has this one."""
+    with ThreadPoolExecutor(1) as thread:
+        ready = None
+        for item in items:
+            ready, last = thread.submit(decode, item), ready
+            if last is not None:
+                yield last.result()
+        if ready is not None:
+            yield ready.result()
 
 
 class FrameLoader:

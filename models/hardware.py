@@ -1,12 +1,21 @@
 """Which device and precision suit this machine."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
+from densejudge.errors import UserError
+
+JUDGING_REMEDY = "Use fewer --cameras or a smaller judge, or free the GPU of other programs."
+
 
 def default_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """A GPU if there is one: on a node with several, that of this process."""
+    if torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
 
 
 def has_fast_bf16(device: torch.device) -> bool:
@@ -31,3 +40,17 @@ def use_cpu_threads(threads: int | None) -> None:
         allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else physical
         threads = max(1, min(physical, allowed) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     torch.set_num_threads(threads)
+
+
+@contextmanager
+def short_of_memory(remedy: str) -> Iterator[None]:
+    """Turn running out of memory into a user's error that ends with the remedy."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # Only a GPU's allocator has an exception of its own.
+        signs = ("out of memory", "can't allocate memory", "CUBLAS_STATUS_ALLOC_FAILED")
+        is_own = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not is_own and not any(sign in str(error) for sign in signs):
+            raise
+        raise UserError(f"there is not enough memory. {remedy}") from None

@@ -6,6 +6,7 @@ itself, and its positions go on from the context's. So each branch gives what it
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -34,8 +35,7 @@ class Prompt:
     tint: Tensor | None = None  # [hidden]: added to the embedding of every token of the branches
 
 
-@dataclass(frozen=True)
-class BranchStates:
+class BranchStates(NamedTuple):
     """The language model's last hidden states, for the branches of all prompts in order."""
 
     task: Tensor  # [branches, tokens, hidden]: over the task, a short one repeating its last token

@@ -7,26 +7,28 @@ of two numbers however the episode is cut, ordered or batched.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.models.backbone import Backbone, load_backbone
 from densejudge.models.checkpoint import JudgeCard
-from densejudge.models.frames import FrameLoader, caption, resize
+from densejudge.models.frames import FrameLoader, caption, one_ahead, resize
 from densejudge.models.judge import Grade, Instruction, Judge, wordings_for
 from densejudge.models.packing import Piece, Prompt, read_branches
-from densejudge.models.readout import SUMMARY_WIDTH, JudgeModel, Readout
+from densejudge.models.readout import SUMMARY_WIDTH, ExactLinear, JudgeModel, Readout
 from densejudge.models.settings import PrmSettings
 
 # Attention over a packed row costs the square of its length, so long episodes go in several.
 _IMAGE_TOKENS_PER_PASS = {"cpu": 384, "cuda": 4096}
-_FRAMES_DECODED_AT_ONCE = 96
+_FRAMES_DECODED_AT_ONCE = 48
 
 
 def prm_prompt(
@@ -81,14 +83,12 @@ class PrmModel(JudgeModel):
     def __init__(self, backbone: Backbone, bins: int) -> None:
         super().__init__(backbone)
         self.readout = Readout(backbone.hidden_size)
-        self.bin_head = nn.Linear(SUMMARY_WIDTH, bins)
-        self.success_head = nn.Linear(SUMMARY_WIDTH, 1)
+        self.bin_head = ExactLinear(SUMMARY_WIDTH, bins)
+        self.success_head = ExactLinear(SUMMARY_WIDTH, 1)
 
     def read(self, prompts: Sequence[Prompt]) -> PrmOutput:
-        states = read_branches(self.backbone, prompts)
-        with torch.autocast(self.backbone.device.type, enabled=False):
-            summary = self.readout(states)
-            return PrmOutput(self.bin_head(summary), self.success_head(summary)[:, 0])
+        summary = self.readout(read_branches(self.backbone, prompts))
+        return PrmOutput(self.bin_head(summary), self.success_head(summary)[:, 0])
 
 
 @dataclass(frozen=True)
@@ -132,16 +132,18 @@ class PrmJudge(Judge):
         budget = _IMAGE_TOKENS_PER_PASS.get(backbone.device.type, _IMAGE_TOKENS_PER_PASS["cpu"])
         per_pass = max(1, budget // (backbone.grid**2 * len(cameras)))
 
+        decode = partial(
+            prm_prompt,
+            FrameLoader(backbone.image_size),
+            episode,
+            instruction=instructions[0],
+            cameras=cameras,
+            goal=goal,
+        )
+        at_once = per_pass * ceil(_FRAMES_DECODED_AT_ONCE / per_pass)
+        parts = [wanted[at : at + at_once].tolist() for at in range(0, len(wanted), at_once)]
         columns = [torch.empty(len(instructions), 3, 0)]
-        for first in range(0, len(wanted), _FRAMES_DECODED_AT_ONCE):
-            prompt = prm_prompt(
-                FrameLoader(backbone.image_size),
-                episode,
-                wanted[first : first + _FRAMES_DECODED_AT_ONCE].tolist(),
-                instruction=instructions[0],
-                cameras=cameras,
-                goal=goal,
-            )
+        for prompt in one_ahead(decode, parts):
             for start in range(0, len(prompt.branches), per_pass):
                 part = replace(prompt, branches=prompt.branches[start : start + per_pass])
                 outputs = [self.model.read([replace(part, task=text)]) for text in instructions]

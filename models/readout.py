@@ -31,6 +31,18 @@ class JudgeModel(nn.Module, ABC):
         self.backbone.language.activation_checkpointing_enable(**options)
 
 
+class ExactLinear(nn.Linear):
+    """Computes in float32, under mixed precision and when DeepSpeed has cast it to bf16.
+
+    In bf16, progress near 1 would move in steps of 0.004.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        bias = None if self.bias is None else self.bias.float()
+        with torch.autocast(input.device.type, enabled=False):
+            return nn.functional.linear(input.float(), self.weight.float(), bias)
+
+
 class Readout(nn.Module):
     """Sums up a branch from its last token and from regions of its image, which say where.
 
@@ -41,10 +53,10 @@ class Readout(nn.Module):
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
-        self.region = nn.Linear(hidden, _REGION_WIDTH)
-        self.neck = nn.Linear(hidden + _REGIONS**2 * _REGION_WIDTH, SUMMARY_WIDTH)
-        self.gate = nn.Linear(hidden, SUMMARY_WIDTH)
-        self.mix = nn.Linear(SUMMARY_WIDTH, SUMMARY_WIDTH)
+        self.region = ExactLinear(hidden, _REGION_WIDTH)
+        self.neck = ExactLinear(hidden + _REGIONS**2 * _REGION_WIDTH, SUMMARY_WIDTH)
+        self.gate = ExactLinear(hidden, SUMMARY_WIDTH)
+        self.mix = ExactLinear(SUMMARY_WIDTH, SUMMARY_WIDTH)
 
     def forward(self, states: BranchStates) -> Tensor:
         regions = rearrange(self.region(_normalised(states.image)), "n h w c -> n c h w")

@@ -22,6 +22,12 @@ class BackboneSettings(Settings):
     """The rank of the language model's adapters. 0 trains the heads alone."""
     lora_alpha: PositiveFloat = 32
     """The adapters' output is scaled by lora_alpha / lora_rank."""
+    full_fine_tuning: bool = False
+    """Train the language model's layers themselves, in place of adapters."""
+
+    @property
+    def tunes_language(self) -> bool:
+        return self.full_fine_tuning or self.lora_rank > 0
 
 
 class PrmSettings(BackboneSettings):

@@ -17,11 +17,13 @@ def write_replies(
     of: Sequence[int],
     *,
     most_tokens: int,
-    temperature: float = 0.0,
+    draws: Tensor | None = None,
+    temperature: float = 1.0,
 ) -> list[list[int]]:
     """A reply to each prompt numbered in `of`, with its stop token unless it was cut off.
 
-    Each prompt has one branch. A temperature of 0 takes the likeliest token.
+    Each prompt has one branch. With `draws`, [replies, most_tokens] between 0 and 1, tokens are
+    sampled by them. Without, the likeliest is taken.
     """
     packed, cache = pack_apart(backbone, prompts), DynamicCache()
     hidden = packed.run(backbone, cache)
@@ -38,8 +40,9 @@ def write_replies(
     replies: list[list[int]] = [[] for _ in of]
     writing = torch.arange(len(of), device=backbone.device)
     stops = torch.tensor(backbone.stop_tokens, device=backbone.device)
-    for _ in range(most_tokens):
-        tokens = _choose(backbone.next_token_logits(hidden).float(), temperature)
+    for place in range(most_tokens):
+        logits = backbone.next_token_logits(hidden).float() / temperature
+        tokens = logits.argmax(dim=1) if draws is None else _sample(logits, draws[writing, place])
         for reply, token in zip(writing.tolist(), tokens.tolist(), strict=True):
             replies[reply].append(token)
         going_on = torch.isin(tokens, stops, invert=True).nonzero()[:, 0]
@@ -57,10 +60,8 @@ def write_replies(
     return replies
 
 
-def _choose(logits: Tensor, temperature: float) -> Tensor:
-    if not temperature:
-        return logits.argmax(dim=1)
-    # One draw for each row, where `multinomial` makes one for each word of the vocabulary.
-    cumulative = (logits / temperature).softmax(dim=1).cumsum(dim=1)
-    draws = torch.rand_like(cumulative[:, -1:]) * cumulative[:, -1:]
-    return torch.searchsorted(cumulative, draws)[:, 0]
+def _sample(logits: Tensor, draws: Tensor) -> Tensor:
+    cumulative = logits.softmax(dim=1).cumsum(dim=1)
+    tokens = torch.searchsorted(cumulative, draws[:, None] * cumulative[:, -1:])[:, 0]
+    # Logits that are NaN would point past the vocabulary. The loss then reports them.
+    return tokens.clamp(max=logits.shape[1] - 1)

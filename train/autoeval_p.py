@@ -82,7 +82,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     if settings.stages != "warmup":
         training.configure(grpo_arguments(settings, recipe.trainer), GRPOConfig)
-        grpo = partial(ReasonerTrainer, judge.model, Questions(examples, wordings), settings)
+        questions = Questions(examples, wordings, settings.num_generations)
+        grpo = partial(ReasonerTrainer, judge.model, questions, settings)
         training.train(judge, grpo, partial(calibrate, judge))
 
 

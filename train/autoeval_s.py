@@ -24,7 +24,7 @@ from densejudge.train.runs.trainer import JudgeTrainer
 def main(argv: Sequence[str] | None = None) -> None:
     recipe = parse_recipe(GraderRecipe, Grader.kind, __doc__, argv)
     settings = recipe.settings
-    if settings.form == "text" and not settings.lora_rank:
+    if settings.form == "text" and not settings.tunes_language:
         raise UserError("lora_rank is 0, which leaves the text form nothing to train. Raise it.")
     training = Run(recipe, Grader.kind, is_graded)
 

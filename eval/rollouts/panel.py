@@ -74,7 +74,10 @@ class Panel:
         curves: CurveSource | None = "judge"
         if self.prm is None:
             rollouts, curves = with_own_curves(rollouts, settings.rate, truth=False)
-        judged = rollouts.each(judge_one, "Judging")
+        from densejudge.models.hardware import JUDGING_REMEDY, short_of_memory
+
+        with short_of_memory(JUDGING_REMEDY):
+            judged = rollouts.each(judge_one, "Judging")
         return judged.noting(*_on_grades(judged)), curves
 
     def _recognise(self, rollouts: Rollouts, *, leave_out: bool) -> Rollouts:

@@ -76,13 +76,15 @@ class Rollouts:
     def each(self, step: Callable[[Rollout], Rollout], title: str) -> "Rollouts":
         """After this step. A rollout that it refuses is left out, with the cause."""
         try:
-            done, causes = judge_each(self.kept, step, title)
+            # Every process has the episode already, so it is not sent with the result.
+            done, causes = judge_each(self.kept, lambda r: replace(step(r), episode=None), title)
         except Fatal as error:
             raise UserError(str(error)) from None
         for id, cause in causes.items():
             log.warning(f"Skipped episode {id}: {cause}")
         refused = {rollout: causes[rollout.id] for rollout in self.kept if rollout.id in causes}
-        return replace(self, kept=[after for _, after in done], left_out=self.left_out | refused)
+        kept = [replace(after, episode=before.episode) for before, after in done]
+        return replace(self, kept=kept, left_out=self.left_out | refused)
 
     def noting(self, *notes: str) -> "Rollouts":
         return replace(self, notes=[*self.notes, *notes])

@@ -14,10 +14,10 @@ from densejudge.eval.rollouts.rollout import Fatal
 from densejudge.eval.rollouts.store import Store
 from densejudge.models.checkpoint import (
     CARD_FILE,
-    WEIGHTS_FILE,
     is_untuned,
     read_card,
     seen_fingerprints,
+    weights_digest,
 )
 from densejudge.models.judge import Grade, Judge
 from densejudge.models.loading import checkpoint_folder, load_judge
@@ -32,10 +32,12 @@ class StoredJudge:
         self.card = UntunedReasoner.card_for(checkpoint) if untuned else read_card(self.folder)
         self.is_prm = self.card.kind == PrmJudge.kind
         self.seen = seen_fingerprints(self.folder)
-        files = [self.folder / CARD_FILE, self.folder / WEIGHTS_FILE]
-        contents = [file.read_bytes() for file in files if file.is_file() and not untuned]
-        # A backbone's weights are too large to read for this, and its folder names its revision.
-        self.identity = digest(*contents or [bytes(self.folder.resolve())])
+        # An untuned backbone has no card, and its folder names its revision.
+        self.identity = digest(
+            bytes(self.folder.resolve())
+            if untuned
+            else (self.folder / CARD_FILE).read_bytes() + weights_digest(self.folder).encode()
+        )
         self._judge: Judge | None = None
 
     def curve(self, episode: Episode, rate: float, store: Store) -> Curve:

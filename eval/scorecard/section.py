@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar
 from tqdm.auto import tqdm
 
 from densejudge.errors import UserError
+from densejudge.processes import is_first_process, share_out
 
 Section = dict[str, Any]
 Scorecard = dict[str, Any]
@@ -44,11 +45,23 @@ def not_run(reason_and_remedy: str) -> Section:
 def judge_each(
     items: Sequence[Item], judge_one: Callable[[Item], Result], title: str
 ) -> tuple[list[tuple[Item, Result]], dict[str, str]]:
-    """Each item with its result, and the cause for each that could not be judged."""
-    results, dropped = [], {}
-    for item in tqdm(items, desc=title, leave=False, disable=None):
+    """Each item with its result, and the cause for each that could not be judged.
+
+    The items are shared out over the processes, which must all give the same.
+    """
+
+    def attempt(item: Item) -> Result | UserError:
         try:
-            results.append((item, judge_one(item)))
+            return judge_one(item)
         except UserError as error:
-            dropped[item.id] = str(error)
-    return results, dropped
+            return UserError(str(error))  # without the frames that its traceback would keep
+
+    def judge_share(share: Sequence[Item]) -> list[Result | UserError]:
+        hidden = None if is_first_process() else True
+        return [attempt(item) for item in tqdm(share, desc=title, leave=False, disable=hidden)]
+
+    outcomes = list(zip(items, share_out(items, judge_share), strict=True))
+    return (
+        [(item, result) for item, result in outcomes if not isinstance(result, UserError)],
+        {item.id: str(error) for item, error in outcomes if isinstance(error, UserError)},
+    )

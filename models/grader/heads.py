@@ -11,7 +11,7 @@ from densejudge.models.backbone import Backbone
 from densejudge.models.grader.inputs import MOTION_INPUTS, Case, GradingModel, View, motion_inputs
 from densejudge.models.grader.verdict import Verdict
 from densejudge.models.packing import BranchStates, Prompt, read_branches
-from densejudge.models.readout import SUMMARY_WIDTH, Readout
+from densejudge.models.readout import SUMMARY_WIDTH, ExactLinear, Readout
 
 _MOTION_WIDTH = 64
 
@@ -27,23 +27,21 @@ class Heads(nn.Module):
     def __init__(self, hidden: int) -> None:
         super().__init__()
         self.readout = Readout(hidden)
-        self.seen = nn.Linear(SUMMARY_WIDTH, 4)
+        self.seen = ExactLinear(SUMMARY_WIDTH, 4)
         self.felt = nn.Sequential(
-            nn.Linear(MOTION_INPUTS, _MOTION_WIDTH), nn.GELU(), nn.Linear(_MOTION_WIDTH, 3)
+            ExactLinear(MOTION_INPUTS, _MOTION_WIDTH), nn.GELU(), ExactLinear(_MOTION_WIDTH, 3)
         )
         self.success_bonus = nn.Parameter(torch.tensor(1.5))
 
     def forward(self, states: BranchStates, views: Sequence[View]) -> HeadOutput:
-        device = states.answer.device
-        motion = motion_inputs(views, device)
-        with torch.autocast(device.type, enabled=False):
-            quality, success, teleop, progress = self.seen(self.readout(states)).unbind(1)
-            felt = self.felt(motion)
-            success = success + felt[:, 1]
-            # Success is known for many more views than the score is, so the score builds on it.
-            quality = quality + felt[:, 0] + self.success_bonus * (success.detach().sigmoid() - 0.5)
-            # Pictures give the source away by lighting and recording day, so joints come first.
-            teleop = torch.where(motion[:, -1] > 0, felt[:, 2], teleop)
+        motion = motion_inputs(views, states.answer.device)
+        quality, success, teleop, progress = self.seen(self.readout(states)).unbind(1)
+        felt = self.felt(motion)
+        success = success + felt[:, 1]
+        # Success is known for many more views than the score is, so the score builds on it.
+        quality = quality + felt[:, 0] + self.success_bonus * (success.detach().sigmoid() - 0.5)
+        # Pictures give the source away by lighting and recording day, so joints come first.
+        teleop = torch.where(motion[:, -1] > 0, felt[:, 2], teleop)
         return HeadOutput(quality.sigmoid(), success, teleop, progress.sigmoid())
 
 

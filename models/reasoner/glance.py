@@ -15,6 +15,7 @@ from densejudge.models.grader.heads import HeadOutput, Heads
 from densejudge.models.grader.inputs import Case
 from densejudge.models.grader.verdict import CHOICES
 from densejudge.models.packing import BranchStates
+from densejudge.models.readout import ExactLinear
 
 _LEVELS = len(CHOICES["score"])
 
@@ -23,7 +24,7 @@ class Glance(nn.Module):
     def __init__(self, hidden: int) -> None:
         super().__init__()
         self.heads = Heads(hidden)
-        self.tell = nn.Linear(_LEVELS + 3, hidden, bias=False)
+        self.tell = ExactLinear(_LEVELS + 3, hidden, bias=False)
         nn.init.zeros_(self.tell.weight)
 
     def impressions(self, backbone: Backbone, cases: Sequence[Case]) -> HeadOutput:

@@ -9,6 +9,7 @@ from densejudge.models.backbone import Backbone
 from densejudge.models.grader.inputs import MOTION_INPUTS, Case, GradingModel, View, motion_inputs
 from densejudge.models.grader.verdict import CHOICES, Verdict
 from densejudge.models.packing import Prompt, reply_likelihoods
+from densejudge.models.readout import ExactLinear
 from densejudge.models.reasoner.answer import Answer, AnswerFormat, Broken
 from densejudge.models.reasoner.glance import Glance
 from densejudge.models.reasoner.settings import ReasonerSettings
@@ -27,9 +28,9 @@ class ReasonerModel(GradingModel):
         self.motion = None
         if settings.rich:  # a language model reads numbers badly as text, so they become a token
             self.motion = nn.Sequential(
-                nn.Linear(MOTION_INPUTS, _MOTION_WIDTH),
+                ExactLinear(MOTION_INPUTS, _MOTION_WIDTH),
                 nn.GELU(),
-                nn.Linear(_MOTION_WIDTH, backbone.hidden_size),
+                ExactLinear(_MOTION_WIDTH, backbone.hidden_size),
             )
         self.glance = Glance(backbone.hidden_size) if settings.glance else None
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from densejudge import Episode, ProgressReward, UserError, load_judge
-from densejudge.models.checkpoint import JudgeCard, write_checkpoint
+from densejudge.models.checkpoint import JudgeCard, trained_weights, write_checkpoint
 from densejudge.models.prm import PrmJudge
 from tests.support.judges import ScriptedJudge
 
@@ -51,7 +51,9 @@ def checkpoint(backbones, tmp_path_factory):
     card = JudgeCard(kind="prm", settings=settings, cameras=[["front", "wrist"]])
     judge = PrmJudge(card, torch.device("cpu"))
     torch.nn.init.normal_(judge.model.bin_head.weight)  # so that Φ differs well between frames
-    write_checkpoint(folder := tmp_path_factory.mktemp("judge"), judge.card, judge.model)
+    write_checkpoint(
+        folder := tmp_path_factory.mktemp("judge"), judge.card, trained_weights(judge.model)
+    )
     return folder
 
 

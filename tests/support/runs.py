@@ -1,5 +1,6 @@
 """Launching the training scripts, and comparing what they leave."""
 
+import json
 import os
 import socket
 import subprocess
@@ -9,6 +10,11 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
+ROOT = Path(__file__).parents[2]
+
+# Adam turns a rounding error in a gradient near zero into a whole step, and plain descent does not.
+PLAIN_DESCENT = {"optim": "sgd", "learning_rate": 0.05, "warmup_steps": 0, "max_steps": 3}
+
 
 def assert_same_weights(one, other, tolerance=0.0):
     one, other = (load_file(folder / "model.safetensors") for folder in (one, other))
@@ -16,18 +22,18 @@ def assert_same_weights(one, other, tolerance=0.0):
     torch.testing.assert_close(one, other, atol=tolerance, rtol=0)
 
 
-def launch(kind, flags, launcher_flags=(), **environment):
-    script = Path(__file__).parents[2] / f"train/{kind}.py"
-    command = [sys.executable, "-m", "accelerate.commands.launch", *launcher_flags, script, *flags]
+def history(folder, key):
+    state = max(folder.glob("checkpoint-*/trainer_state.json"))
+    return [row[key] for row in json.loads(state.read_text())["log_history"] if key in row]
+
+
+def launch(*words, **environment):
+    command = [sys.executable, "-m", "accelerate.commands.launch", *map(str, words)]
     return subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | environment, timeout=300
+        command, capture_output=True, text=True, env=os.environ | environment, timeout=400
     )
 
 
-def launch_two(kind, flags):
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
-    result = launch(
-        kind, flags, ["--multi_gpu", "--num_processes", "2", "--main_process_port", port]
-    )
-    assert result.returncode == 0, result.stderr
+        return free.getsockname()[1]

@@ -9,10 +9,7 @@ import pytest
 from densejudge import UserError, load_judge, read_episodes
 from densejudge.train.prm import main
 from tests.support.datasets import LEFT, block_frames, damage_midway, write_blocks, write_lerobot
-from tests.support.runs import assert_same_weights, launch, launch_two
-
-# Adam turns a rounding error in a gradient near zero into a whole step, and plain descent does not.
-PLAIN_DESCENT = {"optim": "sgd", "learning_rate": 0.05, "warmup_steps": 0, "max_steps": 3}
+from tests.support.runs import PLAIN_DESCENT, ROOT, assert_same_weights, launch
 
 one_family = pytest.mark.parametrize("backbone", ["smolvlm"], indirect=True)
 
@@ -93,16 +90,16 @@ def test_mixed_precision_and_loader_workers_train(flags, backbone, tmp_path):
     assert_same_weights(tmp_path / "plain", tmp_path / "mixed", tolerance=2e-3)
 
 
-def test_two_processes_reach_the_weights_of_one(flags, tmp_path):
-    main(flags(tmp_path / "one", per_device_train_batch_size=4, **PLAIN_DESCENT))
-    launch_two("prm", flags(tmp_path / "two", per_device_train_batch_size=2, **PLAIN_DESCENT))
-    assert_same_weights(tmp_path / "one", tmp_path / "two", tolerance=1e-6)
-
-
 def test_the_launched_script_prints_a_scorecard_and_tracks_offline_on_request(flags, tmp_path):
     places = dict.fromkeys(["WANDB_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"], str(tmp_path))
     options = flags(tmp_path / "run", report_to="wandb", logging_steps=1, disable_tqdm=False)
-    result = launch("prm", options, WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", **places)
+    result = launch(
+        ROOT / "train/prm.py",
+        *options,
+        WANDB_MODE="offline",
+        WANDB_ERROR_REPORTING="false",
+        **places,
+    )
     assert result.returncode == 0, result.stderr
     assert "pair accuracy, small" in result.stdout
     assert "2/2" in result.stderr

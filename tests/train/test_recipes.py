@@ -5,7 +5,7 @@ from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.reasoning.recipe import ReasonerRecipe
 from densejudge.train.runs import recipe as recipes
-from densejudge.train.runs.trainer import training_arguments
+from densejudge.train.runs.arguments import training_arguments
 
 
 def parse(*argv, kind="prm"):
@@ -14,7 +14,9 @@ def parse(*argv, kind="prm"):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(recipes.RECIPES_FOLDER.glob("*/*.yaml")), ids=lambda p: p.parent.name + p.stem
+    "path",
+    sorted(p for p in recipes.RECIPES_FOLDER.glob("*/*.yaml") if p.parent.name != "accelerate"),
+    ids=lambda p: p.parent.name + p.stem,
 )
 def test_every_bundled_recipe_parses_by_name_and_the_trainer_takes_it(path, tmp_path):
     recipe = parse("--config", path.stem, "--output_dir", tmp_path, kind=path.parent.name)

@@ -1,22 +1,25 @@
 """TRL's GRPOTrainer, given our questions and rewards, and saving judges' checkpoints."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from math import ceil
 from typing import Any
 
 import numpy as np
-import torch
 from accelerate.utils import gather_object
 from datasets import Dataset
+from torch import Tensor
 from trl import GRPOConfig, GRPOTrainer
+from trl.models import prepare_deepspeed
+from trl.trainer.utils import add_fused_lm_head
 
-from densejudge.models.checkpoint import trained_weights
 from densejudge.models.reasoner.model import ReasonerModel
 from densejudge.train.reasoning.policy import Policy
 from densejudge.train.reasoning.questions import Questions
 from densejudge.train.reasoning.recipe import ReasonerRecipe
 from densejudge.train.reasoning.rewards import episode_rewards, total_reward
-from densejudge.train.runs.trainer import Checkpointing, SavesJudges
+from densejudge.train.runs import zero
+from densejudge.train.runs.saving import Checkpointing, SavesJudges
 
 
 class ReasonerTrainer(SavesJudges, GRPOTrainer):
@@ -31,9 +34,9 @@ class ReasonerTrainer(SavesJudges, GRPOTrainer):
         self.questions, self.settings, self.reasoner = questions, settings, model
         self.unreadable = questions.unreadable
         policy = Policy(model, questions)
-        self.save_as_judge(policy, model, checkpointing)
+        self._episodes: list[str] = []  # those of the step in hand
 
-        numbers = range(_question_count(questions, settings.num_generations, arguments))
+        numbers = range(_question_count(questions, arguments))
         dataset = Dataset.from_dict(
             {"prompt": list(map(policy.ticket, numbers)), "number": numbers}
         )
@@ -46,11 +49,16 @@ class ReasonerTrainer(SavesJudges, GRPOTrainer):
             train_dataset=dataset,
             eval_dataset=dataset,  # never read: `evaluate` judges whole episodes instead
             processing_class=policy.tokenizer,
-            callbacks=list(checkpointing.callbacks),
         )
+        self.save_as_judge(model, checkpointing)
         self.beta = arguments.beta = beta
         if beta:
-            self.ref_model = _as_it_is_now(policy)  # type: ignore[assignment]
+            self.ref_model = self._reference()
+
+    def compute_loss(self, *args: Any, **kwargs: Any) -> Tensor:
+        loss = super().compute_loss(*args, **kwargs)
+        self.require_finite(loss, self._episodes)
+        return loss
 
     def total(
         self,
@@ -83,24 +91,32 @@ class ReasonerTrainer(SavesJudges, GRPOTrainer):
         for name, values in columns.items():
             for value in values[np.isfinite(values)]:
                 log_metric(f"rewards/{name}", float(value))
-        log_extra("episode", [question.episode for question in questions])
+        self._episodes = [question.episode for question in questions]
+        log_extra("episode", self._episodes)
         log_extra("instruction", [question.wording for question in questions])
         return total.tolist()
 
     def create_model_card(self, *_: Any, **__: Any) -> None:
         """The scorecard is the model card."""
 
+    def _reference(self) -> Any:
+        """The policy as it is now. It shares the frozen weights, unless ZeRO-3 partitions them."""
+        backbone, partitioned = self.reasoner.backbone, zero.stage(self.args) == 3
+        shared = [backbone.model, backbone.tower, backbone.processor, backbone.features]
+        if not partitioned:
+            shared += [weight for weight in backbone.parameters() if not weight.requires_grad]
+        copy = deepcopy(self.reasoner, {id(part): part for part in shared}).requires_grad_(False)
+        for weight in copy.backbone.parameters():
+            weight.data = weight.data.to(backbone.lm_head.weight.dtype)
+        reference = Policy(copy, self.questions).eval()
+        add_fused_lm_head(reference, temperature=self.temperature)
+        return prepare_deepspeed(reference, self.accelerator) if partitioned else reference
 
-def _question_count(questions: Questions, samples: int, arguments: GRPOConfig) -> int:
+
+def _question_count(questions: Questions, arguments: GRPOConfig) -> int:
     """Enough for the whole run, since each number has its own draw and must not recur."""
-    per_step = int(arguments.generation_batch_size or 0) // samples
+    per_step = int(arguments.generation_batch_size or 0) // questions.samples
     if arguments.max_steps <= 0:
         wanted = arguments.num_train_epochs * len(questions.examples) * questions.wordings
         arguments.max_steps = ceil(wanted / per_step)
     return arguments.max_steps * per_step
-
-
-def _as_it_is_now(policy: Policy) -> Callable[..., Any]:
-    """The policy with a copy of its trained weights, which shares the frozen ones."""
-    weights = {name: weight.detach().clone() for name, weight in trained_weights(policy).items()}
-    return lambda **inputs: torch.func.functional_call(policy, weights, kwargs=inputs)

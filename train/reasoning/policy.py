@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
@@ -18,6 +19,7 @@ from densejudge.models.grader.inputs import Case
 from densejudge.models.packing import read_branches
 from densejudge.models.reasoner.model import ReasonerModel
 from densejudge.models.writing import write_replies
+from densejudge.processes import process_count, process_number
 from densejudge.train.reasoning.questions import Questions
 
 
@@ -41,12 +43,21 @@ class Policy(PreTrainedModel):
         self, input_ids: Tensor, attention_mask: Tensor, generation_config: GenerationConfig
     ) -> Tensor:
         numbers = [number for number, _ in self._rows(input_ids, attention_mask)]
-        distinct = list(dict.fromkeys(numbers))
+        distinct, questions = list(dict.fromkeys(numbers)), self.questions
+        per_step = len(numbers) * process_count() // questions.samples
+        questions.prepare([*distinct, *(number + per_step for number in distinct)])
+
+        most_tokens = generation_config.max_new_tokens
+        draws = [
+            questions.draws(number, row % questions.samples, most_tokens)
+            for row, number in enumerate(numbers, start=process_number() * len(numbers))
+        ]
         replies = write_replies(
             self.reasoner.backbone,
             self.reasoner.prompts([self._case(number) for number in distinct]),
             [distinct.index(number) for number in numbers],
-            most_tokens=generation_config.max_new_tokens,
+            most_tokens=most_tokens,
+            draws=torch.from_numpy(np.stack(draws)).to(input_ids.device),
             temperature=generation_config.temperature,
         )
         written = nn.utils.rnn.pad_sequence(
@@ -69,11 +80,12 @@ class Policy(PreTrainedModel):
         return BaseModelOutput(hidden.unflatten(0, input_ids.shape))
 
     def get_output_embeddings(self) -> nn.Module:
-        return self.reasoner.backbone.model.get_output_embeddings()
+        return self.reasoner.backbone.lm_head
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
-        """A checkpoint holds the reasoner's weights under their own names."""
-        return self.reasoner.load_state_dict(state_dict, *args, **kwargs)
+        """A checkpoint holds the reasoner's weights under their own names; DeepSpeed's, ours."""
+        own = {name.removeprefix("reasoner."): weight for name, weight in state_dict.items()}
+        return self.reasoner.load_state_dict(own, *args, **kwargs)
 
     def _case(self, number: int) -> Case:
         question = self.questions[number]

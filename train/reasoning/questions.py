@@ -1,14 +1,17 @@
 """What GRPO asks: numbered questions, of which each run of K words one attempt in K ways."""
 
-from functools import lru_cache
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from densejudge.models.grader.inputs import View
 from densejudge.train.grading.examples import GraderExamples, Targets
 
-_KEPT_ATTEMPTS = 256  # a step asks for each of its own several times
+_KEPT_ATTEMPTS = 64  # a step asks for each of its own several times
 
 
 class Question(NamedTuple):
@@ -21,14 +24,25 @@ class Question(NamedTuple):
 class Questions:
     """A pure function of (seed, number), so that every process, and a resumed run, agree."""
 
-    def __init__(self, examples: GraderExamples, wordings: int) -> None:
-        self.examples, self.wordings = examples, wordings
+    def __init__(self, examples: GraderExamples, wordings: int, samples: int) -> None:
+        self.examples, self.wordings, self.samples = examples, wordings, samples
         self.unreadable: dict[str, str] = {}
-        self._attempt = lru_cache(_KEPT_ATTEMPTS)(self._draw)
+        decoder = ThreadPoolExecutor(1)
+        self._attempt = lru_cache(_KEPT_ATTEMPTS)(partial(decoder.submit, self._draw))
 
     def __getitem__(self, number: int) -> Question:
         attempt, wording = divmod(number, self.wordings)
-        return self._attempt(attempt)[wording]
+        return self._attempt(attempt).result()[wording]
+
+    def prepare(self, numbers: Iterable[int]) -> None:
+        """Start to decode these questions' frames, while the model works on others."""
+        for number in numbers:
+            self._attempt(number // self.wordings)
+
+    def draws(self, number: int, sample: int, count: int) -> NDArray[np.float32]:
+        """The random numbers that choose an answer's tokens, on whichever process writes it."""
+        random = np.random.default_rng([self.examples.seed, number, sample, 2])
+        return random.random(count, np.float32)
 
     def _draw(self, attempt: int) -> list[Question]:
         examples = self.examples

@@ -111,7 +111,7 @@ def _for_any_stage(settings: ReasonerRecipe) -> dict[str, Any]:
 
 
 def require_something_to_train(settings: ReasonerRecipe) -> None:
-    if not settings.lora_rank:
+    if not settings.tunes_language:
         raise UserError("lora_rank is 0, which leaves a reasoner nothing to train. Raise it.")
     if settings.glance and not (settings.rich and settings.use_images):
         raise UserError("glance reads the last frame, which these inputs lack. Add --glance false.")

@@ -1,6 +1,8 @@
 """A run's output folder: claim it, find what to resume from, and never write over another run."""
 
+import json
 import logging
+import zipfile
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +18,10 @@ from densejudge.train.runs.recipe import LATEST
 
 log = logging.getLogger(__name__)
 
+# What a resumed run must still have, and its recipe does not say.
+CONDITIONS_FILE = "conditions.json"
+STATE_FILE = "trainer_state.json"  # the last that the Trainer writes
+
 _RUN_FILES = (RECIPE_FILE, SPLIT_FILE, CARD_FILE, WEIGHTS_FILE, SCORECARD_FILE, MODEL_CARD_FILE)
 # These may differ on resuming: they change how long a run goes, or where and how it is watched.
 _FREE_KEYS = (
@@ -28,6 +34,7 @@ _FREE_KEYS = (
         "run_name",
         "disable_tqdm",
     ),
+    "activation_checkpointing",
     *("data", "labels", "wordings", "init_from"),  # may have moved; the split is compared instead
     "revision",  # the checkpoint's is used
     *ScorecardSettings.model_fields,
@@ -41,7 +48,11 @@ class RunFolder:
     resume_from: Path | None
 
     def require_same_run(
-        self, recipe: Mapping[str, Any], split: SplitRecord, free: Collection[str] = ()
+        self,
+        recipe: Mapping[str, Any],
+        split: SplitRecord,
+        conditions: Mapping[str, str],
+        free: Collection[str] = (),
     ) -> None:
         """Going on with other settings or data would mix two runs in one set of weights."""
         if self.resume_from is None:
@@ -58,6 +69,16 @@ class RunFolder:
                 f"{self.resume_from}: it was trained on other episodes. Resume with the same data, "
                 "or start a new run with --init_from."
             )
+        for what, value in read_json(self.resume_from / CONDITIONS_FILE).items():
+            if conditions.get(what, value) != value:
+                raise UserError(
+                    f"{self.resume_from}: it was trained with other {what} ({value}, not "
+                    f"{conditions[what]}). Resume with the same, or go on from it with --init_from."
+                )
+
+
+def write_conditions(conditions: Mapping[str, str], folder: Path) -> None:
+    (folder / CONDITIONS_FILE).write_text(json.dumps(conditions, indent=1))
 
 
 def claim_folder(kind: str, output_dir: str | None, resume: str | None) -> RunFolder:
@@ -101,7 +122,10 @@ def whole_checkpoints(folder: Path) -> list[Path]:
 
 def _is_whole(checkpoint: Path) -> bool:
     try:
-        read_json(checkpoint / "trainer_state.json")  # the last file that the Trainer writes
+        read_json(checkpoint / STATE_FILE)
     except UserError:
         return False
-    return (checkpoint / CARD_FILE).exists()
+    # Other processes write their own files, and deleting an old checkpoint can be cut off too.
+    needed = (CARD_FILE, WEIGHTS_FILE, RECIPE_FILE, SPLIT_FILE, CONDITIONS_FILE)
+    tensors = [*checkpoint.rglob("*.pt"), *checkpoint.glob("*.pth")]
+    return all((checkpoint / n).exists() for n in needed) and all(map(zipfile.is_zipfile, tensors))

@@ -1,0 +1,64 @@
+"""Share work out over the processes that `accelerate launch` started. One alone needs no torch."""
+
+import os
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# One process may have a share that takes far longer than another's.
+PATIENCE = timedelta(hours=4)
+
+
+def process_count() -> int:
+    # A cluster may set WORLD_SIZE for a whole job; only a launcher sets LOCAL_RANK too.
+    return int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
+
+
+def process_number() -> int:
+    return int(os.environ["RANK"]) if process_count() > 1 else 0
+
+
+def is_first_process() -> bool:
+    """The one that prints, and writes the results."""
+    return process_number() == 0
+
+
+def from_each_process(value: T) -> list[T]:
+    """Every process's value, in their order. All must call this, and each waits for the rest."""
+    if process_count() == 1:
+        return [value]
+    from accelerate.utils import gather_object
+
+    join_processes()
+    return gather_object([value])
+
+
+def join_processes() -> None:
+    """Connect to the others, and take this process's own GPU."""
+    if process_count() > 1:
+        import torch
+        from accelerate import PartialState
+
+        if not torch.distributed.is_initialized():
+            PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
+
+
+def share_out(items: Sequence[T], work: Callable[[Sequence[T]], list[R]]) -> list[R]:
+    """A result for each item, on every process, though `work` saw the item on only one.
+
+    If it fails on one process it fails on all, so that none is left waiting.
+    """
+    count = process_count()
+    if count == 1:
+        return work(items)
+    try:
+        own, failure = work(items[process_number() :: count]), None
+    except Exception as error:
+        own, failure = [], error
+    shares, failures = zip(*from_each_process((own, failure)), strict=True)
+    if failure := failure or next(filter(None, failures), None):
+        raise failure
+    return [shares[at % count][at // count] for at in range(len(items))]

@@ -1,0 +1,12 @@
+# ZeRO-3: a node's GPUs share out the language model's weights too. Give --num_processes.
+compute_environment: LOCAL_MACHINE
+distributed_type: DEEPSPEED
+num_processes: 8
+deepspeed_config:
+  zero_stage: 3
+  zero3_init_flag: false
+  # `auto` takes the recipe's value.
+  gradient_accumulation_steps: auto
+  gradient_clipping: auto
+  # For several nodes: each starts its own processes, as under Slurm.
+  deepspeed_multinode_launcher: standard

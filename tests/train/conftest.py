@@ -1,0 +1,27 @@
+import pytest
+
+from tests.support.datasets import LEFT, RIGHT
+from tests.support.reasoners import teach_to_guess, write_lit
+
+
+@pytest.fixture(scope="session")
+def lit_flags(flags, tmp_path_factory):
+    """The command line of a quick reasoner, on episodes whose brightness is their outcome."""
+    quick = {
+        "data": write_lit(tmp_path_factory.mktemp("data") / "lit"),
+        "frames_per_example": None,
+        "scored_frames": 2,
+        "logging_steps": 5,
+        "cut_rate": 0,
+        "wrong_task_rate": 0,
+        "lr_scheduler_type": "linear",
+        "max_scored_episodes": 1,
+    }
+    return lambda folder, **changes: flags(folder, **quick | changes)
+
+
+@pytest.fixture(scope="session")
+def biased(lit_flags, tmp_path_factory):
+    """A reasoner whose verdict depends on the wording."""
+    chances = {LEFT: 0.95, "leftwards": 0.55, RIGHT: 0.05, "rightwards": 0.45}
+    return teach_to_guess(lit_flags, tmp_path_factory.mktemp("biased"), "qwen3_vl", chances)

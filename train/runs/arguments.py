@@ -1,0 +1,63 @@
+"""The Trainer's arguments: a recipe's, over defaults that suit the machine and the launch."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from transformers import TrainingArguments
+
+from densejudge.errors import UserError
+from densejudge.models.hardware import default_device, has_fast_bf16
+from densejudge.processes import PATIENCE, process_count
+from densejudge.train.runs import zero
+
+
+def training_arguments(
+    given: Mapping[str, Any], config: type[TrainingArguments] = TrainingArguments
+) -> TrainingArguments:
+    """The recipe's arguments over our defaults. Each checkpoint is validated as it is saved."""
+    device = torch.device("cpu") if given.get("use_cpu") else default_device()
+    strategy = given.get("save_strategy", "steps")
+    if strategy == "no" or given.get("load_best_model_at_end") or given.get("push_to_hub"):
+        raise UserError(
+            "save_strategy no, load_best_model_at_end and push_to_hub do not apply: a run saves "
+            "checkpoints, and copies the best to its folder. Leave them out."
+        )
+    defaults = {
+        "use_cpu": device.type == "cpu",
+        "bf16": has_fast_bf16(device) and not given.get("fp16"),
+        "report_to": "none",
+        "eval_strategy": "steps" if strategy == "best" else strategy,
+        "eval_steps": given.get("save_steps", 500),
+        "metric_for_best_model": "error",
+        "greater_is_better": False,
+        "remove_unused_columns": False,
+        "dataloader_pin_memory": False,
+        "dataloader_persistent_workers": bool(given.get("dataloader_num_workers")),
+        "ddp_find_unused_parameters": False,
+        "ddp_timeout": int(PATIENCE.total_seconds()),
+    }
+    if zero.is_asked_for(given) and device.type == "cpu":
+        # With use_cpu, accelerate would leave DeepSpeed out without a word.
+        given = {**given, "use_cpu": False}
+        defaults |= {"ddp_backend": "gloo", "bf16": False}
+    try:
+        arguments = config(**{**defaults, **given})
+    except ValueError as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise UserError(f"the Trainer refuses the recipe: {cause}. Correct that key.") from None
+    zero.load_models_whole()
+    if arguments.world_size != process_count():
+        raise UserError(
+            f"{process_count()} processes were started, but {arguments.world_size} would train "
+            "together. Start them with a launch config from recipes/accelerate/."
+        )
+    if "wandb" in (arguments.report_to or ()) and find_spec("wandb") is None:
+        raise UserError("--report_to wandb needs that package. Run pip install wandb.")
+    if arguments.n_gpu > 1:
+        raise UserError(
+            f"one process sees {arguments.n_gpu} GPUs. Start one each with `accelerate launch`, "
+            "or choose one with CUDA_VISIBLE_DEVICES."
+        )
+    return arguments

@@ -1,0 +1,58 @@
+"""What to tell a user whose run is out of memory or out of disk."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from transformers import TrainingArguments
+
+from densejudge.errors import UserError, is_full_disk
+from densejudge.settings import Settings
+from densejudge.train.runs import zero
+
+# The keys that set the length of a sequence, each with the least that it can usefully be.
+_SIZES = {
+    "frames_per_example": 2,
+    "key_frames": 1,
+    "max_cameras": 1,
+    "max_completion_length": 64,
+    "image_size": 128,
+}
+
+
+def memory_remedy(settings: Settings, arguments: TrainingArguments) -> str:
+    """The changes that are still open: first those that leave the result as it is."""
+    own, batch = dict(settings), arguments.per_device_train_batch_size
+    flags = ("per_device_train_batch_size", "gradient_accumulation_steps")
+    if "sft_steps" in own and type(arguments) is TrainingArguments:  # a reasoner's warm-up
+        flags = ("sft_batch_size", "sft_accumulation_steps")
+    free = []
+    if batch > 1:
+        parts = next(n for n in range(2, batch + 1) if batch % n == 0)
+        steps = arguments.gradient_accumulation_steps * parts
+        free.append(f"--{flags[0]} {batch // parts} with --{flags[1]} {steps}")
+    if not arguments.activation_checkpointing:
+        free.append("--activation_checkpointing")
+    if arguments.device.type == "cuda" and zero.stage(arguments) != 3:
+        free.append("several GPUs with recipes/accelerate/zero3.yaml")
+
+    smaller = ["--full_fine_tuning false"] if own["full_fine_tuning"] else []
+    smaller += [
+        f"--{key} below {own[key]}" for key, least in _SIZES.items() if own.get(key, 0) > least
+    ]
+    smaller.append("a smaller --model")
+    same_judge = f"For the same judge: {'; '.join(free)}. " if free else ""
+    return f"{same_judge}For a smaller one: {'; '.join(smaller)}."
+
+
+@contextmanager
+def short_of_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_full_disk(error):
+            raise
+        raise UserError(
+            f"{folder}: the disk is full. The checkpoints that were finished are safe. Make room, "
+            "and go on with --resume_from_checkpoint latest; --save_total_limit keeps fewer."
+        ) from None
