@@ -12,6 +12,7 @@ from densejudge.data_prep.episodes.cameras import match_cameras
 from densejudge.data_prep.episodes.episode import Episode, FloatArray, Source
 from densejudge.data_prep.episodes.summary import describe_cameras
 from densejudge.errors import UserError
+from densejudge.limits import check_instruction
 from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.readout import JudgeModel
 
@@ -81,4 +82,6 @@ def wordings_for(episode: Episode, instruction: Instruction) -> list[str]:
             f"{episode.origin.path}: episode {episode.id} has no instruction. Give one in the "
             "label table's instruction column, or as instruction= in Python."
         )
+    for text in texts:
+        check_instruction(text, f"episode {episode.id}")
     return texts

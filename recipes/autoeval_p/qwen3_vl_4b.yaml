@@ -1,5 +1,5 @@
-# AutoEval-P on Qwen3-VL-4B with the consistency reward and the paraphrase penalty, for GPUs of 24 GB
-# and up. Tested on a tiny model of this architecture, and not yet run on a GPU.
+# AutoEval-P on Qwen3-VL-4B, with LoRA.
+# Tested on a tiny model of this architecture, and not yet run on a GPU.
 model: Qwen/Qwen3-VL-4B-Instruct
 image_size: 448
 lora_rank: 32

@@ -1,4 +1,4 @@
-# AutoEval-S with heads on Qwen3-VL-4B, for one or more GPUs of 24 GB and up.
+# AutoEval-S with heads on Qwen3-VL-4B, with LoRA.
 # Tested on a tiny model of this architecture, and not yet run on a GPU.
 model: Qwen/Qwen3-VL-4B-Instruct
 image_size: 448

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ class Questions:
         self.examples, self.wordings, self.samples = examples, wordings, samples
         self.unreadable: dict[str, str] = {}
         decoder = ThreadPoolExecutor(1)
-        self._attempt = lru_cache(_KEPT_ATTEMPTS)(partial(decoder.submit, self._draw))
+        self._attempt = lru_cache(_KEPT_ATTEMPTS)(lambda n: decoder.submit(self._draw, n))
 
     def __getitem__(self, number: int) -> Question:
         attempt, wording = divmod(number, self.wordings)

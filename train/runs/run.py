@@ -152,7 +152,7 @@ class Run(Generic[R]):
             self._describe(judge, self.folder.path)
             resume = self.folder.resume_from
             if resume is None or not _is_last(resume, self.arguments):
-                trainer.train(resume_from_checkpoint=resume and str(resume))
+                trainer.train(resume_from_checkpoint=str(resume) if resume else None)
             skipped = self.data.skipped | trainer.all_unreadable()
 
             best = self._keep_best(judge, trainer)

@@ -1,0 +1,24 @@
+# AutoEval-P on Qwen3-VL-8B, with every language layer trained. Launch it with ZeRO-3.
+# Tested on a tiny model of this architecture, and not yet run on a GPU.
+model: Qwen/Qwen3-VL-8B-Instruct
+image_size: 448
+full_fine_tuning: true
+lr_scheduler_type: cosine
+warmup_steps: 0.05
+activation_checkpointing: true
+
+sft_steps: 1000
+sft_accumulation_steps: 4
+sft_learning_rate: 1e-5
+
+max_steps: 500
+num_generations: 8
+per_device_train_batch_size: 8
+gradient_accumulation_steps: 4
+learning_rate: 1e-6
+
+logging_steps: 10
+save_steps: 0.25
+save_total_limit: 2
+scored_frames: 4
+max_scored_episodes: 200

@@ -1,0 +1,20 @@
+# AutoEval-S with heads on Qwen3-VL-8B, with every language layer trained. Launch it with ZeRO-3.
+# Tested on a tiny model of this architecture, and not yet run on a GPU.
+model: Qwen/Qwen3-VL-8B-Instruct
+image_size: 448
+full_fine_tuning: true
+
+max_steps: 2000
+per_device_train_batch_size: 1
+gradient_accumulation_steps: 4
+learning_rate: 1e-5
+lr_scheduler_type: cosine
+warmup_steps: 0.05
+activation_checkpointing: true
+dataloader_num_workers: 4
+
+logging_steps: 20
+save_steps: 0.125
+save_total_limit: 2
+scored_frames: 8
+max_scored_episodes: 200
