@@ -1,8 +1,8 @@
 """Say what a dataset holds and what is wrong with it. Exits with 1 if anything is."""
 
 import sys
+from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 
 from rich.table import Table
 
@@ -11,6 +11,7 @@ from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.splits import split_episodes
 from densejudge.data_prep.episodes.summary import describe, doubts, require_instructions
 from densejudge.data_prep.episodes.targets import assume_demonstrations, require_outcomes
+from densejudge.data_prep.readers import MOST_SKIPS_LOGGED
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
 
@@ -38,15 +39,16 @@ def main(argv: Sequence[str] | None = None) -> None:
     for note in [*episodes.notes, *doubts(episodes)]:
         console.print(f"Note: {note}")
 
-    faults = len(episodes.skipped)  # reading has named each of these
+    faults = len(episodes.skipped)
+    for id, cause in list(episodes.skipped.items())[MOST_SKIPS_LOGGED:]:  # reading named the rest
+        console.print(f"Skipped episode {id}: {cause}", style="yellow")
     for episode in episodes if args.decode else ():
         if fault := _first_decoding_fault(episode):
             console.print(f"Episode {episode.id} cannot be used: {fault}", style="red")
             faults += 1
 
     trainable = assume_demonstrations(episodes)
-    split = partial(split_episodes, validation_share=0.15, test_share=0.15, seed=0)
-    for requirement in (require_instructions, require_outcomes, split):
+    for requirement in (require_instructions, require_outcomes, _try_split):
         try:
             requirement(trainable)
         except UserError as error:
@@ -55,6 +57,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     console.print(f"{faults} of {len(episodes) + len(episodes.skipped)} episodes have faults.")
     if faults:
         sys.exit(1)
+
+
+def _try_split(episodes: Sequence[Episode]) -> None:
+    split = split_episodes(episodes, validation_share=0.15, test_share=0.15, seed=0)
+    for cause, count in Counter(split.left_out.values()).items():
+        console.print(f"Note: Training leaves out {count:,} episode(s) for this cause: {cause}.")
 
 
 def _first_decoding_fault(episode: Episode) -> str | None:

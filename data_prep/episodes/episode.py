@@ -26,6 +26,17 @@ Use = Literal["train", "test"]
 
 
 @dataclass(frozen=True, eq=False)
+class Hops:
+    """Pair records. Their episode's first frame is a reference start, and its last a reference end.
+
+    A hop forward is a share of the way that was left, and one back is a share of the way come.
+    """
+
+    frames: NDArray[np.integer]  # [records, 2]: before, after
+    values: FloatArray  # from -1 to 1
+
+
+@dataclass(frozen=True, eq=False)
 class Labels:
     """What is known to be true of an episode. None is unknown."""
 
@@ -48,6 +59,10 @@ class Labels:
     reward: float | None = None
     seconds: float | None = None
     language: str | None = None
+    final_progress: float | None = None  # of the last frame; it says nothing of those before
+    hops: Hops | None = None  # with these, the frames are states in no order, and not a video
+    trajectory: str | None = None  # shared by the clips, views and relabellings of one recording
+    dataset: str | None = None  # where a collection says that it took the episode from
 
 
 @dataclass(frozen=True)
@@ -85,6 +100,8 @@ class Origin:
     holds_rollouts: bool = False  # there is a sign that a policy, not a person, was driving
     cameras_chosen: bool = False  # the user gave the cameras and their order
     joints: JointLog | None = None
+    own_split: bool = False  # its splits came with it, and are not the user's choice
+    weight: float | None = None  # in a training mixture
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -185,14 +202,16 @@ class Episode:
         kept = self.resolve(frames)
         if not kept:
             raise UserError(f"episode {self.id}: select at least one frame.")
-        labels = self.labels
+        labels = replace(self.labels, hops=None)
         if labels.progress is not None:
             labels = replace(labels, progress=labels.progress[kept])
         if labels.done_frame is not None:
             done = (at for at, frame in enumerate(kept) if frame >= labels.done_frame)
             labels = replace(labels, done_frame=next(done, None))
         if kept[-1] != len(self) - 1:
-            labels = replace(labels, success=None, score=None, ratings=None, reasoning=None)
+            labels = replace(
+                labels, success=None, score=None, ratings=None, reasoning=None, final_progress=None
+            )
         return replace(
             self,
             streams={

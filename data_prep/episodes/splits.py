@@ -2,8 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import get_args
 
@@ -12,6 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from densejudge.data_prep.episodes.episode import Episode, Part
 from densejudge.data_prep.episodes.streams import digest
+from densejudge.data_prep.tables.wordings import Wordings, same_text
 from densejudge.errors import UserError
 from densejudge.text import read_json
 
@@ -25,6 +26,7 @@ class Split:
     train: list[Episode]
     validation: list[Episode]
     test: list[Episode]
+    left_out: dict[str, str] = field(default_factory=dict)  # id -> why it is in no part
 
     def record(self) -> SplitRecord:
         return {part: {e.id: e.fingerprint for e in getattr(self, part)} for part in PARTS}
@@ -39,14 +41,26 @@ def read_split(folder: Path) -> SplitRecord:
 
 
 def group_numbers(episodes: Sequence[Episode]) -> list[int]:
-    """A number per episode, shared by those with the same task and seed or the same content."""
-    groups = DisjointSet(range(len(episodes)))
-    first_with: dict[object, int] = {}
-    for at, episode in enumerate(episodes):
-        groups.merge(at, first_with.setdefault(episode.fingerprint, at))
+    """A number per episode, shared by those with the same task and seed, trajectory or content."""
+
+    def ties(episode: Episode) -> Iterable[object]:
+        yield episode.fingerprint
         if episode.labels.seed is not None:
-            groups.merge(at, first_with.setdefault((episode.task, episode.labels.seed), at))
-    return [groups[at] for at in range(len(episodes))]
+            yield episode.task, episode.labels.seed
+        if episode.labels.trajectory is not None:
+            yield (episode.labels.trajectory,)
+
+    return _linked([ties(episode) for episode in episodes])
+
+
+def _linked(ties: Sequence[Iterable[object]]) -> list[int]:
+    """A number per item, shared by those that have a tie in common, directly or through others."""
+    groups = DisjointSet(range(len(ties)))
+    first_with: dict[object, int] = {}
+    for at, own in enumerate(ties):
+        for tie in own:
+            groups.merge(at, first_with.setdefault(tie, at))
+    return [groups[at] for at in range(len(ties))]
 
 
 def split_episodes(
@@ -57,6 +71,7 @@ def split_episodes(
     seed: int,
     held_out: Collection[str] = (),
     seen: Mapping[str, Part] = {},
+    by_task: Wordings | None = None,
 ) -> Split:
     """Split by group, with each task in each part in proportion.
 
@@ -65,58 +80,158 @@ def split_episodes(
     that part, where it cannot flatter a test.
 
     If any ids are `held_out`, they alone are the test, and others marked `test` are in no part.
+
+    With `by_task`, whole tasks are dealt out, and no two parts share one. Its wordings tell which
+    instructions are the same task.
     """
     if held_out:
-        rest = [episode for episode in episodes if episode.id not in held_out]
-        if not rest:
+        test = [episode for episode in episodes if episode.id in held_out]
+        tested = {episode.labels.trajectory for episode in test} - {None}
+        others = [episode for episode in episodes if episode.id not in held_out]
+        cause = "it shows the trajectory of a held-out episode"
+        left_out = {e.id: cause for e in others if e.labels.trajectory in tested}
+        if not (rest := [episode for episode in others if episode.id not in left_out]):
             raise UserError(f"{episodes[0].origin.path}: every episode is held out. Keep some.")
         split = split_episodes(
-            rest, validation_share=validation_share, test_share=0, seed=seed, seen=seen
+            rest,
+            validation_share=validation_share,
+            test_share=0,
+            seed=seed,
+            seen=seen,
+            by_task=by_task,
         )
-        return replace(split, test=[episode for episode in episodes if episode.id in held_out])
+        left_out |= {e.id: "it is marked test, but is not held out" for e in split.test}
+        return replace(split, test=test, left_out=split.left_out | left_out)
 
     groups: dict[int, list[Episode]] = defaultdict(list)
     for number, episode in zip(group_numbers(episodes), episodes, strict=True):
         groups[number].append(episode)
-    part_of = {number: _part_by_hand(group) for number, group in groups.items()}
+    part_of = {number: _marked_part(group) for number, group in groups.items()}
+    left_out = {
+        e.id: f"its dataset puts it in {e.labels.split}, and the same recording in {part}"
+        for number, part in part_of.items()
+        for e in groups[number]
+        if e.labels.split not in (None, part)
+    }
 
-    # A part that the user has filled by hand gets no more.
-    wanted: dict[Part, float] = {"validation": validation_share, "test": test_share}
-    shares = {p: share for p, share in wanted.items() if share and p not in part_of.values()}
+    # A part that the user has filled by hand gets no more. A dataset's own splits speak only for
+    # itself, and leave the rest of a mixture its share of each part.
     free = [number for number, part in part_of.items() if part is None]
+    filled = {e.labels.split for e in episodes if not (free and e.origin.own_split)}
+    wanted: dict[Part, float] = {"validation": validation_share, "test": test_share}
+    shares = {part: share for part, share in wanted.items() if share and part not in filled}
     if not free:  # every episode is marked, so validation, if it has none, comes out of train
         shares.pop("test", None)
         free = [number for number, part in part_of.items() if part == "train"]
 
-    def shuffled_within_task(number: int) -> tuple[str, str]:
-        content = min(episode.fingerprint for episode in groups[number])
-        return min(e.task for e in groups[number]), digest(f"{seed}{content}".encode())
+    undealt = [groups[number] for number in free]
+    for number in free:
+        part_of[number] = None
+    part_by_episode = {e: part for n, part in part_of.items() if part for e in groups[n]}
+    if by_task is None:
+        dealt = _deal_groups(undealt, shares, seed)
+    else:
+        dealt = _deal_tasks(undealt, shares, seed, by_task, part_by_episode)
+    for together, part in dealt:
+        before = {seen.get(episode.fingerprint) for episode in together}
+        part_by_episode |= dict.fromkeys(together, next((p for p in PARTS if p in before), part))
 
-    free.sort(key=shuffled_within_task)
-    for number, dealt in zip(free, _deal(len(free), shares), strict=True):
-        before = {seen.get(episode.fingerprint) for episode in groups[number]}
-        part_of[number] = next((part for part in PARTS if part in before), dealt)
-
-    part_by_episode = {e: part_of[number] for number, group in groups.items() for e in group}
-    parts = {part: [e for e in episodes if part_by_episode[e] == part] for part in PARTS}
-    if not parts["train"] or not parts["validation"]:
+    parts = {
+        part: [e for e in episodes if part_by_episode[e] == part and e.id not in left_out]
+        for part in PARTS
+    }
+    if by_task is not None:
+        left_out |= _with_known_tasks(parts, by_task)
+        parts = {part: [e for e in own if e.id not in left_out] for part, own in parts.items()}
+    if parts["train"] and parts["validation"]:
+        return Split(parts["train"], parts["validation"], parts["test"], left_out)
+    if by_task is not None:
         raise UserError(
-            f"{episodes[0].origin.path}: too few episodes to split. The {len(episodes)} usable "
-            f"make {len(groups)} group(s) by task and seed, which cannot fill train, validation "
-            "and test. Give at least 3 groups; 30 or more make a useful judge."
+            f"{episodes[0].origin.path}: split_by is task, but the data has too few separate tasks "
+            "to give train, validation and test their own. Add tasks, or use --split_by episode."
         )
-    return Split(parts["train"], parts["validation"], parts["test"])
+    raise UserError(
+        f"{episodes[0].origin.path}: too few episodes to split. The {len(episodes)} usable "
+        f"make {len(groups)} group(s) by task and seed, or by trajectory, which cannot fill train, "
+        "validation and test. Give at least 3 groups; 30 or more make a useful judge."
+    )
 
 
-def _part_by_hand(group: Sequence[Episode]) -> Part | None:
-    labelled = {e.labels.split: e.id for e in group if e.labels.split is not None}
-    if len(labelled) > 1:
-        sides = " and ".join(f"{id} is in {part}" for part, id in labelled.items())
+def _marked_part(group: Sequence[Episode]) -> Part | None:
+    """Where a dataset's own splits part a group, the later part keeps it, so a test stays whole."""
+    marked = [episode for episode in group if episode.labels.split is not None]
+    by_hand = {e.labels.split: e.id for e in marked if not e.origin.own_split}
+    if len(by_hand) > 1:
+        sides = " and ".join(f"{id} is in {part}" for part, id in by_hand.items())
         raise UserError(
             f"{group[0].origin.path}: episode {sides}, but they share a task and seed, or their "
             "content. Give them the same split."
         )
-    return next(iter(labelled), None)
+    parts = {episode.labels.split for episode in marked}
+    return next((part for part in reversed(PARTS) if part in parts), None)
+
+
+def _shuffled(group: Sequence[Episode], seed: int) -> str:
+    return digest(f"{seed}{min(episode.fingerprint for episode in group)}".encode())
+
+
+def _deal_groups(
+    groups: Sequence[list[Episode]], shares: Mapping[Part, float], seed: int
+) -> list[tuple[list[Episode], Part]]:
+    ordered = sorted(groups, key=lambda group: (min(e.task for e in group), _shuffled(group, seed)))
+    return list(zip(ordered, _deal(len(ordered), shares), strict=True))
+
+
+def _task_names(episodes: Iterable[Episode], wordings: Wordings) -> set[str]:
+    texts = {(episode.task, episode.instruction) for episode in episodes}
+    return {name for task, text in texts for name in (same_text(task), *wordings.names(text))}
+
+
+def _deal_tasks(
+    groups: Sequence[list[Episode]],
+    shares: Mapping[Part, float],
+    seed: int,
+    wordings: Wordings,
+    marked: Mapping[Episode, Part],
+) -> list[tuple[list[Episode], Part]]:
+    """Each source gives its share of tasks. A task that has `marked` episodes goes with those."""
+    tasks: dict[int, list[Episode]] = defaultdict(list)
+    numbers = _linked([_task_names(group, wordings) for group in groups])
+    for number, group in zip(numbers, groups, strict=True):
+        tasks[number] += group
+    taken = {p: _task_names((e for e in marked if marked[e] == p), wordings) for p in PARTS}
+
+    dealt, by_source = [], defaultdict(list)
+    for task in tasks.values():
+        names = _task_names(task, wordings)
+        part = next((part for part in PARTS if not names.isdisjoint(taken[part])), None)
+        if part and all(episode.labels.split is None for episode in task):
+            dealt.append((task, part))
+        else:
+            by_source[min(task, key=lambda e: e.fingerprint).origin.path].append(task)
+    # Sources with too few tasks to give one to each part, such as a folder for each task, pool.
+    pools = [own for own in by_source.values() if len(own) > len(shares)]
+    pools.append([task for own in by_source.values() if len(own) <= len(shares) for task in own])
+    for pool in pools:
+        pool.sort(key=lambda task: _shuffled(task, seed))
+        dealt += zip(pool, _deal(len(pool), shares if len(pool) > len(shares) else {}), strict=True)
+    return dealt
+
+
+def _with_known_tasks(
+    parts: Mapping[Part, Sequence[Episode]], wordings: Wordings
+) -> dict[str, str]:
+    """The held-out episodes whose task an earlier part has, since marked splits put them so."""
+    known: dict[str, Part] = {}
+    left_out = {}
+    for part in PARTS:
+        names = {episode: _task_names([episode], wordings) for episode in parts[part]}
+        for episode, own in names.items():
+            if shared := [known[name] for name in own if name in known]:
+                earliest = min(shared, key=PARTS.index)
+                left_out[episode.id] = f"it is marked {part}, but its task is in {earliest} too"
+        known |= {name: part for e, own in names.items() if e.id not in left_out for name in own}
+    return left_out
 
 
 def _deal(count: int, shares: Mapping[Part, float]) -> list[Part]:

@@ -15,6 +15,7 @@ from densejudge.data_prep.scores.raters import each_against_the_rest
 from densejudge.errors import UserError
 
 _MOST_LISTED = 8
+_MOST_DOUBTS = 20
 
 
 def tally(values: Iterable[object]) -> str:
@@ -38,8 +39,12 @@ def describe(episodes: Sequence[Episode]) -> dict[str, str]:
     labels = []
     for label in (field.name for field in fields(Labels) if field.default is None):
         known = [v for episode in episodes if (v := getattr(episode.labels, label)) is not None]
-        if known and label in ("success", "source", "policy", "robot", "split"):
+        if known and label in ("success", "source", "policy", "robot", "split", "dataset"):
             labels.append(f"{label}: {tally(known)}")
+        elif known and label == "hops":
+            labels.append(f"pair records: {sum(len(hops.values) for hops in known):,}")
+        elif known and label == "trajectory":
+            labels.append(f"trajectories: {len(set(known)):,}")
         elif known:
             labels.append(f"{label}: {len(known)} of {len(episodes)}")
     raters = [
@@ -85,14 +90,23 @@ def require_instructions(episodes: Sequence[Episode]) -> None:
 
 def doubts(episodes: Sequence[Episode]) -> list[str]:
     """What does not stop training, but may not be meant."""
-    found = []
+    copies, gaps = [], []
     first_with: dict[str, str] = {}
     for episode in episodes:
-        if (first := first_with.setdefault(episode.fingerprint, episode.id)) != episode.id:
-            found.append(f"Episode {episode.id} is a copy of {first}; a split keeps them together.")
+        first = first_with.setdefault(episode.fingerprint, episode.id)
+        # A collection that names its trajectories repeats them on purpose, under other tasks.
+        if first != episode.id and episode.labels.trajectory is None:
+            copies.append(
+                f"Episode {episode.id} is a copy of {first}; a split keeps them together."
+            )
         if (row := first_nan_row(episode)) is not None:
-            found.append(
+            gaps.append(
                 f"Episode {episode.id} has NaN in its joints at row {row}, so they cannot show "
                 "when the robot moves."
             )
-    return found
+    return [*_first_few(copies, "are copies"), *_first_few(gaps, "have NaN in their joints")]
+
+
+def _first_few(doubts: list[str], what: str) -> list[str]:
+    more = len(doubts) - _MOST_DOUBTS
+    return doubts if more <= 0 else [*doubts[:_MOST_DOUBTS], f"{more:,} more episodes {what}."]

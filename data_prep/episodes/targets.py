@@ -17,7 +17,7 @@ WELL_SHORT = 0.75  # a success cut at or below this progress is a failure
 
 def assume_demonstrations(episodes: Sequence[Episode]) -> list[Episode]:
     """Mark as successes the episodes of each dataset that has no outcomes and no rollouts."""
-    labelled = {e.origin for e in episodes if e.labels.success is not None}
+    labelled = {e.origin for e in episodes if e.labels.success is not None or e.labels.hops}
     assumed = dict.fromkeys(e.origin for e in episodes if not e.origin.holds_rollouts)
     for origin in assumed:
         if origin not in labelled:
@@ -45,12 +45,14 @@ def without_assumptions(episode: Episode) -> Episode:
 
 
 def is_supervised(episode: Episode) -> bool:
-    return episode.labels.success is not None or episode.labels.progress is not None
+    labels = episode.labels
+    return any(label is not None for label in (labels.success, labels.progress, labels.hops))
 
 
 def is_graded(episode: Episode) -> bool:
     labels = episode.labels
-    return any(label is not None for label in (labels.score, labels.success, labels.source))
+    verdict = (labels.score, labels.success, labels.source)
+    return labels.hops is None and any(label is not None for label in verdict)
 
 
 def require_outcomes(
@@ -59,6 +61,11 @@ def require_outcomes(
     """Refuse a dataset of rollouts in which nothing tells the successes from the failures."""
     supervised = {e.origin for e in episodes if is_labelled(e)}
     for episode in episodes:
+        if episode.origin not in supervised and episode.labels.hops:
+            raise UserError(
+                f"{episode.origin.path}: pair records hold no whole episode to grade, and train "
+                "only the PRM. Leave them out of --data, or use train/prm.py."
+            )
         if episode.origin not in supervised:
             raise UserError(
                 f"{episode.origin.path}: these look like policy rollouts, which may have failed, "
@@ -87,12 +94,18 @@ def progress_targets(episode: Episode, progress_end: float = 1.0) -> FloatArray 
 
     The clock runs from the first movement to `done_frame`. Without one it ends `progress_end` of
     the way to the last movement, since arms often travel home after finishing.
+
+    NaN is unknown: a failure's frames before its `final_progress`, and the states of pair records.
     """
     labels = episode.labels
     if labels.progress is not None:
         return labels.progress
+    if labels.hops is not None:
+        return np.array([0.0, *[np.nan] * (len(episode) - 2), 1.0])
     if not labels.success or len(episode) < 2:
-        return None
+        if labels.final_progress is None:
+            return None
+        return np.append(np.full(len(episode) - 1, np.nan), labels.final_progress)
     start, stop = (0, len(episode) - 1) if episode.joints is None else moving_span(episode.joints)
     end = start + progress_end * (stop - start) if labels.done_frame is None else labels.done_frame
     if end <= start:

@@ -1,18 +1,21 @@
 """`read_episodes`: any supported path becomes a sequence of episodes."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import overload
 
 from densejudge.data_prep.episodes.cameras import find_camera, main_first
-from densejudge.data_prep.episodes.episode import Episode, JointLog, Origin
+from densejudge.data_prep.episodes.episode import Episode, JointLog, Origin, Wording
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
+from densejudge.data_prep.readers import pairs, roboreward
 from densejudge.data_prep.readers.lerobot import INFO_FILE, read_lerobot
 from densejudge.data_prep.readers.manifest import MANIFEST_FILE, read_manifest
 from densejudge.data_prep.readers.recording import Found, Recording
+from densejudge.data_prep.readers.robopulse import PUBLISHED_ID
 from densejudge.data_prep.readers.table import is_label_table, read_table
 from densejudge.data_prep.readers.videos import read_videos, video_files
 from densejudge.data_prep.tables.labels import LABEL_FILES, parse_columns, read_label_table
@@ -30,6 +33,7 @@ log = logging.getLogger(__name__)
 PathLike = str | Path
 SAMPLE = "sample"  # as a path, the simulated sample that ships in the package
 SAMPLE_FOLDER = Path(__file__).resolve().parents[1] / "sample"
+MOST_SKIPS_LOGGED = 50
 
 
 @dataclass(repr=False)
@@ -70,7 +74,9 @@ def read_episodes(
     score_scale: str | None = None,
     need_video: bool = True,
 ) -> Episodes:
-    """Read LeRobot datasets, manifests or folders of videos, local or by Hugging Face id.
+    """Read LeRobot datasets, manifests, folders of videos, RoboReward or pair records.
+
+    Each is local, or named by its Hugging Face id.
 
     Args:
         path: One path, or several. With several, an episode's id is `folder/id`.
@@ -91,7 +97,15 @@ def read_episodes(
         cameras = [name.strip() for name in cameras.split(",") if name.strip()]
 
     result, scale = Episodes(), Scale.parse(score_scale)
+    if PUBLISHED_ID in paths:
+        raise UserError(f"{PUBLISHED_ID}: {pairs.ONLY_DIRECTIONS}")
     places = {given: locate(given) for given in paths}
+    for place in places.values() if not need_video else ():
+        if pairs.pair_file(place):
+            raise UserError(
+                f"{place}: pair records are single states, not rollouts. They serve train/prm.py "
+                "and eval/checkpoint.py; here, give whole episodes."
+            )
     names = short_names(paths)
     alone = {} if need_video else _tables_alone(places, renames)
     datasets = {
@@ -118,14 +132,20 @@ def read_episodes(
     for given, found in datasets.items():
         _attach_wordings(_folder(places[given]) / WORDINGS_FILE, found.recordings)
         origin = Origin(
-            given, _holds_rollouts(found, names[given]), bool(cameras), _joint_log(found)
+            given,
+            _holds_rollouts(found, names[given]),
+            bool(cameras),
+            _joint_log(found),
+            own_split=found.format == roboreward.FORMAT,
         )
         if len(paths) > 1:
             for recording in found.recordings:
                 recording.labels.setdefault("policy", names[given])
         _open_all(found, origin, cameras, need_video, result)
-    for id, cause in result.skipped.items():
+    for id, cause in islice(result.skipped.items(), MOST_SKIPS_LOGGED):
         log.warning(f"Skipped episode {id}: {cause}")
+    if (more := len(result.skipped) - MOST_SKIPS_LOGGED) > 0:
+        log.warning(f"Skipped {more:,} more episodes. data_prep/check.py names them all.")
     return result
 
 
@@ -137,10 +157,14 @@ def locate(path: str) -> Path:
 def _find(path: Path, joints: str | None) -> Found:
     if (path / INFO_FILE).is_file():
         found = read_lerobot(path, joints)
-    elif path.suffix.lower() in (".jsonl", ".ndjson") and path.is_file():
-        found = read_manifest(path)
     elif (path / MANIFEST_FILE).is_file():
         found = read_manifest(path / MANIFEST_FILE)
+    elif metadata := roboreward.metadata_files(path):
+        found = roboreward.read_roboreward(metadata)
+    elif records := pairs.pair_file(path):
+        found = pairs.read_pairs(records)
+    elif path.suffix.lower() in (".jsonl", ".ndjson") and path.is_file():
+        found = read_manifest(path)
     elif inner := sorted(path.glob(f"*/{INFO_FILE}")) + sorted(path.glob(f"*/*/{INFO_FILE}")):
         # Read as plain videos, each camera's file would pass for an episode.
         raise UserError(
@@ -151,12 +175,13 @@ def _find(path: Path, joints: str | None) -> Found:
         raise UserError(f"{path / INFO_FILE}: the file is missing. Copy the dataset's meta/ too.")
     elif path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES:
         found = read_videos(path)
+        roboreward.refuse_bare_videos(found, path)
     else:
         found = Found("unknown", [])
     if not found.recordings:
         raise UserError(
-            f"{path}: it holds no episodes. Give a LeRobot dataset, a .jsonl manifest or a folder "
-            "of videos."
+            f"{path}: it holds no episodes. Give a LeRobot dataset, a .jsonl manifest, a folder "
+            "of videos, RoboReward or a file of pair records."
         )
     return found
 
@@ -216,13 +241,12 @@ def _apply_labels(
 def _attach_wordings(path: Path, recordings: list[Recording]) -> None:
     if not path.exists():
         return
-    wordings = read_wordings(path)
-    by_instruction = {
-        text: tuple(w for w in wordings if same_text(w.instruction) == same_text(text))
-        for text in {recording.instruction for recording in recordings}
-    }
+    listed: dict[str, list[Wording]] = defaultdict(list)
+    for wording in read_wordings(path):
+        listed[same_text(wording.instruction)].append(wording)
+    by_instruction = {text: tuple(wordings) for text, wordings in listed.items()}
     for recording in recordings:
-        recording.wordings += by_instruction[recording.instruction]
+        recording.wordings += by_instruction.get(same_text(recording.instruction), ())
 
 
 def _holds_rollouts(found: Found, name: str) -> bool:

@@ -1,15 +1,16 @@
 """RoboPulse: pairs of states, and which of the two is further along."""
 
 import re
-import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from densejudge.data_prep.episodes.episode import Episode, Origin
-from densejudge.data_prep.episodes.streams import LazyStream, Pixels, decode_image, digest
+from densejudge.data_prep.episodes.streams import digest
+from densejudge.data_prep.readers.images import ARCHIVE, ImageFiles, ImageStore, inner_path
+from densejudge.data_prep.readers.pairs import CAMERAS
 from densejudge.data_prep.tables.rows import Row, read_rows
 from densejudge.errors import UserError
 from densejudge.hub import local_path
@@ -18,8 +19,7 @@ PUBLISHED_ID = "yuheng2000/RoboPulse"
 PUBLISHED_REVISION = "c3b2f7c6a692e8dd157d9f8416d4b89723dae497"
 HOPS = ("small", "medium", "large")
 
-_ROWS_FILE, _ARCHIVE = "RoboPulse.json", "images.zip"
-_CAMERAS = ("front", "left_wrist", "right_wrist")
+_ROWS_FILE = "RoboPulse.json"
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Pair:
     forward: bool  # AFTER is further along than BEFORE
     before: Episode  # [start, BEFORE]
     after: Episode  # [start, AFTER]
+    fingerprint: Callable[[], str]  # that of pair records with the same reference images
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,16 @@ class RoboPulse:
 
 def locate_robopulse(path: str) -> Path:
     revision = PUBLISHED_REVISION if path == PUBLISHED_ID else None
-    return local_path(path, "dataset", revision=revision, only=[_ROWS_FILE, _ARCHIVE])
+    return local_path(path, "dataset", revision=revision, only=[_ROWS_FILE, ARCHIVE])
 
 
 def read_robopulse(path: str = PUBLISHED_ID) -> RoboPulse:
     place = locate_robopulse(path)
     rows_file = place / _ROWS_FILE if place.is_dir() else place
     rows = read_rows(rows_file)
-    images = _Images(rows_file.parent)
+    images = ImageStore.at(rows_file.parent)
+    if not images.zipped and not (images.folder / "images").is_dir():
+        raise UserError(f"{images.folder}: it has neither {ARCHIVE} nor images/. Download either.")
     pairs, dropped = [], {}
     for row in rows:
         try:
@@ -72,35 +75,9 @@ def read_robopulse(path: str = PUBLISHED_ID) -> RoboPulse:
     )
 
 
-class _Images:
-    """Images are read from the archive where it lies, or from the folder it was unpacked to."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.archive = folder, None
-        try:
-            if (folder / _ARCHIVE).exists():
-                self.archive = zipfile.ZipFile(folder / _ARCHIVE)
-        except zipfile.BadZipFile:
-            raise UserError(f"{folder / _ARCHIVE}: it is broken. Download it again.") from None
-        if self.archive is None and not (folder / "images").is_dir():
-            raise UserError(f"{folder}: it has neither {_ARCHIVE} nor images/. Download either.")
-
-    def load(self, name: str) -> Pixels:
-        if self.archive is None:
-            return decode_image(self.folder / name, self.folder / name)
-        where = f"{self.folder / _ARCHIVE}, {name}"
-        try:
-            return decode_image(self.archive.read(name), where)
-        except (KeyError, zipfile.BadZipFile):
-            raise UserError(f"{where}: it is missing or broken. Download it again.") from None
-
-    def frames(self, names: Sequence[str], indices: Sequence[int]) -> list[Pixels]:
-        return [self.load(names[index]) for index in indices]
-
-
-def _pair(row: Row, images: _Images, origin: Origin) -> Pair:
+def _pair(row: Row, images: ImageStore, origin: Origin) -> Pair:
     try:
-        paths = [PurePosixPath(name) for name in row.cells["image"]]
+        paths = [inner_path(name, row.where) for name in row.cells["image"]]
         answer = re.search(r"<score>\s*([+-]?[\d.]+)", row.cells["conversations"][1]["value"])
         hop = float(answer[1]) if answer else 0.0
     except (KeyError, IndexError, TypeError, ValueError):
@@ -108,9 +85,7 @@ def _pair(row: Row, images: _Images, origin: Origin) -> Pair:
     instruction = row.text("task")
     if len(paths) != 8 or not hop or instruction is None:
         raise UserError(f"{row.where}: it needs a task, 8 images and a <score> of +1 or -1.")
-    if any(path.is_absolute() or ".." in path.parts for path in paths):
-        raise UserError(f"{row.where}: its images must lie inside the benchmark's folder.")
-    start, goal, *states = map(str, paths)
+    start, goal, *states = paths
     id = row.text("id") or row.where
 
     def episode(name: str, state: Sequence[str]) -> Episode:
@@ -122,8 +97,8 @@ def _pair(row: Row, images: _Images, origin: Origin) -> Pair:
             task=instruction,
             fps=1.0,
             streams={
-                camera: LazyStream(2, partial(images.frames, names))
-                for camera, *names in zip(_CAMERAS, firsts, state, strict=True)
+                camera: ImageFiles(images, names)
+                for camera, *names in zip(CAMERAS, firsts, state, strict=True)
             },
             origin=origin,
             load_goal=partial(images.load, goal),
@@ -136,4 +111,5 @@ def _pair(row: Row, images: _Images, origin: Origin) -> Pair:
         forward=hop > 0,
         before=episode("before", states[:3]),
         after=episode("after", states[3:]),
+        fingerprint=partial(images.fingerprint, start, goal),
     )

@@ -1,9 +1,11 @@
 """Other ways to say each instruction."""
 
 import hashlib
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import overload
 
 from densejudge.data_prep.episodes.episode import Episode, Use, Wording
 from densejudge.data_prep.tables.rows import read_rows
@@ -37,21 +39,56 @@ class Wordings:
         known = self._by_instruction.get(same_text(instruction), {})
         return [wording for wording in known.values() if wording.use == use]
 
+    def names(self, instruction: str) -> set[str]:
+        """The instruction and all its wordings, as `same_text` has them."""
+        own = same_text(instruction)
+        return {own, *self._by_instruction.get(own, ())}
+
 
 class OtherTasks:
-    """Which instructions ask for something else. Those that share a task or a wording do not."""
+    """Which instructions ask for something else.
+
+    Those that share a task, a wording or a trajectory do not: the last may be partly the same task.
+    """
 
     def __init__(self, episodes: Sequence[Episode], wordings: Wordings) -> None:
         self._names: dict[str, set[str]] = defaultdict(set)
         for episode in episodes:
             self._names[episode.instruction].add(same_text(episode.task))
+            if episode.labels.trajectory is not None:
+                self._names[episode.instruction].add(f"\n{episode.labels.trajectory}")
         for instruction, own in self._names.items():
-            texts = [w.text for use in _USES.values() for w in wordings.of(instruction, use)]
-            own.update(map(same_text, [instruction, *texts]))
+            own.update(wordings.names(instruction))
+        self._instructions = [instruction for instruction in self._names if instruction]
+        self._places: dict[str, list[int]] = defaultdict(list)
+        for place, instruction in enumerate(self._instructions):
+            for name in self._names[instruction]:
+                self._places[name].append(place)
 
-    def of(self, instruction: str) -> list[str]:
-        own = self._names[instruction]
-        return [other for other, names in self._names.items() if other and own.isdisjoint(names)]
+    def of(self, instruction: str) -> Sequence[str]:
+        alike = {at for name in self._names[instruction] for at in self._places.get(name, ())}
+        return _AllBut(self._instructions, alike)
+
+
+class _AllBut(Sequence[str]):
+    """A list without a few of its places, which costs no copy of the rest."""
+
+    def __init__(self, texts: Sequence[str], places: Iterable[int]) -> None:
+        self._texts = texts
+        self._kept_before = [place - gone for gone, place in enumerate(sorted(places))]
+
+    def __len__(self) -> int:
+        return len(self._texts) - len(self._kept_before)
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        if isinstance(index, slice):
+            return [self[at] for at in range(len(self))[index]]
+        at = range(len(self))[index]
+        return self._texts[at + bisect_right(self._kept_before, at)]
 
 
 def own_wordings(episodes: Sequence[Episode]) -> list[Wording]:

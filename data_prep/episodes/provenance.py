@@ -1,0 +1,37 @@
+"""Which public datasets episodes come from, by which a benchmark knows its rows' sources."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from densejudge.data_prep.episodes.episode import Episode
+from densejudge.hub import is_hub_id
+
+# Public sets that progress benchmarks draw on, and that go by many names: droid_oxe, droid_100.
+_FAMILY = re.compile(r"(?<![a-z])(?:agibot|droid|egodex|galaxea|libero|robocasa|robotwin)")
+
+
+def public_family(name: str) -> str | None:
+    found = _FAMILY.search(name.lower())
+    return found[0] if found else None
+
+
+def dataset_key(name: str) -> str:
+    """Equal for two names of one dataset."""
+    return public_family(name) or re.sub(r"[\W_]+", "", name.rpartition("/")[2].lower())
+
+
+def public_datasets(episodes: Iterable[Episode]) -> frozenset[str]:
+    """Hub ids, and the sources that the data itself names. A checkpoint is published with these.
+
+    So a local path adds nothing but the public family that its last part is named for.
+    """
+    paths, declared = set(), set()
+    for episode in episodes:
+        paths.add(episode.origin.path)
+        declared.add(episode.labels.dataset or "")
+    names = {
+        path if is_hub_id(path) and not Path(path).exists() else public_family(Path(path).name)
+        for path in paths
+    } | {name if re.fullmatch(r"\w[\w .-]*", name) else public_family(name) for name in declared}
+    return frozenset(filter(None, names))
