@@ -10,6 +10,7 @@ from densejudge.data_prep.episodes.splits import group_numbers
 from densejudge.data_prep.episodes.targets import is_supervised, progress_targets
 from densejudge.eval.figures import metrics
 from densejudge.eval.figures.bootstrap import Figure, estimate, over, pooled
+from densejudge.eval.scorecard.hops import JudgedHops, hop_figures, judge_hops
 from densejudge.eval.scorecard.section import Section, judge_each, not_run, ran
 from densejudge.models.judge import Grade, Judge
 
@@ -22,6 +23,7 @@ class _Judged:
     predicted: FloatArray
     clock: FloatArray  # t / T: a judge that sees no image
     grade: Grade | None
+    hops: JudgedHops | None = None
 
 
 def progress_section(
@@ -60,17 +62,23 @@ def progress_section(
         pairs={gap: pairs[gap] for gap in metrics.GAPS},
         regressions=pairs[metrics.REGRESSIONS],
         mae=_mae_figure(judged, groups),
+        **_final_figures(scored, judged, groups),
         success=_success_figures(scored, judged, groups),
+        **hop_figures([j.hops for j in judged], groups),
     )
 
 
 def _judge(judge: Judge, episode: Episode, frames_per_episode: int) -> _Judged:
+    if episode.labels.hops is not None:
+        hops = judge_hops(judge, episode, episode.labels.hops, frames_per_episode)
+        return _Judged(np.empty(0), np.empty(0), np.empty(0), None, hops)
     grade = None if episode.labels.success is None else judge.grade(episode)
     grade = None if grade is None or (grade.success is None and not grade.error) else grade
     targets = progress_targets(episode, judge.card.training.progress_end)
     if targets is None:
         return _Judged(np.empty(0), np.empty(0), np.empty(0), grade)
     frames = np.unique(np.linspace(0, len(episode) - 1, frames_per_episode).round().astype(int))
+    frames = frames[np.isfinite(targets[frames])]
     predicted = judge.progress(episode, frames.tolist())
     return _Judged(targets[frames], predicted, frames / max(len(episode) - 1, 1), grade)
 
@@ -99,6 +107,20 @@ def _mae_figure(judged: Sequence[_Judged], groups: Sequence[int]) -> Figure:
         )
     )
     return estimate(judge, groups, {"clock": clock}, n=sum(counts))
+
+
+def _final_figures(
+    episodes: Sequence[Episode], judged: Sequence[_Judged], groups: Sequence[int]
+) -> dict[str, Figure]:
+    """The error at the last frame alone, where a dataset labels that."""
+    rated = [at for at, e in enumerate(episodes) if e.labels.final_progress is not None]
+    if not (rated := [at for at in rated if len(judged[at].labels)]):
+        return {}
+    labels = np.array([judged[at].labels[-1] for at in rated])
+    errors = np.array([_errors(judged[at])[-1] for at in rated])
+    constant = over(np.mean, np.abs(labels - np.median(labels)))
+    among = [groups[at] for at in rated]
+    return {"final_mae": estimate(over(np.mean, errors), among, {"constant": constant})}
 
 
 def _errors(judged: _Judged) -> FloatArray:
@@ -138,7 +160,7 @@ def _success_figures(
 def _notes(judge: Judge, episodes: Sequence[Episode], judged: Sequence[_Judged]) -> list[str]:
     notes = []
     timed = sum(
-        e.labels.progress is None and len(j.labels) > 0
+        e.labels.progress is None and len(j.labels) > 1
         for e, j in zip(episodes, judged, strict=True)
     )
     if timed:
@@ -146,7 +168,14 @@ def _notes(judge: Judge, episodes: Sequence[Episode], judged: Sequence[_Judged])
             f"The progress labels of {timed} episodes come from time, so a clock is nearly perfect "
             "on them by construction."
         )
-    if without := sum(not len(j.labels) for j in judged):
+    if rated := sum(episode.labels.final_progress is not None for episode in episodes):
+        notes.append(
+            f"{rated} episodes have a reward r of 1 to 5, which densejudge takes as progress "
+            "(r - 1) / 4 at the last frame."
+        )
+    if paired := sum(j.hops is not None for j in judged):
+        notes.append(f"{paired} episodes are pair records, and count for the hops and SRCC only.")
+    if without := sum(not len(j.labels) and j.hops is None for j in judged):
         notes.append(f"{without} episodes have no progress labels, and count for success only.")
     if assumed := sum(episode.labels.success_assumed for episode in episodes):
         notes.append(f"{assumed} episodes have no outcome label, and are taken as successes.")

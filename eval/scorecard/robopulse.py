@@ -1,10 +1,13 @@
 """The `robopulse` section: does the judge see which of two states is further along?"""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from densejudge.data_prep.readers.robopulse import HOPS, PUBLISHED_ID, Pair, RoboPulse
 from densejudge.eval.figures import metrics
 from densejudge.eval.figures.bootstrap import Figure, estimate, over
+from densejudge.eval.scorecard.overlap import Overlap
 from densejudge.eval.scorecard.section import Section, judge_each, not_run, ran
 from densejudge.models.judge import Judge
 
@@ -17,8 +20,10 @@ def predicted_hop(judge: Judge, pair: Pair) -> float:
     return float(judge.progress(pair.after, [1])[0] - judge.progress(pair.before, [1])[0])
 
 
-def robopulse_section(judge: Judge, benchmark: RoboPulse, rows: int | None) -> Section:
-    """On a fixed subset of this many `rows`, or on all."""
+def robopulse_section(
+    judge: Judge, benchmark: RoboPulse, rows: int | None, seen: Collection[str] = ()
+) -> Section:
+    """On a fixed subset of this many `rows`, or on all. `seen` are the judge's fingerprints."""
     pairs = benchmark.pairs if rows is None else benchmark.subset(rows)
     results, dropped = judge_each(pairs, lambda pair: predicted_hop(judge, pair), "RoboPulse")
     if not results:
@@ -39,6 +44,12 @@ def robopulse_section(judge: Judge, benchmark: RoboPulse, rows: int | None) -> S
     sources = np.array([pair.source for pair, _ in results])
     by_hop = {hop: figure(sizes == hop) for hop in HOPS} | {"all": figure(np.ones_like(forward))}
 
+    overlap = Overlap.of([pair for pair, _ in results], judge.card.training, seen)
+    apart, without_overlap = ~overlap.rows, {}
+    if apart.any() and not apart.all():
+        figures = {hop: figure(apart & (sizes == hop)) for hop in HOPS} | {"all": figure(apart)}
+        without_overlap = {"without_overlap": figures}
+
     notes = []
     if len(pairs) < len(benchmark.pairs):
         notes.append(
@@ -55,11 +66,13 @@ def robopulse_section(judge: Judge, benchmark: RoboPulse, rows: int | None) -> S
         benchmark.name,
         len(results),
         dropped,
-        notes,
+        notes + overlap.notes(),
         adapted=judge.native != "progress",
         accuracy={hop: figure["value"] for hop, figure in by_hop.items()},
         ties=int((hops == 0).sum()),
         by_hop=by_hop,
+        overlap=overlap.summary(),
+        **without_overlap,
         by_source={str(source): figure(sources == source) for source in np.unique(sources)},
         **({"published": PUBLISHED} if comparable else {}),
     )

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt
 
 from densejudge.data_prep.episodes.episode import Episode, Part
 from densejudge.data_prep.episodes.summary import name_data
-from densejudge.data_prep.episodes.targets import assume_demonstrations
+from densejudge.data_prep.episodes.targets import assume_demonstrations, is_graded
 from densejudge.data_prep.readers import Episodes
 from densejudge.data_prep.readers.robopulse import PUBLISHED_ID, RoboPulse, read_robopulse
 from densejudge.data_prep.readers.settings import ReadSettings
@@ -37,6 +37,7 @@ _ONLY_AT_THE_END = (
     "Use eval/checkpoint.py for this one."
 )
 SUBSET_ROWS = 108  # 9 sources, 3 hop sizes, 2 directions, twice over
+_MOST_BASELINE_EPISODES = 2000  # each is decoded and fitted on at every checkpoint
 
 
 class ScorecardSettings(Settings):
@@ -66,7 +67,11 @@ class HeldOut:
     def among(cls, episodes: Episodes, seen: Mapping[str, Part]) -> "HeldOut":
         """`seen` maps the fingerprints that the checkpoint knows to the part they were in."""
         labelled = assume_demonstrations(episodes)
-        unseen = [episode for episode in labelled if episode.fingerprint not in seen]
+        # A clip, or another view, of a recording that it knows is not new to it.
+        known = {e.labels.trajectory for e in labelled if e.fingerprint in seen} - {None}
+        unseen = [
+            e for e in labelled if e.fingerprint not in seen and e.labels.trajectory not in known
+        ]
         return cls(
             f"unseen episodes of {name_data(episodes)}",
             unseen,
@@ -95,8 +100,12 @@ class Scorer:
             frames = self.settings.scored_frames
             section = progress_section(judge, episodes, frames_per_episode=frames, **common)
         elif name == "eval_actions":
-            section = eval_actions_section(judge, episodes, trained_on=trained_on, **common)
+            teachers = _for_baselines(trained_on)
+            section = eval_actions_section(judge, episodes, trained_on=teachers, **common)
         else:
+            pairs = {e.id: "pair records have no verdict" for e in episodes if e.labels.hops}
+            episodes = [episode for episode in episodes if episode.id not in pairs]
+            common["unread"] = {**held_out.unread, **pairs}
             wordings = Wordings(own_wordings(episodes) if self.wordings is None else self.wordings)
             section = paraphrase_section(judge, episodes, wordings, trained_on=trained_on, **common)
         return section | {"seen_in_training": held_out.seen}
@@ -129,11 +138,19 @@ class Scorer:
             "progress": ready.get("progress") or self.section("progress", judge, held_out),
             "robopulse": not_run(self.robopulse)
             if isinstance(self.robopulse, str)
-            else robopulse_section(judge, self.robopulse, rows),
+            else robopulse_section(judge, self.robopulse, rows, seen),
             "eval_actions": ready.get("eval_actions")
             or self.section("eval_actions", judge, graded),
             "paraphrase": self.section("paraphrase", judge, held_out),
         }
+
+
+def _for_baselines(trained_on: Sequence[Episode]) -> Sequence[Episode]:
+    """All of a small set, and of a large one a fixed choice among those with a grade."""
+    if len(trained_on) <= _MOST_BASELINE_EPISODES:
+        return trained_on
+    graded = sorted(filter(is_graded, trained_on), key=lambda episode: episode.fingerprint)
+    return graded[:_MOST_BASELINE_EPISODES]
 
 
 def native_section(judge: Judge) -> str:

@@ -7,11 +7,14 @@ import huggingface_hub
 import numpy as np
 import pytest
 
-from densejudge import UserError, load_judge
+from densejudge import UserError, load_judge, read_episodes
 from densejudge.data_prep.readers.robopulse import HOPS, PUBLISHED_ID, read_robopulse
+from densejudge.data_prep.tables.wordings import text_mark
+from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.robopulse import predicted_hop, robopulse_section
 from densejudge.eval.scorecard.scorer import SUBSET_ROWS, HeldOut, ScorecardSettings, Scorer
-from tests.support.datasets import numbered_frames, numbers_on, png
+from densejudge.models.checkpoint import Training
+from tests.support.datasets import numbered_frames, numbers_on, png, write_jsonl
 from tests.support.judges import ScriptedJudge
 
 READS_THE_NUMBER = ScriptedJudge(lambda episode: numbers_on(episode.frames([0, 1])))
@@ -116,3 +119,41 @@ def test_only_the_default_benchmark_may_be_missing(tmp_path):
     assert "--robopulse" in status
     with pytest.raises(UserError, match="typo"):
         Scorer(ScorecardSettings(robopulse=str(tmp_path / "typo")))
+
+
+def test_rows_that_overlap_training_are_counted_and_the_rest_scored_apart(layout):
+    def vary(rows):
+        for row in rows[:24]:
+            row["image_dataset"] = "droid_oxe"
+        for row in rows[20:30]:
+            row["task"] = "Stack the cups."
+        for row in rows[30:36]:
+            row["image"][1] = "images/8.png"
+        for row in rows[:36]:  # so the judge is wrong on just these
+            row["image"][2:] = row["image"][5:] + row["image"][2:5]
+
+    benchmark, judge = edit_rows(layout, vary), ScriptedJudge(READS_THE_NUMBER.curve)
+    untouched = robopulse_section(judge, benchmark, 12)
+    assert (untouched["overlap"]["rows"], "without_overlap" in untouched) == (0, False)
+
+    record = json.loads((layout / "RoboPulse.json").read_text())[30]
+    record["conversations"][1]["value"] = "<score>-50%</score>"
+    [trajectory] = read_episodes(write_jsonl(layout / "training.jsonl", [record]))
+    judge.card.training = Training(
+        datasets=["lerobot/droid_100"], wordings=[text_mark("stack the cups")]
+    )
+    scorer = Scorer(ScorecardSettings(robopulse=str(layout)))
+    scorecard = scorer.scorecard(judge, HeldOut("", []), {trajectory.fingerprint: "train"})
+    section = scorecard["robopulse"]
+    assert section["overlap"] == {
+        "rows": 36,
+        "by_cause": {"trajectory": 6, "instruction": 10, "source": 24},
+        "sources": ["droid_oxe"],
+    }
+    assert section["accuracy"]["all"] == pytest.approx(180 / 216)
+    assert "| without overlap, all | 1.000 | 1.000 to 1.000 | 180 |" in model_card(scorecard)
+
+    judge.card.training.wordings.append(text_mark("count"))
+    section = robopulse_section(judge, benchmark, 12)
+    assert "without_overlap" not in section
+    assert "No row is left" in section["notes"][-1]

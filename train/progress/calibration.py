@@ -38,8 +38,8 @@ def best_threshold(positives: Sequence[float], negatives: Sequence[float]) -> fl
         return 0.5
     values = np.unique([*positives, *negatives])
     cuts = np.array(sorted([0.5, *(values[1:] + values[:-1]) / 2], key=lambda cut: abs(cut - 0.5)))
-    accepted = (np.array(positives) >= cuts[:, None]).mean(axis=1)
-    rejected = (np.array(negatives) < cuts[:, None]).mean(axis=1)
+    accepted = 1 - np.searchsorted(np.sort(positives), cuts) / len(positives)
+    rejected = np.searchsorted(np.sort(negatives), cuts) / len(negatives)
     return float(cuts[np.argmax((accepted + rejected).round(9))])
 
 

@@ -3,13 +3,14 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.episodes.episode import Episode, FloatArray, Hops
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.data_prep.episodes.targets import progress_targets, success_targets
 from densejudge.data_prep.tables.wordings import Wordings
@@ -37,6 +38,8 @@ class PrmExample(Example):
     success: list[float] = field(default_factory=list)
     ranked: list[tuple[int, int]] = field(default_factory=list)  # (ahead, behind)
     reworded: list[tuple[int, int]] = field(default_factory=list)  # one state, two wordings
+    hopped: list[tuple[int, int]] = field(default_factory=list)  # (before, after)
+    hops: list[float] = field(default_factory=list)  # one for each of `hopped`
 
     def add(self, prompt: Prompt, progress: FloatArray, success: FloatArray) -> range:
         """Returns the numbers of the new states."""
@@ -54,6 +57,7 @@ class _Lesson:
     frames: NDArray[np.intp]
     progress: FloatArray
     success: FloatArray
+    hops: Hops | None  # between places in `frames`
 
 
 class PrmExamples(Examples[PrmExample]):
@@ -70,17 +74,32 @@ class PrmExamples(Examples[PrmExample]):
     ) -> None:
         self.settings = settings
         self.max_cameras, self.use_goal = max_cameras, use_goal
-        self.lessons = _lessons(episodes, settings, max_cameras, seed)
+        episodes, self._most_frames = _within_budget(episodes, settings, max_cameras)
+        super().__init__(episodes, wordings, seed)
         keep = min(2 * (settings.max_train_images or 0), MOST_KEPT_PIXELS // image_size**2)
         self.loader = FrameLoader(image_size, keep)
-        self.successes: dict[str, list[_Lesson]] = defaultdict(list)
-        for lesson in self.lessons:
-            if lesson.success[-1] == 1:
-                self.successes[lesson.episode.task].append(lesson)
-        super().__init__([lesson.episode for lesson in self.lessons], wordings, seed)
+        self.successes: dict[str, list[int]] = defaultdict(list)
+        for index, episode in enumerate(episodes):
+            if self._lesson(index).success[-1] == 1:
+                self.successes[episode.task].append(index)
+
+    def _lesson(self, index: int) -> _Lesson:
+        """Made when it is needed: the labels of every frame of a large set would fill memory."""
+        episode, most = self.episodes[index], self._most_frames
+        labels = progress_targets(episode, self.settings.progress_end)
+        progress = np.full(len(episode), np.nan) if labels is None else labels
+        frames, hops = np.arange(len(episode)), episode.labels.hops
+        if most is not None and most < len(episode):
+            random = np.random.default_rng([self.seed, index])
+            if hops is None:
+                frames = _spread(progress, most, random)
+            else:
+                frames, hops = _some_records(hops, len(episode), most, random)
+        success = success_targets(episode, labels)
+        return _Lesson(episode, frames, progress[frames], success[frames], hops)
 
     def draw(self, index: int, random: Generator) -> PrmExample:
-        lesson, settings = self.lessons[index], self.settings
+        lesson, settings = self._lesson(index), self.settings
         episode = lesson.episode
         example = PrmExample(episode.id)
         cameras = some_cameras(episode.cameras[: self.max_cameras], settings.camera_dropout, random)
@@ -89,17 +108,24 @@ class PrmExamples(Examples[PrmExample]):
         goal = partner_end if show_goal else None
 
         def prompt(of: _Lesson, at: Sequence[int], instruction: str, goal: Pixels | None) -> Prompt:
-            main = of.episode.cameras[0]
-            return prm_prompt(
-                self.loader,
-                of.episode,
-                of.frames[at].tolist(),
-                instruction=instruction,
-                cameras=cameras if of is lesson else [(main, main)],
-                goal=goal,
-            )
+            main_only = [(of.episode.cameras[0],) * 2]
+            shown = partial(prm_prompt, self.loader, of.episode, instruction=instruction, goal=goal)
+            frames, views = of.frames[at].tolist(), cameras if of is lesson else main_only
+            if of.hops is None:
+                return shown(frames, cameras=views)
+            references = (0, len(of.episode) - 1)  # of which only the main camera has an image
+            each = [shown([f], cameras=main_only if f in references else views) for f in frames]
+            return replace(each[0], branches=[one.branches[0] for one in each])
 
-        at = _choose_frames(lesson, settings.frames_per_example, random)
+        if lesson.hops is None:
+            at = _choose_frames(lesson, settings.frames_per_example, random)
+        else:
+            places, hops = _some_records(
+                lesson.hops, len(lesson.frames), settings.frames_per_example, random
+            )
+            at = places.tolist()
+            example.hopped += [(before, after) for before, after in hops.frames.tolist()]
+            example.hops += hops.values.tolist()
         first, *rewordings = self.texts(episode.instruction, random)
         states = example.add(
             prompt(lesson, at, first, goal), lesson.progress[at], lesson.success[at]
@@ -135,11 +161,12 @@ class PrmExamples(Examples[PrmExample]):
         drawn = (
             [successes[at] for at in random.integers(len(successes), size=8)] if successes else []
         )
-        for lesson in drawn:
-            other = lesson.episode
+        for index in drawn:
+            other = self.episodes[index]
             if other.fingerprint != episode.fingerprint:
                 try:
-                    return lesson, self.loader.load(other, other.cameras[0], [len(other) - 1])[0]
+                    [end] = self.loader.load(other, other.cameras[0], [len(other) - 1])
+                    return self._lesson(index), end
                 except UserError as error:
                     unreadable[other.id] = str(error)
         return None, None
@@ -151,30 +178,35 @@ def _choose_frames(lesson: _Lesson, count: int, random: Generator) -> list[int]:
     return [*(int(random.choice(s)) for s in stretches if len(s)), len(lesson.frames) - 1]
 
 
-def _lessons(
-    episodes: Sequence[Episode], settings: ExampleSettings, max_cameras: int, seed: int
-) -> list[_Lesson]:
-    per_episode = None
-    if settings.max_train_images is not None:
-        cameras = np.mean([len(episode.cameras[:max_cameras]) for episode in episodes])
-        states = int(settings.max_train_images / cameras)
-        kept = at_most(episodes, max(1, states // _FEWEST_POOLED_FRAMES))
-        per_episode = max(2, states // len(kept) - 1)  # and the start image
-        log.info(
-            f"max_train_images leaves up to {per_episode} frames from each of {len(kept)} of the "
-            f"{len(episodes)} training episodes."
-        )
-        episodes = kept
-    lessons = []
-    for number, episode in enumerate(episodes):
-        labels = progress_targets(episode, settings.progress_end)
-        progress = np.full(len(episode), np.nan) if labels is None else labels
-        frames = np.arange(len(episode))
-        if per_episode is not None and per_episode < len(episode):
-            frames = _spread(progress, per_episode, np.random.default_rng([seed, number]))
-        success = success_targets(episode, labels)
-        lessons.append(_Lesson(episode, frames, progress[frames], success[frames]))
-    return lessons
+def _some_records(
+    hops: Hops, length: int, count: int, random: Generator
+) -> tuple[NDArray[np.intp], Hops]:
+    """About `count` of `length` frames, and the records between them, renumbered.
+
+    Hops fix no level by themselves, so the two references, at 0 and 1, are always among them.
+    """
+    records = min(len(hops.values), max(1, (count - 2) // 2))
+    drawn = hops.frames[random.choice(len(hops.values), records, replace=False)]
+    frames = np.unique([0, *drawn.ravel(), length - 1])
+    kept = np.isin(hops.frames, frames).all(axis=1)
+    return frames, Hops(np.searchsorted(frames, hops.frames[kept]), hops.values[kept])
+
+
+def _within_budget(
+    episodes: Sequence[Episode], settings: ExampleSettings, max_cameras: int
+) -> tuple[Sequence[Episode], int | None]:
+    """The episodes that `max_train_images` leaves, and the most frames of each."""
+    if settings.max_train_images is None:
+        return episodes, None
+    cameras = np.mean([len(episode.cameras[:max_cameras]) for episode in episodes])
+    states = int(settings.max_train_images / cameras)
+    kept = at_most(episodes, max(1, states // _FEWEST_POOLED_FRAMES))
+    per_episode = max(2, states // len(kept) - 1)  # and the start image
+    log.info(
+        f"max_train_images leaves up to {per_episode} frames from each of {len(kept)} of the "
+        f"{len(episodes)} training episodes."
+    )
+    return kept, per_episode
 
 
 def _spread(progress: FloatArray, count: int, random: Generator) -> NDArray[np.intp]:

@@ -1,4 +1,4 @@
-"""The PRM's four losses, each for one item."""
+"""The PRM's five losses, each for one item."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,8 @@ from densejudge.train.progress.recipe import LossSettings
 from densejudge.train.runs.losses import numbered_through, paraphrase_loss
 
 RANKING_TEMPERATURE = 0.03  # in units of progress: a pair ordered by much more than this is settled
+LEAST_ROOM = 0.1  # of progress: a hop's error is never magnified more than by dividing by this
+_HOP_TOLERANCE = 0.1  # below this error the hop's loss is quadratic, and above it linear
 
 
 def bin_loss(bin_logits: Tensor, progress: Tensor) -> Tensor:
@@ -25,6 +27,18 @@ def ranking_loss(ahead: Tensor, behind: Tensor) -> Tensor:
     return functional.softplus((behind - ahead) / RANKING_TEMPERATURE)
 
 
+def hop_loss(before: Tensor, after: Tensor, hop: Tensor) -> Tensor:
+    """Huber's loss of (after - before) / room - hop. The room is 1 - before, or going back, before.
+
+    The error is multiplied out before the room is floored. So it is finite at 0 and 1, and is
+    still zero for the true potentials there, which flooring the hop's own divisor would spoil.
+    """
+    room = torch.where(hop > 0, 1 - before, torch.where(hop < 0, before, 1.0))
+    error = (after - before - hop * room) / room.clamp(min=LEAST_ROOM)
+    zero = torch.zeros_like(error)
+    return functional.smooth_l1_loss(error, zero, beta=_HOP_TOLERANCE, reduction="none")
+
+
 def success_loss(logit: Tensor, success: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logit, success, reduction="none")
 
@@ -36,6 +50,7 @@ class PrmObjective:
             "ranking": settings.ranking_weight,
             "success": settings.success_weight,
             "paraphrase": settings.paraphrase_weight,
+            "hop": settings.hop_weight,
         }
 
     def counts(self, examples: Sequence[PrmExample]) -> dict[str, int]:
@@ -45,6 +60,7 @@ class PrmObjective:
             "ranking": len(ranked),
             "success": int(success.isfinite().sum()),
             "paraphrase": len(reworded),
+            "hop": sum(len(example.hops) for example in examples),
         }
 
     def sums(self, model: nn.Module, examples: Sequence[PrmExample]) -> dict[str, Tensor]:
@@ -52,13 +68,25 @@ class PrmObjective:
         output: PrmOutput = model([prompt for example in examples for prompt in example.prompts])
         progress, success, ranked, reworded = _targets(examples, output.bin_logits.device)
         has_progress, has_success = progress.isfinite(), success.isfinite()
+        hopped, hops = _hops(examples, output.bin_logits.device)
+        before, after = output.progress[hopped].unbind(1)
         predictions = torch.stack([output.progress, output.success_logit.sigmoid()], dim=1)
         return {
             "bins": bin_loss(output.bin_logits[has_progress], progress[has_progress]).sum(),
             "ranking": ranking_loss(*output.progress[ranked].unbind(1)).sum(),
             "success": success_loss(output.success_logit[has_success], success[has_success]).sum(),
             "paraphrase": paraphrase_loss(predictions[reworded]).sum(),
+            "hop": hop_loss(before, after, hops).sum(),
         }
+
+
+def _hops(examples: Sequence[PrmExample], device: torch.device) -> tuple[Tensor, Tensor]:
+    """The states before and after, numbered through the batch, and the hop between them."""
+    sizes = [len(example.progress) for example in examples]
+    return (
+        numbered_through([example.hopped for example in examples], sizes).to(device),
+        torch.tensor([hop for example in examples for hop in example.hops], device=device),
+    )
 
 
 def _targets(

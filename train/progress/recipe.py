@@ -20,6 +20,8 @@ class LossSettings(Settings):
     """The weight of the cross-entropy over progress bins."""
     ranking_weight: NonNegativeFloat = 1.0
     """The weight of ordering near pairs, and a failure's end below a success's."""
+    hop_weight: NonNegativeFloat = 5.0
+    """The weight of the error in the hop that two potentials imply, on pair records."""
     success_weight: NonNegativeFloat = 1.0
     """The weight of the success head's cross-entropy."""
     paraphrase_weight: NonNegativeFloat = 10.0

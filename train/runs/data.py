@@ -1,11 +1,13 @@
 """From a recipe's paths to the three splits, refusing what cannot be trained on."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from densejudge.data_prep.episodes.episode import Episode, Part
+from densejudge.data_prep.episodes.provenance import public_datasets
 from densejudge.data_prep.episodes.splits import Split, split_episodes
 from densejudge.data_prep.episodes.summary import doubts, name_data, require_instructions, tally
 from densejudge.data_prep.episodes.targets import (
@@ -50,6 +52,9 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
     skipped = read.skipped | {e.id: "it has no label" for e in episodes if not is_labelled(e)}
     episodes = [episode for episode in episodes if episode.id not in skipped]
     require_instructions(episodes)
+    if settings.data_weights:
+        episodes = _weighted(episodes, dict(zip(settings.data, settings.data_weights, strict=True)))
+    wordings = gather_wordings(episodes, Path(settings.wordings) if settings.wordings else None)
 
     parent = settings.init_from
     inherited = {} if parent is None else seen_fingerprints(checkpoint_folder(parent))
@@ -61,23 +66,36 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
         held_out=_ids_with(episodes, "task", settings.hold_out_tasks)
         | _ids_with(episodes, "robot", settings.hold_out_robots),
         seen=inherited,
+        by_task=wordings if settings.split_by == "task" else None,
     )
-    placed = {*split.train, *split.validation, *split.test}
-    skipped |= {e.id: "it is marked test, but is not held out" for e in episodes if e not in placed}
+    skipped |= split.left_out
     log.info(
         f"Data: {name_data(episodes)}. {len(split.train)} episodes to train, "
         f"{len(split.validation)} to validate, {len(split.test)} to test. Skipped: "
         f"{len(read.skipped)} unreadable, {len(skipped) - len(read.skipped)} with no label or part."
     )
-    wordings = gather_wordings(episodes, Path(settings.wordings) if settings.wordings else None)
+    for cause, count in Counter(split.left_out.values()).items():
+        log.info(f"{count:,} episode(s) are in no part, each because {cause}.")
+    trained = {episode.origin.path for episode in split.train}
+    for path in settings.data:
+        if path not in trained:
+            log.warning(
+                f"{path}: none of its episodes is in train, so it has no share of examples."
+            )
     wordings = wordings if settings.use_wordings else Wordings()
-    data = RunData(name_data(episodes), split, wordings, skipped, inherited)
+    datasets = public_datasets(split.train)
+    data = RunData(name_data(episodes), split, wordings, skipped, inherited, datasets)
     if settings.use_wordings and not data.has_wordings:
         log.info(
             "The paraphrase penalty is off: the data has no wordings to train on. Write some with "
             "`python data_prep/paraphrase.py`, and give them as --wordings."
         )
     return data
+
+
+def _weighted(episodes: Sequence[Episode], weights: Mapping[str, float]) -> list[Episode]:
+    origins = {o: replace(o, weight=weights[o.path]) for o in {e.origin for e in episodes}}
+    return [replace(episode, origin=origins[episode.origin]) for episode in episodes]
 
 
 def _ids_with(episodes: Sequence[Episode], what: str, names: Sequence[str]) -> set[str]:

@@ -1,5 +1,6 @@
 """What all judges' training examples share. Each is a pure function of (seed, epoch, index)."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,9 @@ from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.tables.wordings import OtherTasks, Wordings
 from densejudge.errors import UserError
 from densejudge.settings import Settings
+from densejudge.train.runs.mixture import Mixture
+
+log = logging.getLogger(__name__)
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 
@@ -44,10 +48,13 @@ E = TypeVar("E", bound=Example)
 
 
 class Examples(torch.utils.data.Dataset[E], ABC):
-    """One example for each episode in each epoch."""
+    """An epoch has as many examples as episodes: one of each, unless sources have weights."""
 
     def __init__(self, episodes: Sequence[Episode], wordings: Wordings, seed: int) -> None:
         self.episodes, self.wordings, self.seed = episodes, wordings, seed
+        self._mixture = Mixture(episodes, seed)
+        for share in self._mixture.describe():
+            log.info(share)
         self._others = OtherTasks(episodes, wordings)
         self._epoch = torch.zeros((), dtype=torch.long).share_memory_()  # for lasting workers
 
@@ -73,8 +80,9 @@ class Examples(torch.utils.data.Dataset[E], ABC):
         """A video may turn out to be broken halfway; then the next episode stands in."""
         random = np.random.default_rng([self.seed, epoch, index])
         unreadable: dict[str, str] = {}
+        first = self._mixture.episode_at(epoch, index)
         for offset in range(_MOST_FAULTS_IN_A_ROW):
-            at = (index + offset) % len(self)
+            at = (first + offset) % len(self)
             try:
                 example = self.draw(at, random)
             except UserError as error:
@@ -95,7 +103,7 @@ class Examples(torch.utils.data.Dataset[E], ABC):
         """Another task's instruction, and a wording of it."""
         if not (others := self._others.of(episode.instruction)):
             return None
-        instruction = others[random.integers(len(others))]
+        instruction = others[int(random.integers(len(others)))]
         return instruction, self.texts(instruction, random)[0]
 
 

@@ -10,9 +10,9 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, Literal, TypeVar, get_args
 
-from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
 from transformers import TrainingArguments
 
 from densejudge.command import new_parser
@@ -52,6 +52,8 @@ class RunSettings(ScorecardSettings, ReadSettings):
 
     data: list[str] = Field([SAMPLE], min_length=1)
     """Folders, manifests or Hub ids. `sample` is the bundled simulated one, and the default."""
+    data_weights: list[PositiveFloat] = []
+    """Each `data` path's share of the examples, in its order. By default, its share of episodes."""
     use_wordings: bool = True
     """Turn off to train on the instructions alone. Their wordings are still tested."""
     init_from: str | None = None
@@ -60,6 +62,8 @@ class RunSettings(ScorecardSettings, ReadSettings):
     """The share of episodes that chooses the checkpoint and the success threshold."""
     test_share: float = Field(0.15, ge=0, lt=0.5)
     """The share of episodes that is scored once, at the end."""
+    split_by: Literal["episode", "task"] = "episode"
+    """`task` gives validation and test whole tasks of their own, and the shares count tasks."""
     split_seed: int = 0
     """Seeds the split. It is apart from `seed`, so that repeats are tested on the same episodes."""
     hold_out_tasks: list[str] = []
@@ -101,10 +105,18 @@ def parse_recipe(
         _require_known(key, settings, f"{path}: the key {key!r}")
     if "model" in flags:
         written.pop("revision", None)  # it was another model's
+    weights = written.get("data_weights")
+    if "data" in flags and isinstance(weights, list) and len(weights) != len(flags["data"]):
+        del written["data_weights"]  # they were other data's
     values = written | flags
     where = {key: str(path) for key in written if key not in flags}
 
     own = settings.taken_from(values, where)
+    if own.data_weights and len(own.data_weights) != len(own.data):
+        raise UserError(
+            f"data_weights has {len(own.data_weights)} number(s), and data has {len(own.data)} "
+            "path(s). Give one weight for each path, in the same order."
+        )
     if own.init_from is not None:
         own = _with_architecture_of_parent(own, kind, set(flags))
     trainer = {k: _trainer_value(k, v, where) for k, v in values.items() if k in _TRAINER_KEYS}
