@@ -1,12 +1,16 @@
 """`read_episodes`: any supported path becomes a sequence of episodes."""
 
 import logging
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import overload
+
+from tqdm.auto import tqdm
 
 from densejudge.data_prep.episodes.cameras import find_camera, main_first
 from densejudge.data_prep.episodes.episode import Episode, JointLog, Origin, Wording
@@ -34,6 +38,9 @@ PathLike = str | Path
 SAMPLE = "sample"  # as a path, the simulated sample that ships in the package
 SAMPLE_FOLDER = Path(__file__).resolve().parents[1] / "sample"
 MOST_SKIPS_LOGGED = 50
+# In these formats no two episodes share an open file, so threads can open them side by side.
+_OPENED_IN_THREADS = (roboreward.FORMAT, "manifest", "videos")
+_MOST_THREADS = 8
 
 
 @dataclass(repr=False)
@@ -271,19 +278,31 @@ def _open_all(
 ) -> None:
     every_camera = list(dict.fromkeys(name for r in found.recordings for name in r.cameras))
     chosen = [find_camera(name, every_camera, origin.path) for name in asked or ()]
-    episodes, skipped = [], {}
-    for recording in found.recordings:
+
+    def open_one(recording: Recording) -> Episode | str | None:
+        """The episode, or why it cannot be read. None if it has no video, and needs none."""
         if recording.is_unfilmed and not need_video:
-            into.unopened.append((recording, origin))
-            continue
+            return None
         cameras = [name for name in chosen if name in recording.cameras]
+        if chosen and cameras[:1] != chosen[:1] and recording.fault is None:
+            return f"{origin.path}: it has no camera {chosen[0]}. Restore its video."
         try:
-            if chosen and cameras[:1] != chosen[:1] and recording.fault is None:
-                raise UserError(f"{origin.path}: it has no camera {chosen[0]}. Restore its video.")
-            episodes.append(recording.open(cameras or main_first(recording.cameras), origin))
+            return recording.open(cameras or main_first(recording.cameras), origin)
         except UserError as error:
-            skipped[recording.id] = str(error)
+            return str(error)
+
+    episodes, skipped = [], {}
+    threads = min(_MOST_THREADS, (os.cpu_count() or 1) // 2)
+    with ThreadPoolExecutor(max(1, threads)) as pool:
+        each = pool.map if threads > 1 and found.format in _OPENED_IN_THREADS else map
+        shown = tqdm(found.recordings, "Opening episodes", leave=False, disable=None, delay=2)
+        for recording, opened in zip(shown, each(open_one, found.recordings), strict=True):
+            if isinstance(opened, Episode):
+                episodes.append(opened)
+                continue
             into.unopened.append((recording, origin))
+            if opened is not None:
+                skipped[recording.id] = opened
     if not episodes and need_video:
         raise UserError(
             f"{origin.path}: none of its {len(skipped)} episode(s) can be read. The first: "

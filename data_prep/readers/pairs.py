@@ -31,6 +31,7 @@ ONLY_DIRECTIONS = (
 )
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
+_KEYS = ("task", "conversations")
 _SCORE = re.compile(r"<score>\s*([+-]?\d+(?:\.\d+)?)\s*(%?)\s*</score>")
 
 _State = tuple[str, ...]  # an image from each camera
@@ -53,7 +54,7 @@ class _NoPercentage(Exception):
 def pair_file(path: Path) -> Path | None:
     """The file of pair records that the path is, or that lies directly in it."""
     files = sorted(path.glob("*.*json*")) if path.is_dir() else [path]
-    found = [f for f in files if f.suffix.lower() in _SUFFIXES and has_keys(f, "conversations")]
+    found = [f for f in files if f.suffix.lower() in _SUFFIXES and has_keys(f, *_KEYS)]
     if len(found) > 1:
         raise UserError(
             f"{path}: it holds {len(found)} files of pair records, such as {found[0].name}. Give "
@@ -106,7 +107,7 @@ def _numbered(path: Path) -> Iterator[tuple[str, Any]]:
                 place = f", row {number}"
                 if line.strip():
                     yield f"row {number}", parse(line)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(f"{path}{place}: this is not valid JSON ({error}). Correct it.") from None
 
 

@@ -14,6 +14,7 @@ from densejudge.data_prep.readers.pairs import CAMERAS
 from densejudge.data_prep.tables.rows import Row, read_rows
 from densejudge.errors import UserError
 from densejudge.hub import local_path
+from densejudge.limits import check_instruction
 
 PUBLISHED_ID = "yuheng2000/RoboPulse"
 PUBLISHED_REVISION = "c3b2f7c6a692e8dd157d9f8416d4b89723dae497"
@@ -85,6 +86,7 @@ def _pair(row: Row, images: ImageStore, origin: Origin) -> Pair:
     instruction = row.text("task")
     if len(paths) != 8 or not hop or instruction is None:
         raise UserError(f"{row.where}: it needs a task, 8 images and a <score> of +1 or -1.")
+    check_instruction(instruction, row.where)
     start, goal, *states = paths
     id = row.text("id") or row.where
 

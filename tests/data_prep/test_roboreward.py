@@ -85,6 +85,18 @@ def test_bad_rows_are_skipped_with_their_cause(copy):
     assert all(a in b for a, b in zip(expected, episodes.skipped.values(), strict=True))
 
 
+def test_threads_open_the_same_episodes_in_the_same_order(copy, monkeypatch):
+    next(copy.glob("val/droid/*_4.mp4")).unlink()
+
+    def read(cores):
+        monkeypatch.setattr("os.cpu_count", lambda: cores)
+        episodes = read_episodes(copy)
+        return [(e.id, e.fingerprint) for e in episodes], list(episodes.skipped)
+
+    assert read(16) == read(1)
+    assert len(read(16)[1]) == 2
+
+
 def test_a_split_without_its_table_is_refused(copy):
     (copy / "val/metadata.jsonl").unlink()
     with pytest.raises(UserError, match=r"val/metadata\.jsonl"):

@@ -10,6 +10,7 @@ from densejudge import UserError, load_judge, read_episodes
 from densejudge.data_prep.episodes.episode import Origin
 from densejudge.eval import checkpoint
 from densejudge.eval.scorecard.hops import implied_hop
+from densejudge.eval.scorecard.progress import progress_section
 from densejudge.models.checkpoint import read_card
 from densejudge.train import autoeval_p, autoeval_s, export, prm
 from densejudge.train.progress.losses import hop_loss
@@ -83,7 +84,7 @@ def test_the_hop_loss_is_zero_for_true_potentials_and_finite_at_the_ends():
 
 
 def test_a_potential_is_learned_from_pairs_alone(pairs, flags, tmp_path):
-    options = {"max_steps": 100, "learning_rate": 3e-3, "frames_per_example": 8, "max_cameras": 1}
+    options = {"max_steps": 70, "learning_rate": 3e-3, "frames_per_example": 8, "max_cameras": 1}
     prm.main(flags(tmp_path, data=pairs, **options))
     section = scorecard(tmp_path)["progress"]
     assert section["hops"]["direction"]["value"] > 0.9
@@ -95,11 +96,11 @@ def test_a_potential_is_learned_from_pairs_alone(pairs, flags, tmp_path):
 
 
 def test_a_mixture_trains_resumes_is_scored_and_exports_no_path(
-    pairs, rewards, blocks, flags, tmp_path, capsys
+    pairs, rewards, blocks, flags, tmp_path
 ):
     run, resumed, public = (tmp_path / name for name in ("run", "resumed", "public"))
     sources = ["--data", *map(str, (pairs, rewards, blocks)), "--data_weights", "2", "1", "1"]
-    options = {"data": None, "max_steps": 4, "save_steps": 2, "dataloader_num_workers": 1}
+    options = {"data": None, "max_steps": 4, "save_steps": 2, "scored_frames": 4}
     prm.main([*flags(run, **options), *sources])
     prm.main(["--resume_from_checkpoint", str(run / "checkpoint-2"), "--output_dir", str(resumed)])
     assert_same_weights(run / "checkpoint-4", resumed / "checkpoint-4")
@@ -131,7 +132,8 @@ def test_a_grader_trains_on_weighted_roboreward_and_counts_pairs_as_dropped(
     assert f"75.0% of the examples are from {rewards}" in caplog.text
     assert scorecard(tmp_path / "run")["eval_actions"]["rl2"]["n"] == 6
 
-    given = ["--data", str(pairs), str(rewards / "test"), "--robopulse", "none"]
-    checkpoint.main([str(tmp_path / "run"), *given, "--output_dir", str(tmp_path / "card")])
-    section = scorecard(tmp_path / "card")["progress"]
+    episodes = read_episodes([pairs, rewards / "test"])
+    section = progress_section(
+        load_judge(tmp_path / "run"), episodes, data="", frames_per_episode=2
+    )
     assert (section["n"], section["dropped"]) == (6, 8)
