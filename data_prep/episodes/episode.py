@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import index as as_index
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,8 +25,7 @@ Part = Literal["train", "validation", "test"]
 Use = Literal["train", "test"]
 
 
-@dataclass(frozen=True, eq=False)
-class Hops:
+class Hops(NamedTuple):
     """Pair records. Their episode's first frame is a reference start, and its last a reference end.
 
     A hop forward is a share of the way that was left, and one back is a share of the way come.

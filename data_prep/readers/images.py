@@ -51,9 +51,8 @@ class ImageStore:
     def load(self, name: str) -> Pixels:
         return decode_image(self._contents(name), self._where(name))
 
-    def fingerprint(self, start: str, end: str) -> str:
-        """Of a trajectory, from its two reference images, whichever of its states are at hand."""
-        return digest(self._contents(start), self._contents(end))
+    def fingerprint(self, *names: str) -> str:
+        return digest(*map(self._contents, names))
 
     def _where(self, name: str) -> str:
         return f"{self.folder / ARCHIVE}, {name}" if self.zipped else str(self.folder / name)
@@ -114,4 +113,5 @@ class ImageFiles:
         return [self.store.load(self.names[index]) for index in indices]
 
     def fingerprint(self) -> str:
+        """From the two ends, so that a trajectory is known whichever of its states are at hand."""
         return self.store.fingerprint(self.names[0], self.names[-1])

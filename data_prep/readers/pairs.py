@@ -9,6 +9,7 @@ import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -77,11 +78,12 @@ def read_pairs(path: Path) -> Found:
 
     store, recordings = _store(path, records), []
     episodes = _by_episode(records)
+    trajectories = _trajectories(records, store)
     taken: Counter[str] = Counter()
     for (folder, references, _), own in sorted(episodes.items()):
         taken[folder] += 1
         id = (folder or ".") + (f"#{taken[folder]}" if taken[folder] > 1 else "")
-        recordings.append(_recording(id, folder, references, own, store))
+        recordings.append(_recording(id, trajectories[folder], references, own, store))
     note = (
         f"{len(records):,} pair records lie in {len(taken):,} trajectories, one for each folder of "
         "front images. An episode is a trajectory's records under one instruction."
@@ -158,6 +160,17 @@ def _store(path: Path, records: Sequence[_Record]) -> ImageStore:
     )
 
 
+def _trajectories(records: Sequence[_Record], store: ImageStore) -> dict[str, str]:
+    """A name for each folder, which tells it from another dataset's and survives a move."""
+    images = sorted({record.before[0] for record in records}, reverse=True)
+    names = {}
+    for folder, first in {_folder(image): image for image in images}.items():
+        names[folder] = folder
+        with suppress(UserError):  # a missing image is reported when it is needed
+            names[folder] += f" {store.fingerprint(first)}"
+    return names
+
+
 def _by_episode(records: Sequence[_Record]) -> dict[tuple[str, _References, str], list[_Record]]:
     """Most records borrow another trajectory's references, which may be a held-out one.
 
@@ -175,7 +188,7 @@ def _by_episode(records: Sequence[_Record]) -> dict[tuple[str, _References, str]
 
 
 def _recording(
-    id: str, folder: str, references: _References, records: Sequence[_Record], store: ImageStore
+    id: str, trajectory: str, references: _References, records: Sequence[_Record], store: ImageStore
 ) -> Recording:
     states = sorted({state for record in records for state in (record.before, record.after)})
     frame = {state: at for at, state in enumerate(states, start=1)}
@@ -194,7 +207,7 @@ def _recording(
             "hops": Hops(
                 np.array([row[:2] for row in listed]), np.array([row[2] for row in listed])
             ),
-            "trajectory": str(store.folder.resolve() / folder),
-            "dataset": records[0].dataset or public_family(folder),
+            "trajectory": trajectory,
+            "dataset": records[0].dataset or public_family(_folder(states[0][0])),
         },
     )

@@ -59,7 +59,7 @@ def read_roboreward(files: list[Path]) -> Found:
         split = file.absolute().parent.name
         for row in read_rows(file):
             try:
-                recording = _recording(row, file.parent)
+                recording = _recording(row, file.parent, split)
             except UserError as error:
                 recording = Recording(id=row.place, fault=str(error))
             if split in _PARTS:
@@ -82,16 +82,16 @@ def refuse_bare_videos(found: Found, path: Path) -> None:
             )
 
 
-def _recording(row: Row, folder: Path) -> Recording:
+def _recording(row: Row, folder: Path, split: str) -> Recording:
     name = inner_path(row.text("file_name"), row.where)
-    instruction, reward = row.text("task"), row.number("reward")
+    instruction, reward = row.instruction("task"), row.number("reward")
     if instruction is None:
         raise row.refuse("task", "each row needs one. Fill it in, or remove the row")
     if reward is None or reward not in _REWARDS:
         raise row.refuse("reward", "it must be 1, 2, 3, 4 or 5")
     stem = name.rpartition(".")[0] or name
     progress = (reward - 1) / 4
-    # A published name is unique wherever its folder lies. Any other is so only inside its own.
+    # A published name is unique across the splits. Any other is so only inside its own.
     published = _ROLLOUT.match(stem)
     return Recording(
         id=stem,
@@ -101,7 +101,7 @@ def _recording(row: Row, folder: Path) -> Recording:
             "success": reward == _REWARDS[-1],
             "final_progress": progress,
             "score": LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * progress,
-            "trajectory": published[0] if published else f"{folder}/{_CLIP.sub('', stem)}",
+            "trajectory": published[0] if published else f"{split}/{_CLIP.sub('', stem)}",
             "dataset": name.partition("/")[0] if "/" in name else None,
         },
     )

@@ -61,6 +61,15 @@ def test_a_trajectory_stays_with_its_rewordings_and_with_one_that_lends_it_refer
     assert len(set(groups.values())) == 3
 
 
+def test_a_trajectory_keeps_its_name_when_moved_and_shares_it_with_no_other_set(pairs, tmp_path):
+    def names(path):
+        return {episode.labels.trajectory for episode in read_episodes(path)}
+
+    before = names(pairs)
+    assert before == names(pairs.parent.rename(tmp_path / "moved"))
+    assert before.isdisjoint(names(write_pairs(tmp_path / "other", 4, 4, seed=1)))
+
+
 def test_directions_are_never_read_as_percentages(pairs):
     with pytest.raises(UserError, match=r"item 6: its scores are directions.*--robopulse"):
         read_episodes(edit_records(pairs, lambda records: score(records[5], "+1")))

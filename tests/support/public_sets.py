@@ -36,7 +36,7 @@ def write_roboreward(root, counts=(("train", 4), ("val", 2), ("test", 2))):
     return root
 
 
-def write_pairs(root, trajectories=8, length=6, zipped=False):
+def write_pairs(root, trajectories=8, length=6, zipped=False, seed=9000):
     """All ordered pairs of each trajectory's frames. Most borrow another's reference images."""
     images, records = {}, []
     for number in range(trajectories):
@@ -45,7 +45,7 @@ def write_pairs(root, trajectories=8, length=6, zipped=False):
         def name(frame, camera=CAMERAS[0], of=number):
             return f"images/episode_{of}/{camera}/frame_{frame:03d}.png"
 
-        for frame, pixels in enumerate(moving_block(task, length, 9000 + number)):
+        for frame, pixels in enumerate(moving_block(task, length, seed + number)):
             images |= {name(frame, camera): png(pixels) for camera in CAMERAS}
         for at, (before, after) in enumerate(permutations(range(length), 2)):
             hop = (after - before) / (length - 1 - before if after > before else before)
