@@ -4,7 +4,11 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from densejudge.errors import UserError
+from cachetools.func import ttl_cache
+
+from densejudge.errors import UserError, is_full_disk
+
+_PATIENCE_SECONDS = 5
 
 
 def is_hub_id(text: str) -> bool:
@@ -31,6 +35,7 @@ def local_path(
         )
     from huggingface_hub import snapshot_download  # slow to import, and seldom needed
 
+    cut_off = _why_cut_off()
     try:
         return Path(
             snapshot_download(
@@ -39,13 +44,24 @@ def local_path(
                 revision=revision,
                 allow_patterns=only,
                 ignore_patterns=without,
+                local_files_only=cut_off is not None,
             )
         )
     except Exception as error:  # the Hub client lets through the errors of its HTTP library
+        if is_full_disk(error):
+            remedy = "The disk is full. Make room, or set HF_HOME to a folder on another."
+        elif cut_off:
+            held = "only part" if hasattr(error, "snapshot_path") else "no copy"
+            wanted = f"revision {revision}" if revision else "it"
+            remedy = (
+                f"{cut_off}, and the cache has {held} of {wanted}. "
+                "Download it where there is a network, or give its folder."
+            )
+        else:
+            remedy = "Check the name and the network, or run `hf auth login` if it is private."
         raise UserError(
             f"{path}: there is no such file or folder, and it could not be downloaded as a Hugging "
-            f"Face {repo_type} ({type(error).__name__}). Check the name and the network, or run "
-            "`hf auth login` if it is private."
+            f"Face {repo_type} ({type(error).__name__}). {remedy}"
         ) from error
 
 
@@ -53,8 +69,10 @@ def upload_model(folder: Path, id: str, *, private: bool) -> None:
     """`private` applies to a repository that is new."""
     if not is_hub_id(id):
         raise UserError(f"{id}: this is not a Hugging Face id. Write it as owner/name.")
-    from huggingface_hub import create_repo, upload_folder
+    from huggingface_hub import create_repo, is_offline_mode, upload_folder
 
+    if not is_offline_mode() and (cut_off := _why_cut_off()):  # offline, the client refuses
+        raise UserError(f"{id}: nothing was uploaded. {cut_off}. Check the network.")
     try:
         create_repo(id, private=private, exist_ok=True)
         upload_folder(repo_id=id, folder_path=folder)
@@ -63,3 +81,21 @@ def upload_model(folder: Path, id: str, *, private: bool) -> None:
             f"{id}: the upload failed ({type(error).__name__}). Check the network, and run "
             "`hf auth login` with a token that may write there."
         ) from error
+
+
+@ttl_cache(ttl=60)  # one command asks for several repositories, and should wait only once
+def _why_cut_off() -> str | None:
+    """None if the Hub answers at all.
+
+    The client asks for a repository's listing with no timeout. Behind a firewall that drops
+    packets, it would wait for ever before it turned to its cache.
+    """
+    from huggingface_hub import constants, get_session, is_offline_mode
+
+    if is_offline_mode():
+        return "HF_HUB_OFFLINE is set"
+    try:
+        get_session().head(constants.ENDPOINT, timeout=_PATIENCE_SECONDS, follow_redirects=False)
+    except Exception as error:
+        return f"The Hub does not answer ({type(error).__name__})"
+    return None
