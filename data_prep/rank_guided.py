@@ -16,6 +16,7 @@ from densejudge.data_prep.episodes.kinematics import JointSettings, arm_angles
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.data_prep.scores import rank_fit
 from densejudge.data_prep.tables.labels import label_row
+from densejudge.data_prep.tables.output import require_new_table
 from densejudge.data_prep.tables.rows import write_table
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.errors import UserError
@@ -27,19 +28,18 @@ DEFAULT_MEAN, DEFAULT_DEVIATION = 5.5, 2.0
 def main(argv: Sequence[str] | None = None) -> None:
     parser = new_parser(__doc__)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="Episodes with joints.")
-    parser.add_argument("--output", type=Path, required=True, help="The label table to write.")
+    parser.add_argument("--output", type=Path, required=True, help="The new CSV file to write.")
     parser.add_argument("--seed", type=int, default=0, help="Seeds the search.")
     ReadSettings.add_flags(parser)
     JointSettings.add_flags(parser)
     args = parser.parse_args(argv)
-    if args.output.exists() or not args.output.parent.is_dir():
-        raise UserError(f"{args.output}: give --output a new file in a folder that exists.")
+    settings = JointSettings.taken_from(vars(args))
+    require_new_table(args.output)
+    if args.seed < 0:
+        raise UserError(f"--seed is {args.seed}. Give 0 or more.")
 
     episodes = ReadSettings.taken_from(vars(args)).read(args.paths)
-    settings, fps = (
-        JointSettings.taken_from(vars(args)),
-        float(np.median([e.fps for e in episodes])),
-    )
+    fps = float(np.median([episode.fps for episode in episodes]))
     motions = {e: m for e in episodes if (m := arm_angles(e, settings, fps)) is not None}
     scored = list(motions)
     batches = _batches(scored, args.paths[0])

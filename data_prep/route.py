@@ -9,7 +9,6 @@ from pathlib import Path
 from scipy.stats import binomtest
 
 from densejudge.command import console, new_parser, run
-from densejudge.data_prep.language.output import require_new_table
 from densejudge.data_prep.language.spelling import bare
 from densejudge.data_prep.routing.router import Route, Router, RouterSettings, registry_path
 from densejudge.data_prep.routing.tables import (
@@ -19,6 +18,7 @@ from densejudge.data_prep.routing.tables import (
     read_entries,
     read_registry,
 )
+from densejudge.data_prep.tables.output import require_new_table
 from densejudge.data_prep.tables.rows import write_table
 from densejudge.errors import UserError
 

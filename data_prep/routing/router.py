@@ -7,7 +7,6 @@ from pydantic import Field
 
 from densejudge.data_prep.language.details import Details
 from densejudge.data_prep.language.embedding import DEFAULT_EMBEDDING, Embedder
-from densejudge.data_prep.language.loading import chosen_device
 from densejudge.data_prep.language.spelling import bare
 from densejudge.data_prep.routing.tables import SAMPLE_REGISTRY, read_registry
 from densejudge.errors import UserError
@@ -65,7 +64,7 @@ class Router:
             for task in set(self._tasks.values())
             if task is not None
         }
-        self._embedder = Embedder(model, chosen_device(device))
+        self._embedder = Embedder(model, device)
         self._vectors = self._embedder.embed(list(self._tasks))
 
     def route(self, text: str) -> Route:

@@ -112,5 +112,9 @@ def test_the_command_writes_a_label_table_on_peoples_scale(tmp_path, capsys):
     )
     assert labels[0].source == "policy"
     assert float(re.search(r"not fitted .* mean SRCC ([\d.]+\d)", capsys.readouterr().out)[1]) > 0.9
+    with pytest.raises(UserError, match=r"ends in \.csv"):
+        rank_guided.main([str(data), "--output", str(tmp_path / "rg.jsonl")])
+    with pytest.raises(UserError, match="--seed is -1"):
+        rank_guided.main([str(data), "--output", str(tmp_path / "new.csv"), "--seed", "-1"])
     with pytest.raises(UserError, match="a new file"):
         rank_guided.main([str(data), "--output", str(tmp_path / "rg.csv")])

@@ -101,7 +101,7 @@ def test_entailment_must_hold_both_ways_and_best_for_the_wordings_own_task(entai
 
 
 def test_a_wording_far_from_its_instruction_is_rejected(embedding_model):
-    checker = checkers.Similarity(Embedder(embedding_model, CPU), threshold=0.95)
+    checker = checkers.Similarity(Embedder(embedding_model, "cpu"), threshold=0.95)
     assert checker.objection(Wording(OPEN, "Open the drawer!")) is None
     assert "far" in checker.objection(Wording(OPEN, "你好"))
 
@@ -171,6 +171,9 @@ def test_a_writer_needs_a_chat_template_and_weights_that_are_not_pickled(chat_mo
     folder = shutil.copytree(chat_model, tmp_path / "writer")
     (folder / "chat_template.jinja").unlink()
     with pytest.raises(UserError, match="no chat template"):
+        Writer(str(folder), CPU, 1.0)
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(UserError, match="Download it again"):
         Writer(str(folder), CPU, 1.0)
     (folder / "model.safetensors").unlink()
     weights = AutoModelForCausalLM.from_pretrained(chat_model).state_dict()

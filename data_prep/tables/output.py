@@ -1,4 +1,4 @@
-"""Where a table of wordings may be written."""
+"""Where a command may write a new table."""
 
 import os
 from pathlib import Path
