@@ -16,15 +16,14 @@ from densejudge.models.loading import load_judge
 
 try:
     import gymnasium as gym
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "ProgressReward needs Gymnasium. Install densejudge[gym].", name=error.name
-    ) from error
+    from gymnasium import Wrapper
+except ModuleNotFoundError:  # an extra, without which `from densejudge import *` must still work
+    Wrapper = object  # type: ignore[assignment, misc]
 
 Frames = ArrayLike | Mapping[str, ArrayLike]
 
 
-class ProgressReward(gym.Wrapper):
+class ProgressReward(Wrapper):
     """Adds scale · (γΦ(s′) − Φ(s)) to each step's reward, where Φ is a PRM's progress.
 
     `info` gains `progress`, and after a step `shaping_reward`, the amount that was added.
@@ -44,7 +43,7 @@ class ProgressReward(gym.Wrapper):
 
     def __init__(
         self,
-        env: gym.Env,
+        env: "gym.Env",
         judge: Judge | str | Path,
         instruction: str | Callable[[Any, dict[str, Any]], str],
         *,
@@ -54,6 +53,8 @@ class ProgressReward(gym.Wrapper):
         goal: ArrayLike | Callable[[Any, dict[str, Any]], ArrayLike] | None = None,
         zero_at_termination: bool = True,
     ) -> None:
+        if Wrapper is object:
+            raise UserError("ProgressReward needs Gymnasium. Run `pip install gymnasium`.")
         if not isinstance(env, gym.Env):
             raise UserError(
                 f"env is a {type(env).__name__}, not a gymnasium.Env. For a vector of "

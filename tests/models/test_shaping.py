@@ -1,4 +1,3 @@
-import subprocess
 import sys
 
 import gymnasium as gym
@@ -160,6 +159,11 @@ def test_bad_input_is_refused_with_its_remedy(judge, changes, message):
         shaping_of(ProgressReward(**arguments), [1])
 
 
-def test_the_package_imports_without_gymnasium():
-    script = "import sys; sys.modules['gymnasium'] = None; from densejudge import read_episodes"
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+def test_without_gymnasium_the_package_imports_and_the_wrapper_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium", None)
+    monkeypatch.delitem(sys.modules, "densejudge.models.shaping")
+    monkeypatch.delattr("densejudge.models.shaping")
+    public = {}
+    exec("from densejudge import *", public)
+    with pytest.raises(UserError, match="pip install gymnasium"):
+        public["ProgressReward"](None, "runs/prm", TASK, gamma=GAMMA)
