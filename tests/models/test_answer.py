@@ -41,6 +41,44 @@ def test_anything_before_or_after_an_answer_breaks_it(text, before):
     assert isinstance(AnswerFormat().parse(text + GOOD if before else GOOD + text), Broken)
 
 
+@given(st.integers(0, len(GOOD)), st.integers(0, 8), tricky_text)
+def test_a_damaged_answer_is_broken_or_still_says_what_it_is_read_as(start, length, insert):
+    text = GOOD[:start] + insert + GOOD[start + length :]
+    answer = AnswerFormat().parse(text)
+    if isinstance(answer, Broken):
+        assert answer.text == text
+    else:
+        verdict = "".join(text.lower().partition("</think>")[2].split())
+        assert answer.reasoning in text
+        assert verdict.startswith("success:yes" if answer.success else "success:no")
+        assert f"score:{answer.score:g}" in verdict
+        assert f"source:{answer.source}" in verdict
+
+
+def test_an_answer_cut_off_before_its_last_word_ends_is_broken():
+    assert all(isinstance(AnswerFormat().parse(GOOD[:end]), Broken) for end in range(len(GOOD) - 1))
+
+
+@given(st.data(), st.booleans(), st.integers(0, 199), st.sampled_from(CHOICES["source"]))
+def test_any_case_and_spacing_give_the_same_verdict_if_the_score_is_on_the_scale(
+    data, success, tenths, source
+):
+    def typed(*words):
+        cases, gaps = st.sampled_from([str.lower, str.upper, str.title]), st.text(" \t\r\n")
+        return "".join(data.draw(gaps) + data.draw(cases)(word) for word in words)
+
+    values = {"success": CHOICES["success"][success], "score": f"{tenths / 10:g}", "source": source}
+    text = typed("<think>") + " So. " + typed("</think>")
+    for field, value in values.items():
+        text += typed(field, ":", value + data.draw(st.sampled_from([".", " ", "\n"])))
+    on_scale = 10 <= tenths <= 100
+    assert AnswerFormat().parse(text) == (
+        Answer("So.", success, tenths / 10, source)
+        if on_scale
+        else Broken(f"its score is {values['score']}", text)
+    )
+
+
 def test_case_spacing_and_full_stops_are_free():
     typed = " <Think>\nIt went well.\n</Think> Success : YES\r\nScore:7.5 source: Teleop \n"
     assert AnswerFormat().parse(typed) == Answer("It went well.", True, 7.5, "teleop")
