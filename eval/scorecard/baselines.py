@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from cachetools import LRUCache, cached
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import RidgeCV
@@ -14,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.kinematics import JointSettings, arm_angles, rich_features
 from densejudge.data_prep.episodes.splits import group_numbers
+from densejudge.data_prep.episodes.targets import without_assumptions
 from densejudge.models.frames import resize
 
 TARGETS: dict[str, Callable[[Episode], float | None]] = {
@@ -37,11 +39,13 @@ def labels_of(episodes: Sequence[Episode], target: str) -> FloatArray:
     return np.array([TARGETS[target](episode) for episode in episodes], float)
 
 
+# Every checkpoint of a run is scored on the same episodes: the validation's, and --eval_actions.
+@cached(LRUCache(2), key=lambda scored, trained_on, joints: (*scored, repr(joints), *trained_on))
 def fit_baselines(
     scored: Sequence[Episode], trained_on: Sequence[Episode], joints: JointSettings
 ) -> Baselines:
     """Fitted on the judge's own training episodes, or without their labels by cross-validation."""
-    episodes, groups = [*scored, *trained_on], group_numbers(scored)
+    episodes, groups = [*map(without_assumptions, scored), *trained_on], group_numbers(scored)
     inputs = _inputs(episodes, joints)
     how: dict[str, list[str]] = {}
     predictions: dict[str, dict[str, FloatArray]] = {target: {} for target in TARGETS}

@@ -90,20 +90,25 @@ def eval_actions_section(
     unread: Mapping[str, str] = {},
 ) -> Section:
     """`trained_on` are the judge's training episodes, on which the baselines are fitted too."""
+    known = {episode: without_assumptions(episode) for episode in episodes}
 
     def grade(episode: Episode) -> Grade:
         require_finite_joints(episode)  # the kinematics baseline reads them, if the judge does not
-        return judge.grade(episode)
+        return judge.grade(known[episode])
 
-    episodes = [without_assumptions(episode) for episode in episodes]
-    unlabelled = {e.id: "it has no score, success or source" for e in episodes if not is_graded(e)}
-    graded, dropped = judge_each([e for e in episodes if is_graded(e)], grade, "Grading episodes")
+    unlabelled = {
+        e.id: "it has no score, success or source" for e in episodes if not is_graded(known[e])
+    }
+    graded, dropped = judge_each(
+        [e for e in episodes if is_graded(known[e])], grade, "Grading episodes"
+    )
     if not graded:
         return not_run(
             next(iter(dropped.values()), None)
             or "no held-out episode has a score, success or source. Give some as --eval_actions."
         )
-    scored, grades = [episode for episode, _ in graded], [grade for _, grade in graded]
+    given, grades = [episode for episode, _ in graded], [grade for _, grade in graded]
+    scored = [known[episode] for episode in given]
     usable = [e for e in trained_on if first_nan_row(e) is None]
     results = _Results(
         groups=np.array(group_numbers(scored)),
@@ -118,7 +123,7 @@ def eval_actions_section(
             "source": np.array([g.source and g.source == "teleop" for g in grades], float),
         },
         broken=np.array([grade.error is not None for grade in grades]),
-        baselines=fit_baselines(scored, usable, JointSettings.taken_from(judge.card.settings)),
+        baselines=fit_baselines(given, usable, JointSettings.taken_from(judge.card.settings)),
     )
 
     everything = np.ones(len(scored), bool)
@@ -142,7 +147,7 @@ def eval_actions_section(
         },
         by_task=_broken_down(results, [episode.task for episode in scored]),
         by_robot=_broken_down(results, [episode.labels.robot or "unknown" for episode in scored]),
-        predictions=[_prediction(episode, grade) for episode, grade in graded],
+        predictions=list(map(_prediction, scored, grades)),
     )
 
 

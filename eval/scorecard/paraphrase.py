@@ -58,12 +58,12 @@ def paraphrase_section(
 ) -> Section:
     """`trained_on` lends other tasks' instructions, in case these episodes all share one."""
     unseen, seen = _unseen(judge, episodes, wordings)
-    bare = {
+    unworded = {
         e.id: "its instruction has no unseen wording" for e in episodes if not unseen[e.instruction]
     }
     others = OtherTasks([*episodes, *trained_on], wordings)
     results, dropped = judge_each(
-        [episode for episode in episodes if episode.id not in bare],
+        [episode for episode in episodes if episode.id not in unworded],
         lambda episode: _judge(judge, episode, unseen[episode.instruction], others),
         "Rewording",
     )
@@ -88,7 +88,7 @@ def paraphrase_section(
     return ran(
         data,
         len(scored),
-        {**unread, **bare, **dropped},
+        {**unread, **unworded, **dropped},
         _notes(judged, seen),
         wordings=len({w.text for episode in scored for w in unseen[episode.instruction]}),
         scr=by_type(_contradictions),

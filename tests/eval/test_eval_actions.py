@@ -3,7 +3,9 @@ import pytest
 from scipy.stats import spearmanr
 
 from densejudge import Grade
+from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.data_prep.episodes.targets import assume_demonstrations
+from densejudge.eval.scorecard.baselines import fit_baselines
 from densejudge.eval.scorecard.eval_actions import eval_actions_section
 from tests.support.episodes import make_episode
 from tests.support.judges import ScriptedJudge
@@ -105,3 +107,12 @@ def test_an_assumed_success_is_no_label_and_unlabelled_training_falls_back_to_cr
     assert section["success"]["accuracy"]["undefined"] == "nothing is labelled"
     assert section["srcc"]["baselines"]["majority"] is None
     assert section["srcc"]["baselines"]["length_only"] is not None
+
+
+def test_baselines_are_fitted_again_only_for_other_episodes_or_joint_settings():
+    one, other = episodes(range(2))
+    fitted = fit_baselines([one], [], JointSettings())
+    assert fit_baselines([one], [], JointSettings()) is fitted
+    assert fit_baselines([one], [], JointSettings(joint_units="degrees")) is not fitted
+    assert fit_baselines([other], [], JointSettings()).predictions["success"]["majority"] == 0
+    assert fitted.predictions["success"]["majority"] == 1
