@@ -30,11 +30,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = new_parser(__doc__)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="Rollouts, or a label table.")
     parser.add_argument(
-        "--judge", action="append", default=[], metavar="CHECKPOINT", help="A PRM or a grader."
+        "--judge",
+        action="append",
+        default=[],
+        metavar="CHECKPOINT",
+        help="A PRM or a grader. Give the flag twice for one of each.",
     )
     parser.add_argument("--output_dir", type=Path, help="By default a new folder under runs/.")
-    ReadSettings.add_flags(parser)
     AuditSettings.add_flags(parser)
+    ReadSettings.add_flags(parser)
     args = parser.parse_args(argv)
 
     sheet = Sheet.given_as(vars(args).get("labels"), args.output_dir)

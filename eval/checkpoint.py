@@ -1,6 +1,7 @@
 """Write and print a checkpoint's scorecard, on episodes it was neither trained nor chosen on.
 
-With no --data, the data is that of the checkpoint's own recipe.
+With no --data, the data is that of the checkpoint's own recipe. Joints are read as in training,
+unless --joint_units or --gripper_channels says otherwise.
 """
 
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from densejudge.command import console, new_parser, run
+from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.data_prep.readers import Episodes
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
@@ -24,7 +26,9 @@ from densejudge.eval.scorecard.scorer import (
 )
 from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml, require_writable
 from densejudge.models.checkpoint import seen_fingerprints
+from densejudge.models.grader.judge import WholeEpisodeJudge
 from densejudge.models.hardware import JUDGING_REMEDY, default_device, short_of_memory
+from densejudge.models.judge import Judge
 from densejudge.models.loading import checkpoint_folder, load_judge
 from densejudge.processes import is_first_process, join_processes
 
@@ -34,11 +38,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "checkpoint", help="A run's folder, a checkpoint-N folder, a Hub id or an untuned backbone."
     )
-    parser.add_argument("--data", nargs="+", action="extend", metavar="PATH", help="Episodes.")
+    parser.add_argument(
+        "--data", nargs="+", action="extend", metavar="PATH", help="The episodes to score."
+    )
     parser.add_argument("--output_dir", type=Path, help="By default a new folder under runs/.")
-    ReadSettings.add_flags(parser)
     ScorecardSettings.add_flags(parser)
+    ReadSettings.add_flags(parser)
+    JointSettings.add_flags(parser)
     args = parser.parse_args(argv)
+    joints = JointSettings.taken_from(vars(args))
 
     folder = checkpoint_folder(args.checkpoint)
     seen = seen_fingerprints(folder)
@@ -63,6 +71,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     join_processes()
     judge = load_judge(args.checkpoint)
+    _read_joints_as(joints, judge)
     held_out = HeldOut("no data", [])
     if episodes is not None:
         judge.show_cameras(episodes)
@@ -91,10 +100,20 @@ def _read_data(
         return reading.read(flags["data"]), reading.model_copy(update={"labels": None})
     paths = recipe.get("data", [])
     if not paths or any(Path(path).is_absolute() and not Path(path).exists() for path in paths):
-        console.print("The checkpoint's own data is not on this machine. Give some with --data.")
+        console.print(
+            "The checkpoint has no data of its own on this machine. Give some with --data."
+        )
         return None, reading
     own = ReadSettings.taken_from(recipe if "eval_actions" in flags else recipe | flags)
     return own.read(paths), reading
+
+
+def _read_joints_as(joints: JointSettings, judge: Judge) -> None:
+    """Another arm's log may have other units and grippers than the one that was trained on."""
+    given = joints.model_dump(exclude_unset=True)
+    judge.card.settings |= given  # which the kinematics baseline follows
+    if isinstance(judge, WholeEpisodeJudge):
+        judge.settings = judge.settings.model_copy(update=given)
 
 
 if __name__ == "__main__":

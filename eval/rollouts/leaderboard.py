@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import inf
+from typing import get_args
 
 from densejudge.errors import UserError
 from densejudge.eval.figures.opd import MILESTONES
@@ -12,7 +13,7 @@ from densejudge.eval.rollouts.clue import adaptation
 from densejudge.eval.rollouts.means import Difference, Mean, Sample, difference, mean, rate
 from densejudge.eval.rollouts.measuring import Measured
 from densejudge.eval.rollouts.rollout import Rollout
-from densejudge.eval.rollouts.settings import AuditSettings
+from densejudge.eval.rollouts.settings import AuditSettings, RankingFigure
 
 VERDICTS = ("success", "judged_success", "labelled_success", "grader_success")
 # Every figure, in the order of the tables' columns, with its range.
@@ -26,7 +27,7 @@ FIGURES = {
     "reward": (-inf, inf),
     "capability": (0, 100),
 }
-_RANKED_BY = ("success", "judged_success", "MP", "PPL", "score", "capability")
+_RANKED_BY = get_args(RankingFigure)
 _COMPARED = (*_RANKED_BY, "CRA", "STR", "seconds_to_success")
 _SIMILAR_MIX = 0.1  # the share of a policy's episodes that may be on other tasks than a rival's
 

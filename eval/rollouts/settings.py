@@ -10,6 +10,8 @@ from densejudge.settings import Settings
 DEFAULT_RATE = 2.0
 DEFAULT_SMOOTHING = 0.03
 
+RankingFigure = Literal["success", "judged_success", "MP", "PPL", "score", "capability"]
+
 
 class AuditSettings(Settings):
     opd_version: Version = "1.0"
@@ -30,7 +32,7 @@ class AuditSettings(Settings):
     """Fit the threshold to the success labels. By default, only to a filled-in to_label.csv."""
     held_out: bool = False
     """Leave out the episodes that a judge was trained or chosen on. By default they are marked."""
-    rank_by: Literal["success", "judged_success", "MP", "PPL", "score", "capability"] | None = None
+    rank_by: RankingFigure | None = None
     """success, judged_success, MP, PPL, score or capability. By default the first that is known."""
     step_cap: PositiveInt | None = None
     """The limit on steps, for capability. By default 60, or the most steps of any episode."""

@@ -1,11 +1,14 @@
+import csv
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from densejudge import UserError
 from densejudge.eval.checkpoint import main
-from tests.support.datasets import write_blocks
+from densejudge.train import autoeval_s
+from tests.support.datasets import graded_blocks, write_blocks, write_graded_blocks, write_lerobot
 
 pytestmark = pytest.mark.parametrize("backbone", ["smolvlm"], indirect=True)
 
@@ -59,3 +62,23 @@ def test_a_checkpoint_from_another_machine_still_sits_a_benchmark(trained, block
         2,
         True,
     )
+
+
+def test_a_grader_can_be_told_the_units_and_grippers_of_another_log(backbone, flags, tmp_path):
+    data, grader = write_graded_blocks(tmp_path / "data", count=8), tmp_path / "grader"
+    autoeval_s.main(flags(grader, data=data, frames_per_example=None, scored_frames=2))
+    [(frames, task, joints, _)] = graded_blocks(1, seed=9)
+
+    def p_teleop(name, log, *options):
+        new = write_lerobot(
+            tmp_path / name, [{"frames": frames, "task": task, "observation.state": log}]
+        )
+        (new / "labels.csv").write_text("episode,source\n0,teleop\n")
+        main(list(map(str, [grader, "--data", new, "--output_dir", new / "out", *options])))
+        with (new / "out/predictions.csv").open(encoding="utf-8-sig") as file:
+            return float(next(csv.DictReader(file))["p_teleop"])
+
+    other = np.column_stack([np.arange(len(joints)) % 2, np.degrees(joints)])
+    usual = pytest.approx(p_teleop("usual", joints), abs=1e-6)
+    assert p_teleop("told", other, "--joint_units", "degrees", "--gripper_channels", 0) == usual
+    assert p_teleop("untold", other) != usual
