@@ -25,7 +25,7 @@ from densejudge.models.settings import BackboneSettings
 from densejudge.text import read_json
 
 _GPU_IMAGES_AT_ONCE = 32
-_LORA_TARGETS = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
+LORA_TARGETS = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
 MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja"]
 
 
@@ -72,7 +72,7 @@ class Backbone(nn.Module, ABC):
             lora = LoraConfig(
                 r=settings.lora_rank,
                 lora_alpha=settings.lora_alpha,  # type: ignore[arg-type]
-                target_modules=_LORA_TARGETS,
+                target_modules=LORA_TARGETS,
             )
             inject_adapter_in_model(lora, self.language)
 

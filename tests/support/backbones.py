@@ -2,7 +2,8 @@
 
 import torch
 import transformers as hf
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from benchmarking.random_backbone import chat_template, new_tokenizer, qwen_processor
 
 FAMILIES = ["smolvlm", "qwen2_5_vl", "qwen3_vl"]
 IMAGE_SIZE = 32  # 2 x 2 tokens in every family
@@ -19,32 +20,8 @@ _TEXT = {
 _MROPE = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 3, 3]}
 
 
-def _template(opening, image, closing, answer):
-    return (
-        f"{{% for m in messages %}}{opening}{{% for c in m['content'] %}}"
-        f"{{% if c['type'] == 'text' %}}{{{{ c['text'] }}}}{{% else %}}{image}{{% endif %}}"
-        f"{{% endfor %}}{closing}{{% endfor %}}"
-        f"{{% if add_generation_prompt %}}{answer}{{% endif %}}"
-    )
-
-
-def _tokenizer(words, special):
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(
-        special_tokens=["<pad>", "<|im_start|>", "<|im_end|>", *special],
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    tokenizer.train_from_iterator([words], trainer)
-    return hf.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, pad_token="<pad>", eos_token="<|im_end|>"
-    )
-
-
 def _smolvlm(words):
-    tokenizer = _tokenizer(
+    tokenizer = new_tokenizer(
         words, ["<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"]
     )
     size = {"longest_edge": IMAGE_SIZE}
@@ -53,7 +30,9 @@ def _smolvlm(words):
         tokenizer,
         hf.SmolVLMVideoProcessor(),
         image_seq_len=4,
-        chat_template=_template("<|im_start|>User:", "<image>", "<end_of_utterance>", "Answer:"),
+        chat_template=chat_template(
+            "<|im_start|>User:", "<image>", "<end_of_utterance>", "Answer:"
+        ),
     )
     config = hf.SmolVLMConfig(
         text_config={**_TEXT, "model_type": "llama", "vocab_size": len(tokenizer)},
@@ -73,22 +52,8 @@ def _smolvlm(words):
 
 
 def _qwen(family, words):
-    names = ["image_pad", "video_pad", "vision_start", "vision_end"]
-    tokenizer = _tokenizer(words, [f"<|{name}|>" for name in names])
-    ids = {
-        f"{name.removesuffix('_pad')}_token_id": tokenizer.convert_tokens_to_ids(f"<|{name}|>")
-        for name in names
-    }
-    images = hf.Qwen2VLImageProcessor(
-        patch_size=8, size={"shortest_edge": 16**2, "longest_edge": 128**2}
-    )
-    template = _template(
-        "<|im_start|>User:",
-        "<|vision_start|><|image_pad|><|vision_end|>",
-        "<|im_end|>",
-        "<|im_start|>Answer:",
-    )
-    text = {**_TEXT, "vocab_size": len(tokenizer), "bos_token_id": 1, "eos_token_id": 2}
+    processor, ids = qwen_processor(family, words, patch_size=8)
+    text = {**_TEXT, "vocab_size": len(processor.tokenizer), "bos_token_id": 1, "eos_token_id": 2}
     vision = {"depth": 2, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2}
     vision |= {"out_hidden_size": 32, "patch_size": 8}
     if family == "qwen3_vl":
@@ -102,15 +67,13 @@ def _qwen(family, words):
             tie_word_embeddings=True,  # as in the 2B and 4B models
             **ids,
         )
-        videos, processor = hf.Qwen3VLVideoProcessor(), hf.Qwen3VLProcessor
     else:
         config = hf.Qwen2_5_VLConfig(
             text_config={**text, "rope_parameters": _MROPE},
             vision_config={**vision, "window_size": 16, "fullatt_block_indexes": [1]},
             **ids,
         )
-        videos, processor = hf.Qwen2VLVideoProcessor(), hf.Qwen2_5_VLProcessor
-    return config, processor(images, tokenizer, videos, chat_template=template)
+    return config, processor
 
 
 def save_tiny_backbone(family, folder, writes=None):

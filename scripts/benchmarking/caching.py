@@ -1,0 +1,66 @@
+"""PRM training after its first epoch, with the feature cache and with none."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from benchmarking.bench import Bench, Line, script, step_seconds
+from densejudge.data_prep.readers import SAMPLE, read_episodes
+from densejudge.data_prep.tables.rows import write_table
+from densejudge.models.feature_cache import FeatureCache
+from densejudge.train.runs.trainer import JudgeTrainer
+
+# The CPU recipe in small: as many epochs and frames of each episode, and a step for an epoch.
+EPOCHS, EPISODES, IMAGES = 11, 3, 36
+
+
+def measure(bench: Bench) -> Iterator[Line]:
+    epochs = 2 if bench.quick else EPOCHS
+    cached, losses = _train(bench, epochs, FeatureCache(bench.new_folder(), 20e9))
+    plain, plain_losses = _train(bench, epochs, FeatureCache(bench.new_folder(), 0, 0))
+    apart = max(abs(a - b) for a, b in zip(losses, plain_losses, strict=True))
+    yield Line(
+        "PRM training with no cache, over with it",
+        plain / cached,
+        "≥ 3",
+        f"{plain:.1f} s against {cached:.1f} s for epochs 2 to {epochs}; the losses differ by at "
+        f"most {apart:.1g}",
+    )
+
+
+def _train(bench: Bench, epochs: int, cache: FeatureCache) -> tuple[float, list[float]]:
+    losses, compute_loss = [], JudgeTrainer.compute_loss
+
+    def recorded(*args: Any, **kwargs: Any) -> Any:
+        loss = compute_loss(*args, **kwargs)
+        losses.append(loss.item())
+        return loss
+
+    flags = bench.flags(
+        config="smolvlm2_cpu",
+        labels=_training_on_a_few(bench.new_folder() / "labels.csv"),
+        max_train_images=IMAGES,
+        per_device_train_batch_size=EPISODES,
+    )
+    with (
+        patch.object(FeatureCache, "from_environment", return_value=cache),
+        patch.object(JudgeTrainer, "compute_loss", recorded),
+    ):
+        return sum(step_seconds(script("prm", flags), epochs - 1)), losses
+
+
+def _training_on_a_few(path: Path) -> Path:
+    """A label table that leaves only a success of each of a few tasks to train on."""
+    episodes = read_episodes(SAMPLE)
+    few = list({e.task: e for e in episodes if e.labels.success}.values())[:EPISODES]
+    rows = [
+        {
+            "episode": e.id,
+            "success": e.labels.success,
+            "split": "train" if e in few else "validation",
+        }
+        for e in episodes
+    ]
+    write_table(path, rows)
+    return path

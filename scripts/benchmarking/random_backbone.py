@@ -1,0 +1,98 @@
+"""Backbones with random weights and a tokenizer built on the spot, which need no download."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers as hf
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from densejudge.data_prep.readers import SAMPLE, read_episodes
+from densejudge.models.hardware import default_device
+from densejudge.models.reasoner.answer import AnswerFormat
+
+# The shape of Qwen/Qwen3-VL-4B-Instruct, from its config.json.
+TEXT_4B = {
+    "hidden_size": 2560,
+    "intermediate_size": 9728,
+    "num_hidden_layers": 36,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "head_dim": 128,
+    "vocab_size": 151936,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 5e6, "mrope_section": [24, 20, 20]},
+}
+VISION_4B = {
+    "depth": 24,
+    "hidden_size": 1024,
+    "intermediate_size": 4096,
+    "num_heads": 16,
+    "out_hidden_size": 2560,
+    "patch_size": 16,
+    "num_position_embeddings": 2304,
+    "deepstack_visual_indexes": [5, 11, 17],
+}
+
+
+def save_random_qwen3_vl_4b(folder: Path) -> Path:
+    # With a token for each of these words, prompts are about as long as the real ones.
+    episodes = read_episodes(SAMPLE)
+    texts = [AnswerFormat().request, "Start Goal Video How far along is the task now Grade attempt"]
+    texts += {e.instruction for e in episodes} | {w.text for e in episodes for w in e.wordings}
+    processor, ids = qwen_processor("qwen3_vl", " ".join(sorted(texts)), patch_size=16)
+    config = hf.Qwen3VLConfig(
+        text_config=TEXT_4B, vision_config=VISION_4B, tie_word_embeddings=True, **ids
+    )
+    with default_device():
+        model = hf.AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+def qwen_processor(family: str, words: str, patch_size: int) -> tuple[Any, dict[str, int]]:
+    """The processor, and its special tokens' ids under the names that a config takes."""
+    names = ["image_pad", "video_pad", "vision_start", "vision_end"]
+    tokenizer = new_tokenizer(words, [f"<|{name}|>" for name in names])
+    ids = {
+        f"{name.removesuffix('_pad')}_token_id": tokenizer.convert_tokens_to_ids(f"<|{name}|>")
+        for name in names
+    }
+    images = hf.Qwen2VLImageProcessor(
+        patch_size=patch_size, size={"shortest_edge": 16**2, "longest_edge": 2048**2}
+    )
+    template = chat_template(
+        "<|im_start|>User:",
+        "<|vision_start|><|image_pad|><|vision_end|>",
+        "<|im_end|>",
+        "<|im_start|>Answer:",
+    )
+    if family == "qwen3_vl":
+        videos, processor = hf.Qwen3VLVideoProcessor(), hf.Qwen3VLProcessor
+    else:
+        videos, processor = hf.Qwen2VLVideoProcessor(), hf.Qwen2_5_VLProcessor
+    return processor(images, tokenizer, videos, chat_template=template), ids
+
+
+def chat_template(opening: str, image: str, closing: str, answer: str) -> str:
+    return (
+        f"{{% for m in messages %}}{opening}{{% for c in m['content'] %}}"
+        f"{{% if c['type'] == 'text' %}}{{{{ c['text'] }}}}{{% else %}}{image}{{% endif %}}"
+        f"{{% endfor %}}{closing}{{% endfor %}}"
+        f"{{% if add_generation_prompt %}}{answer}{{% endif %}}"
+    )
+
+
+def new_tokenizer(words: str, special: list[str]) -> hf.PreTrainedTokenizerFast:
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        special_tokens=["<pad>", "<|im_start|>", "<|im_end|>", *special],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([words], trainer)
+    return hf.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, pad_token="<pad>", eos_token="<|im_end|>"
+    )
