@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 import transformers
 from peft import LoraConfig, inject_adapter_in_model
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import AutoModelForImageTextToText, AutoProcessor, Cache
 
@@ -273,16 +274,19 @@ def load_backbone(settings: BackboneSettings, device: torch.device) -> Backbone:
             f"{settings.model}: this is a {family} model. Use one of {', '.join(FAMILIES)}."
         )
     try:
-        processor = AutoProcessor.from_pretrained(folder)
+        processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
         loaded: Any = AutoModelForImageTextToText.from_pretrained(
             folder,
             attn_implementation="sdpa",  # flash attention takes no block mask
             use_safetensors=True,
+            trust_remote_code=False,
             output_loading_info=True,
         )
-    except OSError as error:
+    except (OSError, ValueError, SafetensorError) as error:
         cause = str(error).splitlines()[0]
-        raise UserError(f"{settings.model}: {cause} Download the whole model again.") from None
+        raise UserError(
+            f"{settings.model}: {cause} Download the whole model again, with safetensors weights."
+        ) from None
     model, report = loaded
     if missing := report["missing_keys"]:
         raise UserError(f"{settings.model}: it has no weight {min(missing)}. Download it again.")

@@ -43,6 +43,10 @@ def load_judge(checkpoint: str | Path, *, device: str | None = None) -> Judge:
         raise UserError(
             f"{folder / CARD_FILE}: a {card.kind!r} is unknown here. Upgrade densejudge."
         )
+    if unknown := card.settings.keys() - _KINDS[card.kind].architecture.model_fields.keys():
+        raise UserError(
+            f"{folder / CARD_FILE}: the setting {min(unknown)} is unknown here. Upgrade densejudge."
+        )
     # Building the model draws initial weights, which must not move the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
         judge = _KINDS[card.kind](card, place)

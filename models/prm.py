@@ -103,6 +103,7 @@ class Readings:
 class PrmJudge(Judge):
     kind = "prm"
     native = "progress"
+    architecture = PrmSettings
     model: PrmModel
 
     def __init__(self, card: JudgeCard, device: torch.device) -> None:

@@ -149,3 +149,18 @@ def test_vectors_stand_in_for_the_embeddings_of_words(backbone):
         for piece in ("Goal now", vectors)
     )
     torch.testing.assert_close(as_vectors, as_text)
+
+
+def test_fully_tuned_layers_in_float32_run_among_frozen_weights_in_bf16(backbone):
+    """As on a GPU, where only what trains is kept in float32."""
+    model = load(backbone, full_fine_tuning=True)
+    prompts = [Prompt("left", [IMAGES[0]], [[IMAGES[1]]])]
+    exact = read_branches(model, prompts).answer
+    for weight in model.parameters():
+        weight.data = weight.data if weight.requires_grad else weight.data.bfloat16()
+    mixed = read_branches(model, prompts).answer
+    torch.testing.assert_close(mixed.float(), exact, atol=0.15, rtol=0)
+    mixed.sum().backward()
+    trained = {name for name, weight in model.named_parameters() if weight.grad is not None}
+    assert trained == {f"language.layers.{n}" for n, _ in model.language.layers.named_parameters()}
+    assert write_replies(model, prompts, [0], most_tokens=2)[0]

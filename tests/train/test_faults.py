@@ -1,0 +1,174 @@
+"""Crashes, full disks, failed benchmarks, NaN and too little memory."""
+
+import multiprocessing
+import os
+import signal
+from importlib import import_module
+from itertools import count
+from pathlib import Path
+
+import pytest
+import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from densejudge import UserError, load_judge
+from densejudge.eval.scorecard.scorer import Scorer
+from densejudge.models import checkpoint
+from densejudge.models.backbone import Backbone
+from densejudge.train import prm
+from densejudge.train.runs.folder import whole_checkpoints
+from tests.support.datasets import write_graded_blocks
+from tests.support.reasoners import grpo
+from tests.support.runs import assert_same_weights
+
+KINDS = ["prm", "autoeval_s", "autoeval_p"]
+STEPS = {"max_steps": 6, "save_steps": 2, "resume_from_checkpoint": "latest"}
+
+
+@pytest.fixture(scope="module")
+def train(flags, lit_flags, biased, tmp_path_factory):
+    data = write_graded_blocks(tmp_path_factory.mktemp("data") / "graded", 16)
+    common = STEPS | {"data": data, "per_device_train_batch_size": 3, "scored_frames": 2}
+    common |= {"max_scored_episodes": 1}
+    both = STEPS | {"stages": "both", "sft_steps": 4, "sft_learning_rate": 1e-4}
+
+    def run(kind, folder, **changes):
+        words = {
+            "prm": flags(folder, **common | changes),
+            "autoeval_s": flags(folder, **common | changes, frames_per_example=None, key_frames=1),
+            "autoeval_p": grpo(lit_flags, folder, biased, **both | changes),
+        }
+        import_module(f"densejudge.train.{kind}").main(words[kind])
+
+    return run
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def unbroken(request, train, tmp_path_factory):
+    train(request.param, folder := tmp_path_factory.mktemp("unbroken"))
+    return request.param, folder
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die_in_step(number):
+    steps = count(1)
+    register_optimizer_step_pre_hook(lambda *_: die() if next(steps) == number else None)
+
+
+def die_halfway_through(target):
+    """The file is left with half of its bytes."""
+
+    def cutting(save):
+        def cut(contents, path):
+            save(contents, path)
+            if Path(path) == target:
+                os.truncate(path, target.stat().st_size // 2)
+                die()
+
+        return cut
+
+    torch.save, checkpoint.save_file = cutting(torch.save), cutting(checkpoint.save_file)
+
+
+def test_killed_again_and_again_a_run_ends_with_the_weights_of_an_unbroken_one(
+    train, unbroken, tmp_path
+):
+    kind, whole = unbroken
+    stages = [tmp_path / "warmup", tmp_path] if kind == "autoeval_p" else [tmp_path]
+    # Each way to die, and the last checkpoint of each stage that is whole afterwards.
+    deaths = [
+        (lambda: die_in_step(1), [None, None]),
+        (lambda: die_in_step(4), [2, None]),
+        (lambda: die_halfway_through(stages[0] / "checkpoint-4/model.safetensors"), [2, None]),
+        (lambda: die_halfway_through(tmp_path / "checkpoint-4/optimizer.pt"), [4, 2]),
+        (lambda: die_in_step(3), [4, 4]),
+    ]
+    for number, (arrange, left) in enumerate(deaths):
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda arrange=arrange: (arrange(), train(kind, tmp_path))
+        )
+        child.start()
+        child.join(200)
+        assert child.exitcode == -signal.SIGKILL
+        last = [next(reversed(whole_checkpoints(stage)), None) for stage in stages]
+        expected = left if len(stages) == 2 else [left[number >= 3]]
+        assert [path and int(path.name.split("-")[1]) for path in last] == expected
+    train(kind, tmp_path)
+    assert_same_weights(whole / "checkpoint-6", tmp_path / "checkpoint-6")
+    assert_same_weights(whole, tmp_path)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's always full device")
+@pytest.mark.parametrize("file", ["judge.json", "optimizer.pt", "trainer_state.json"])
+def test_a_full_disk_costs_no_saved_checkpoint(train, tmp_path, monkeypatch, file):
+    def fill(path):
+        if path.name == "checkpoint-4":
+            path.mkdir(exist_ok=True)
+            (path / file).symlink_to("/dev/full")
+        return path
+
+    write = checkpoint.write_checkpoint
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "densejudge.train.runs.run.write_checkpoint", lambda path, *a: write(fill(path), *a)
+        )
+        with pytest.raises(UserError, match=r"the disk is full.*--resume_from_checkpoint latest"):
+            train("prm", tmp_path, save_total_limit=1)
+    (tmp_path / "checkpoint-4" / file).unlink()
+    assert load_judge(tmp_path / "checkpoint-2").card.training.step == 2
+    train("prm", tmp_path, save_total_limit=1)
+    assert (tmp_path / "checkpoint-6/scorecard.json").exists()
+
+
+def test_a_benchmark_that_fails_costs_neither_a_checkpoint_nor_the_judge(
+    train, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(Scorer, "scorecard", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        train("prm", tmp_path)
+    assert caplog.text.count("is saved, but has no scorecard") == 3
+    assert len(whole_checkpoints(tmp_path)) == 3
+    assert load_judge(tmp_path).card.training.step > 0
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_loss_that_is_not_a_number_stops_the_run_and_names_the_episodes(
+    train, tmp_path, monkeypatch, kind
+):
+    encode = Backbone.encode
+    monkeypatch.setattr(Backbone, "encode", lambda *args: encode(*args) * torch.nan)
+    only_grpo = {"stages": "grpo"} if kind == "autoeval_p" else {}
+    with pytest.raises(UserError, match=r"the loss is nan at step 1, on episodes \d+"):
+        train(kind, tmp_path, **only_grpo)
+    assert not list(tmp_path.glob("checkpoint-*"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "remedy"),
+    [
+        ("prm", "batch_size 1 with --gradient_accumulation_steps 3; --activation_checkpointing"),
+        ("autoeval_p", "For a smaller one: a smaller --model"),
+    ],
+)
+def test_running_out_of_memory_ends_with_the_settings_that_reduce_it(
+    train, tmp_path, monkeypatch, kind, remedy
+):
+    monkeypatch.setattr(Backbone, "run_language", lambda *_: torch.empty(1 << 60, dtype=torch.int8))
+    with pytest.raises(UserError, match=f"not enough memory.*{remedy}"):
+        train(kind, tmp_path)
+
+
+def test_a_run_does_not_resume_with_other_labels_or_from_another_start(flags, tmp_path):
+    for seed in (1, 2):
+        prm.main(flags(tmp_path / f"parent{seed}", seed=seed, max_steps=1))
+    options = {"init_from": tmp_path / "parent1", "resume_from_checkpoint": "latest"}
+    prm.main(flags(tmp_path / "run", **options))
+    with pytest.raises(UserError, match="other starting weights"):
+        prm.main(flags(tmp_path / "run", **options | {"init_from": tmp_path / "parent2"}))
+    table = tmp_path / "labels.csv"
+    table.write_text("episode,score\n" + "".join(f"{n},5\n" for n in range(16)))
+    with pytest.raises(UserError, match="other labels"):
+        prm.main(flags(tmp_path / "run", **options, labels=table))
