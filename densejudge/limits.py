@@ -5,6 +5,7 @@ from densejudge.errors import UserError
 MAX_FRAME_SIDE = 8192  # 8K video fits, and one frame of this size already takes 200 MB
 MAX_EPISODE_FRAMES = 200_000  # nearly two hours at 30 frames a second; real ones last minutes
 MAX_INSTRUCTION_CHARACTERS = 2_000  # a page, where real ones are a sentence; every prompt holds it
+MAX_IMAGE_BYTES = 64 << 20  # in an archive, unpacked; an uncompressed 4K frame has 24 MiB
 
 
 def check_frame_size(width: int, height: int, where: object) -> None:

@@ -18,6 +18,7 @@ from densejudge.data_prep.episodes.streams import (
     from_selection,
 )
 from densejudge.errors import UserError
+from densejudge.limits import check_episode_length, check_frame_size
 
 FloatArray = NDArray[np.floating]
 Source = Literal["policy", "teleop"]
@@ -235,4 +236,7 @@ def _checked_copy(images: ArrayLike, dimensions: int, name: str) -> Pixels:
     ):
         shape = "[n, height, width, 3]" if dimensions == 4 else "[height, width, 3]"
         raise UserError(f"{name} is {array.dtype} {list(array.shape)}; give uint8 {shape} in RGB.")
+    check_frame_size(array.shape[-2], array.shape[-3], name)
+    if dimensions == 4:
+        check_episode_length(len(array), name)
     return array

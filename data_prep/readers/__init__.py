@@ -137,7 +137,7 @@ def read_episodes(
         result.notes += _apply_labels(Path(labels).expanduser(), everything, renames, scale)
 
     for given, found in datasets.items():
-        _attach_wordings(_folder(places[given]) / WORDINGS_FILE, found.recordings)
+        _attach_wordings(_named(_folder(places[given]), WORDINGS_FILE), found.recordings)
         origin = Origin(
             given,
             _holds_rollouts(found, names[given]),
@@ -164,8 +164,8 @@ def locate(path: str) -> Path:
 def _find(path: Path, joints: str | None) -> Found:
     if (path / INFO_FILE).is_file():
         found = read_lerobot(path, joints)
-    elif (path / MANIFEST_FILE).is_file():
-        found = read_manifest(path / MANIFEST_FILE)
+    elif (manifest := _named(path, MANIFEST_FILE)).is_file():
+        found = read_manifest(manifest)
     elif metadata := roboreward.metadata_files(path):
         found = roboreward.read_roboreward(metadata)
     elif records := pairs.pair_file(path):
@@ -197,6 +197,12 @@ def _folder(path: Path) -> Path:
     return path if path.is_dir() else path.parent
 
 
+def _named(folder: Path, name: str) -> Path:
+    """The folder's file of this name, in whichever letter case it was saved."""
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    return next((file for file in reversed(files) if file.name.lower() == name), folder / name)
+
+
 def _own_table(path: Path) -> Path | None:
     if path.suffix.lower() in VIDEO_SUFFIXES:
         return None  # a table beside one video is about the whole folder
@@ -212,7 +218,7 @@ def _tables_alone(places: Mapping[str, Path], columns: Mapping[str, str]) -> dic
     def table(path: Path) -> Path | None:
         if path.is_file():
             return path if is_label_table(path, columns) else None
-        described = (path / INFO_FILE).exists() or (path / MANIFEST_FILE).exists()
+        described = (path / INFO_FILE).exists() or _named(path, MANIFEST_FILE).exists()
         return None if described or video_files(path) else _own_table(path)
 
     return {given: found for given, place in places.items() if (found := table(place))}

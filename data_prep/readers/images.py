@@ -10,9 +10,9 @@ from pathlib import Path
 
 from densejudge.data_prep.episodes.streams import Pixels, decode_image, digest
 from densejudge.errors import UserError
+from densejudge.limits import MAX_IMAGE_BYTES
 
 ARCHIVE = "images.zip"
-MOST_IMAGE_BYTES = 64 << 20  # an uncompressed 4K frame has 24 MiB
 
 
 def inner_path(name: object, where: str) -> str:
@@ -86,10 +86,10 @@ class ImageStore:
             ) from None
 
     def _require_small(self, name: str, size: int) -> None:
-        if size > MOST_IMAGE_BYTES:
+        if size > MAX_IMAGE_BYTES:
             raise UserError(
                 f"{self._where(name)}: it holds {size:,} bytes, and an image may have "
-                f"{MOST_IMAGE_BYTES >> 20} MiB. Save it smaller, or remove its rows."
+                f"{MAX_IMAGE_BYTES >> 20} MiB. Save it smaller, or remove its rows."
             )
 
 

@@ -83,7 +83,7 @@ def _pair(row: Row, images: ImageStore, origin: Origin) -> Pair:
         hop = float(answer[1]) if answer else 0.0
     except (KeyError, IndexError, TypeError, ValueError):
         paths, hop = [], 0.0
-    instruction = row.text("task")
+    instruction = row.instruction("task")
     if len(paths) != 8 or not hop or instruction is None:
         raise UserError(f"{row.where}: it needs a task, 8 images and a <score> of +1 or -1.")
     check_instruction(instruction, row.where)

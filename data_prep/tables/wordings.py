@@ -1,6 +1,7 @@
 """Other ways to say each instruction."""
 
 import hashlib
+import unicodedata
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,16 +9,18 @@ from pathlib import Path
 from typing import overload
 
 from densejudge.data_prep.episodes.episode import Episode, Use, Wording
-from densejudge.data_prep.tables.rows import read_rows
+from densejudge.data_prep.tables.rows import read_rows, refuse_misspelt
 from densejudge.errors import UserError
 
 WORDINGS_FILE = "wordings.csv"
+_COLUMNS = {"instruction", "wording", "type", "split"}
 _USES: dict[str, Use] = {"train": "train", "test": "test"}
 
 
 def same_text(text: str) -> str:
-    """Equal for texts that differ only in letter case, spacing or a closing full stop."""
-    return " ".join(text.casefold().split()).rstrip(".。!")
+    """Equal for texts that differ only in case, spacing, typography or a closing full stop."""
+    plain = unicodedata.normalize("NFKC", text).replace("’", "'")
+    return " ".join(plain.casefold().split()).rstrip(".。!")
 
 
 def text_mark(text: str) -> str:
@@ -110,11 +113,13 @@ def gather_wordings(episodes: Sequence[Episode], path: Path | None = None) -> Wo
 
 
 def read_wordings(path: Path) -> list[Wording]:
-    wordings = []
-    for row in read_rows(path, "wording"):
-        instruction, text = row.text("instruction"), row.text("wording")
+    rows, wordings = read_rows(path, "wording"), []
+    present = {name for row in rows for name in row.cells}
+    refuse_misspelt(path, present - _COLUMNS, _COLUMNS - present)
+    for row in rows:
+        instruction, text = row.instruction("instruction"), row.instruction("wording")
         if instruction is None or text is None:
             raise UserError(f"{row.where}: fill in both the instruction and the wording.")
         use = row.choice("split", _USES, "train or test") or "train"
-        wordings.append(Wording(instruction, text, (row.text("type") or "other").lower(), use))
+        wordings.append(Wording(instruction, text, (row.words("type") or "other").lower(), use))
     return wordings

@@ -24,7 +24,7 @@ BARE_BATCHES = (1, 8)  # the faster counts
 
 @torch.no_grad()
 def measure(bench: Bench) -> Iterator[Line]:
-    count, pairs, rounds = (2, 1, 1) if bench.quick else (32, 4, 3)
+    count, pairs, rounds = (2, 1, 1) if bench.quick else (24, 3, 3)
     episode, frames = _three_cameras(count)
     card = JudgeCard(kind="prm", settings=bench.backbone.model_dump(), cameras=[CAMERAS])
     judge, (model, processor) = PrmJudge(card, default_device()), bench.stock()

@@ -121,3 +121,9 @@ def test_a_blank_outcome_is_a_success_only_among_demonstrations():
     assert outcomes(make_episode(rollouts=True)) == [None]
     with pytest.raises(UserError, match="lab: these look like policy rollouts"):
         require_outcomes([make_episode(rollouts=True), make_episode(success=True)])
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 8193, 3), (200_001, 1, 1, 3)])
+def test_live_frames_have_the_limits_of_files(shape):
+    with pytest.raises(UserError, match="limit"):
+        Episode.from_arrays(np.zeros(shape, np.uint8), "lift")

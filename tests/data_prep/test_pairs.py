@@ -105,7 +105,7 @@ def test_a_path_may_not_leave_its_folder(name):
 
 def test_a_member_that_unpacks_too_large_is_refused_unread(tmp_path):
     with zipfile.ZipFile(tmp_path / "images.zip", "w") as archive:
-        archive.writestr("big.png", bytes(images.MOST_IMAGE_BYTES + 1), zipfile.ZIP_DEFLATED, 1)
+        archive.writestr("big.png", bytes(images.MAX_IMAGE_BYTES + 1), zipfile.ZIP_DEFLATED, 1)
         archive.writestr("unbounded.png", b"0", zipfile.ZIP_BZIP2)
     store = images.ImageStore.at(tmp_path)
     with pytest.raises(UserError, match="may have 64 MiB"):

@@ -18,6 +18,11 @@ def load(folder, **settings):
     return load_backbone(settings, torch.device("cpu")).eval()
 
 
+def in_float32(backbone):
+    backbone.model.float()
+    return backbone
+
+
 def stock_inputs(backbone, pieces):
     """One whole message through the family's own processor."""
     content = [
@@ -39,7 +44,7 @@ def stock_pass(backbone, pieces):
 
 @torch.no_grad()
 def test_a_shared_context_equals_separate_passes_of_the_stock_model(backbone):
-    model = load(backbone).float()
+    model = in_float32(load(backbone))
     a, b, c, d, e, f, g = IMAGES
     prompts = [
         Prompt("short", [a], [[b]]),
@@ -69,7 +74,7 @@ def test_only_adapters_of_the_language_model_train_and_in_float32(backbone):
     model = load(backbone)
     trained = {name: w for name, w in model.named_parameters() if w.requires_grad}
     assert len(trained) == 3 * 7 * 2
-    assert all(model.language_path in name and "lora_" in name for name in trained)
+    assert all(name.startswith("language.") and "lora_" in name for name in trained)
     assert {weight.dtype for weight in trained.values()} == {torch.float32}
 
 
@@ -99,7 +104,7 @@ def test_another_family_is_refused_by_name(tmp_path):
 
 @torch.no_grad()
 def test_replies_written_together_are_those_that_the_stock_model_writes_alone(backbone):
-    model = load(backbone).float()
+    model = in_float32(load(backbone))
     a, b, c, *_ = IMAGES
     prompts = [Prompt("short", [a], [[]]), Prompt("move the block", [b, "Goal", c, "now"], [[]])]
     alone = []
@@ -119,7 +124,7 @@ def test_replies_written_together_are_those_that_the_stock_model_writes_alone(ba
 
 @torch.no_grad()
 def test_a_tint_is_the_same_in_writing_a_reply_and_in_reading_it(backbone):
-    model = load(backbone).float()
+    model = in_float32(load(backbone))
     plain = Prompt("left", IMAGES[:1], [[]])
     prompts = [plain, replace(plain, tint=torch.linspace(-1, 1, model.hidden_size) / 4)]
     replies = write_replies(model, prompts, [0, 1], most_tokens=8)
@@ -133,11 +138,11 @@ def test_a_tint_is_the_same_in_writing_a_reply_and_in_reading_it(backbone):
 def test_sampling_follows_the_models_distribution_at_that_temperature(backbones):
     model, prompts = load(backbones["smolvlm"]), [Prompt("short", IMAGES[:1], [[]])]
     chances = (model.next_token_logits(read_branches(model, prompts).answer[0]) / 0.2).softmax(0)
-    torch.manual_seed(0)
-    drawn = torch.tensor(write_replies(model, prompts, [0] * 2000, most_tokens=1, temperature=0.2))
+    options = {"most_tokens": 1, "temperature": 0.2, "draws": torch.linspace(0, 1, 2000)[:, None]}
+    drawn = torch.tensor(write_replies(model, prompts, [0] * 2000, **options))
     assert chances.max() > 0.05
     shares = drawn[:, 0].bincount(minlength=len(chances)) / 2000
-    torch.testing.assert_close(shares, chances, atol=0.02, rtol=0)
+    torch.testing.assert_close(shares, chances, atol=0.002, rtol=0)
 
 
 @torch.no_grad()

@@ -141,7 +141,8 @@ def test_the_scorecard_has_the_protocol_and_a_prediction_for_each_episode(
 @torch.no_grad()
 def test_the_text_form_writes_what_the_stock_model_would_under_the_format(writer):
     judge, episode = load_judge(writer), next(new_episodes())
-    backbone, view = judge.model.backbone.float(), view_of(judge, episode)
+    backbone, view = judge.model.backbone, view_of(judge, episode)
+    backbone.model.float()
     assert view.statistics.startswith("\nVelocity variance")
     processor, pieces = backbone.processor, [f" {LEFT}", *view.context]
     content = [

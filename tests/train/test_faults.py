@@ -150,7 +150,7 @@ def test_a_loss_that_is_not_a_number_stops_the_run_and_names_the_episodes(
     ("kind", "remedy"),
     [
         ("prm", "batch_size 1 with --gradient_accumulation_steps 3; --activation_checkpointing"),
-        ("autoeval_p", "For a smaller one: a smaller --model"),
+        ("autoeval_p", "--sft_batch_size 2 with .* For a smaller one: .*--max_cameras below 2"),
     ],
 )
 def test_running_out_of_memory_ends_with_the_settings_that_reduce_it(

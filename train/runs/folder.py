@@ -14,7 +14,7 @@ from densejudge.eval.scorecard.scorer import MODEL_CARD_FILE, SCORECARD_FILE, Sc
 from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml, require_writable
 from densejudge.models.checkpoint import CARD_FILE, WEIGHTS_FILE
 from densejudge.text import read_json
-from densejudge.train.runs.recipe import LATEST
+from densejudge.train.runs.recipe import LATEST, Recipe
 
 log = logging.getLogger(__name__)
 
@@ -25,16 +25,8 @@ STATE_FILE = "trainer_state.json"  # the last that the Trainer writes
 _RUN_FILES = (RECIPE_FILE, SPLIT_FILE, CARD_FILE, WEIGHTS_FILE, SCORECARD_FILE, MODEL_CARD_FILE)
 # These may differ on resuming: they change how long a run goes, or where and how it is watched.
 _FREE_KEYS = (
-    *(
-        "max_steps",
-        "sft_steps",
-        "num_train_epochs",
-        "threads",
-        "report_to",
-        "run_name",
-        "disable_tqdm",
-    ),
-    "activation_checkpointing",
+    *("max_steps", "sft_steps", "num_train_epochs"),
+    *("threads", "activation_checkpointing", "report_to", "run_name", "disable_tqdm"),
     *("data", "labels", "wordings", "init_from"),  # may have moved; the split is compared instead
     "revision",  # the checkpoint's is used
     *ScorecardSettings.model_fields,
@@ -49,7 +41,7 @@ class RunFolder:
 
     def require_same_run(
         self,
-        recipe: Mapping[str, Any],
+        recipe: Recipe[Any],
         split: SplitRecord,
         conditions: Mapping[str, str],
         free: Collection[str] = (),
@@ -57,12 +49,13 @@ class RunFolder:
         """Going on with other settings or data would mix two runs in one set of weights."""
         if self.resume_from is None:
             return
-        before = read_yaml(self.resume_from / RECIPE_FILE)
-        for key in sorted((before.keys() | recipe.keys()) - {*_FREE_KEYS, *free}):
-            if not key.startswith(_FREE_PREFIXES) and before.get(key) != recipe.get(key):
+        defaults = type(recipe.settings)().model_dump()  # for keys that are newer than the run
+        before, now = defaults | read_yaml(self.resume_from / RECIPE_FILE), recipe.resolved()
+        for key in sorted((before.keys() | now.keys()) - {*_FREE_KEYS, *free}):
+            if not key.startswith(_FREE_PREFIXES) and before.get(key) != now.get(key):
                 raise UserError(
                     f"{self.resume_from}: it was trained with {key} {before.get(key)}, not "
-                    f"{recipe.get(key)}. Resume with the same, or start a new run with --init_from."
+                    f"{now.get(key)}. Resume with the same, or start a new run with --init_from."
                 )
         if read_split(self.resume_from) != split:
             raise UserError(

@@ -51,8 +51,8 @@ def write_public_copy(source: Path, target: Path, base_model: str | None) -> Non
 
 def _public_recipe(recipe: dict[str, Any]) -> dict[str, Any]:
     def is_public(key: str, value: Any) -> bool:
-        if key == "data":
-            return not any(Path(path).is_absolute() for path in value)
+        if key in ("data", "data_weights"):
+            return not any(Path(path).is_absolute() for path in recipe["data"])
         is_local = key in PATH_KEYS and value is not None and Path(value).is_absolute()
         return not is_local and not key.startswith(_PRIVATE_KEYS)
 

@@ -25,7 +25,8 @@ from densejudge.folders import RECIPE_FILE, read_yaml
 from densejudge.models.checkpoint import read_card
 from densejudge.models.hardware import gpu_gigabytes
 from densejudge.models.loading import checkpoint_folder
-from densejudge.settings import add_flag, bad_value, means_none
+from densejudge.models.settings import BackboneSettings
+from densejudge.settings import Settings, add_flag, bad_value, means_none
 
 log = logging.getLogger(__name__)
 
@@ -138,15 +139,31 @@ def _parse_flags(
     parser.epilog = "Every other argument of transformers.TrainingArguments is a flag too."
     bundled = ", ".join(sorted(path.stem for path in (RECIPES_FOLDER / kind).glob("*.yaml")))
     parser.add_argument("--config", metavar="RECIPE", help=f"A YAML file, or one of: {bundled}.")
-    for key in _TRAINER_HELP | _TRAINER_KEYS:
-        add_flag(parser, key, _TRAINER_KEYS[key], _TRAINER_HELP.get(key, argparse.SUPPRESS))
-    settings.add_flags(parser)
+    _add_flags(parser, settings)
     flags, rest = parser.parse_known_args(argv)
     if rest:
         flag = rest[0].partition("=")[0]
         _require_known(flag.lstrip("-"), settings, flag)
         raise UserError(f"{flag} is not a flag. Write it as --{flag.lstrip('-')}.")
     return vars(flags)
+
+
+def _add_flags(parser: argparse.ArgumentParser, settings: type[RunSettings]) -> None:
+    """--help leads with what every launch gives, and then with what is this judge's own."""
+    shared: dict[type[Settings], str] = {
+        BackboneSettings: "the backbone",
+        ReadSettings: "reading data",
+        ScorecardSettings: "the scorecard",
+        RunSettings: "the run and its split",
+    }
+    own = parser.add_argument_group("this judge")
+    groups = {owner: parser.add_argument_group(title) for owner, title in shared.items()}
+    for key, field in settings.model_fields.items():
+        group = next((groups[owner] for owner in shared if key in owner.model_fields), own)
+        help = (field.description or "").replace("%", "%%")
+        add_flag(parser if key == "data" else group, key, field.annotation, help)
+    for key in _TRAINER_HELP | _TRAINER_KEYS:
+        add_flag(parser, key, _TRAINER_KEYS[key], _TRAINER_HELP.get(key, argparse.SUPPRESS))
 
 
 def _require_known(key: str, settings: type[RunSettings], subject: str) -> None:

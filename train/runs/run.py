@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Generic
 
@@ -194,12 +195,13 @@ class Run(Generic[R]):
         return best
 
     def _require_same_run(self, unused: Collection[str] = ()) -> None:
-        recipe, split = self.recipe.resolved(), self.data.split.record()
-        self.folder.require_same_run(recipe, split, self._conditions, unused)
+        self.folder.require_same_run(
+            self.recipe, self.data.split.record(), self._conditions, unused
+        )
 
     @cached_property
     def _conditions(self) -> dict[str, str]:
-        labels = [(e.instruction, vars(e.labels)) for e in self.data.split.train]
+        labels = [(e.instruction, *_lessons_in(e.labels)) for e in self.data.split.train]
         text = json.dumps(labels, default=lambda values: values.tolist())
         stage = zero.stage(self.arguments)
         conditions = {
@@ -210,6 +212,10 @@ class Run(Generic[R]):
             parent = checkpoint_folder(self.recipe.settings.init_from)
             conditions["starting weights"] = weights_digest(parent)[:20]
         return conditions
+
+
+# Named one by one, so that a label added later cannot make a run's digest differ.
+_lessons_in = attrgetter("progress", "success", "done_frame", "score", "source", "reasoning")
 
 
 def _is_last(checkpoint: Path, arguments: TrainingArguments) -> bool:
