@@ -27,9 +27,10 @@ from densejudge.eval.scorecard.scorer import (
 from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml, require_writable
 from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.models.grader.judge import WholeEpisodeJudge
-from densejudge.models.hardware import JUDGING_REMEDY, default_device, short_of_memory
+from densejudge.models.hardware import JUDGING_REMEDY, short_of_memory
 from densejudge.models.judge import Judge
 from densejudge.models.loading import checkpoint_folder, load_judge
+from densejudge.pretrained import chosen_device
 from densejudge.processes import is_first_process, join_processes
 
 
@@ -65,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         **{key: recipe[key] for key in ["scored_frames"] if key in recipe},
         # A run's wordings go with its data, and may be on another machine too.
         "wordings": recipe.get("wordings") if episodes and "data" not in flags else None,
-        "robopulse_rows": SUBSET_ROWS if default_device().type == "cpu" else None,
+        "robopulse_rows": SUBSET_ROWS if chosen_device().type == "cpu" else None,
     }
     scorer = Scorer(ScorecardSettings.taken_from(defaults | flags), benchmark_reading)
 

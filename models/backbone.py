@@ -23,11 +23,11 @@ from densejudge.hub import local_path
 from densejudge.models.feature_cache import FeatureCache
 from densejudge.models.hardware import has_fast_bf16, short_of_memory
 from densejudge.models.settings import BackboneSettings
+from densejudge.pretrained import MODEL_FILES, load_pretrained, loading
 from densejudge.text import read_json
 
 _GPU_IMAGES_AT_ONCE = 32
-LORA_TARGETS = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
-MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja"]
+_LORA_TARGETS = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
 
 
 class DeepFeatures(NamedTuple):
@@ -273,23 +273,12 @@ def load_backbone(settings: BackboneSettings, device: torch.device) -> Backbone:
         raise UserError(
             f"{settings.model}: this is a {family} model. Use one of {', '.join(FAMILIES)}."
         )
-    try:
+    with loading(settings.model):
         processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
-        loaded: Any = AutoModelForImageTextToText.from_pretrained(
-            folder,
-            attn_implementation="sdpa",  # flash attention takes no block mask
-            use_safetensors=True,
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
-    except (OSError, ValueError, SafetensorError) as error:
-        cause = str(error).splitlines()[0]
-        raise UserError(
-            f"{settings.model}: {cause} Download the whole model again, with safetensors weights."
-        ) from None
-    model, report = loaded
-    if missing := report["missing_keys"]:
-        raise UserError(f"{settings.model}: it has no weight {min(missing)}. Download it again.")
+    # Flash attention takes no block mask.
+    model = load_pretrained(
+        AutoModelForImageTextToText, folder, settings.model, attn_implementation="sdpa"
+    )
     is_local = Path(settings.model).expanduser().exists()
     pinned = {"model": str(folder.resolve())} if is_local else {"revision": folder.name}
     backbone = FAMILIES[family](model, processor, settings.model_copy(update=pinned))

@@ -11,13 +11,6 @@ from densejudge.errors import UserError
 JUDGING_REMEDY = "Use fewer --cameras or a smaller judge, or free the GPU of other programs."
 
 
-def default_device() -> torch.device:
-    """A GPU if there is one: on a node with several, that of this process."""
-    if torch.cuda.is_available():
-        return torch.device("cuda", torch.cuda.current_device())
-    return torch.device("cpu")
-
-
 def has_fast_bf16(device: torch.device) -> bool:
     """Emulated bf16 is several times slower than float32, so only native support counts."""
     if device.type == "cuda":

@@ -7,13 +7,12 @@ import torch
 from densejudge.errors import UserError
 from densejudge.folders import RECIPE_FILE
 from densejudge.hub import local_path
-from densejudge.models.backbone import MODEL_FILES
 from densejudge.models.checkpoint import CARD_FILE, is_untuned, load_weights, read_card
 from densejudge.models.grader.judge import Grader
-from densejudge.models.hardware import default_device
 from densejudge.models.judge import Judge
 from densejudge.models.prm import PrmJudge
 from densejudge.models.reasoner.judge import Reasoner, UntunedReasoner
+from densejudge.pretrained import MODEL_FILES, chosen_device
 
 WARMUP_FOLDER = "warmup"
 
@@ -35,7 +34,7 @@ def load_judge(checkpoint: str | Path, *, device: str | None = None) -> Judge:
     A backbone that was never tuned opens as a judge too, which reasons as AutoEval-P is asked to.
     """
     folder = checkpoint_folder(checkpoint)
-    place = torch.device(device) if device else default_device()
+    place = chosen_device(device)
     if is_untuned(folder):
         return UntunedReasoner(UntunedReasoner.card_for(checkpoint), place)
     card = read_card(folder)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
-import torch
 from transformers import TrainingArguments
 
 from densejudge.errors import UserError
-from densejudge.models.hardware import default_device, has_fast_bf16
+from densejudge.models.hardware import has_fast_bf16
+from densejudge.pretrained import chosen_device
 from densejudge.processes import PATIENCE, process_count
 from densejudge.train.runs import zero
 
@@ -17,7 +17,7 @@ def training_arguments(
     given: Mapping[str, Any], config: type[TrainingArguments] = TrainingArguments
 ) -> TrainingArguments:
     """The recipe's arguments over our defaults. Each checkpoint is validated as it is saved."""
-    device = torch.device("cpu") if given.get("use_cpu") else default_device()
+    device = chosen_device("cpu" if given.get("use_cpu") else None)
     strategy = given.get("save_strategy", "steps")
     if strategy == "no" or given.get("load_best_model_at_end") or given.get("push_to_hub"):
         raise UserError(
