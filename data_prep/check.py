@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--decode", action="store_true", help="Decode every frame, not just the first (slower)."
     )
-    ReadSettings.add_flags(parser)
+    ReadSettings.add_flags(parser, "reading the data")
     args = parser.parse_args(argv)
 
     episodes = ReadSettings.taken_from(vars(args)).read(args.paths)

@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="Episodes with instructions.")
     parser.add_argument("--output", type=Path, required=True, help="The new CSV file to write.")
     ParaphraseSettings.add_flags(parser)
-    ReadSettings.add_flags(parser)
+    ReadSettings.add_flags(parser, "reading the data")
     args = parser.parse_args(argv)
     settings = ParaphraseSettings.taken_from(vars(args))
     require_new_table(args.output)

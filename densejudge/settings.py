@@ -30,12 +30,14 @@ class Settings(BaseModel):
         return cls.checked({k: v for k, v in values.items() if k in cls.model_fields}, where)
 
     @classmethod
-    def add_flags(cls, parser: argparse.ArgumentParser) -> None:
+    def add_flags(cls, parser: argparse.ArgumentParser, heading: str | None = None) -> None:
+        """With a heading, --help lists them under it, after the command's own."""
+        group = parser.add_argument_group(heading) if heading else parser
         for key, field in cls.model_fields.items():
-            add_flag(parser, key, field.annotation, (field.description or "").replace("%", "%%"))
+            add_flag(group, key, field.annotation, (field.description or "").replace("%", "%%"))
 
 
-def add_flag(parser: argparse.ArgumentParser, key: str, annotation: Any, help: str) -> None:
+def add_flag(parser: argparse._ActionsContainer, key: str, annotation: Any, help: str) -> None:
     """A flag that is absent from the parsed result unless it was given."""
     options: dict[str, Any] = {}
     if get_origin(annotation) is list:

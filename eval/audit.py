@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--output_dir", type=Path, help="By default a new folder under runs/.")
     AuditSettings.add_flags(parser)
-    ReadSettings.add_flags(parser)
+    ReadSettings.add_flags(parser, "reading the data")
     args = parser.parse_args(argv)
 
     sheet = Sheet.given_as(vars(args).get("labels"), args.output_dir)

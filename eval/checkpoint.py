@@ -44,8 +44,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--output_dir", type=Path, help="By default a new folder under runs/.")
     ScorecardSettings.add_flags(parser)
-    ReadSettings.add_flags(parser)
-    JointSettings.add_flags(parser)
+    ReadSettings.add_flags(parser, "reading the data")
+    JointSettings.add_flags(parser, "reading the joints")
     args = parser.parse_args(argv)
     joints = JointSettings.taken_from(vars(args))
 
