@@ -13,7 +13,6 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 import transformers
 from peft import LoraConfig, inject_adapter_in_model
-from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import AutoModelForImageTextToText, AutoProcessor, Cache
 
@@ -27,7 +26,7 @@ from densejudge.pretrained import MODEL_FILES, load_pretrained, loading
 from densejudge.text import read_json
 
 _GPU_IMAGES_AT_ONCE = 32
-_LORA_TARGETS = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
+LORA_TARGETS = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
 
 
 class DeepFeatures(NamedTuple):

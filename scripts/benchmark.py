@@ -21,8 +21,9 @@ from benchmarking import caching, grpo, scale, scoring, throughput
 from benchmarking.bench import Bench
 from benchmarking.random_backbone import save_random_qwen3_vl_4b
 from densejudge.command import console, new_parser, run
-from densejudge.models.hardware import default_device, has_fast_bf16, use_cpu_threads
+from densejudge.models.hardware import has_fast_bf16, use_cpu_threads
 from densejudge.models.settings import BackboneSettings
+from densejudge.pretrained import chosen_device
 
 RANDOM_4B = "random_qwen3_vl_4b"
 MODULES = {"scoring": scoring, "caching": caching, "grpo": grpo, "scale": scale}
@@ -45,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     disable_progress_bar()
     use_cpu_threads(None)
-    device = default_device()
+    device = chosen_device()
     on_gpu = device.type == "cuda"
     machine = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} CPU threads"
     console.print(f"{args.model} on {machine}, in {'bf16' if has_fast_bf16(device) else 'float32'}")

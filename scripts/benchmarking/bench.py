@@ -17,9 +17,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from transformers.utils.logging import disable_progress_bar
 
 from densejudge.models.backbone import SmolVLM, load_backbone
-from densejudge.models.hardware import default_device, has_fast_bf16
+from densejudge.models.hardware import has_fast_bf16
 from densejudge.models.packing import Piece
 from densejudge.models.settings import BackboneSettings
+from densejudge.pretrained import chosen_device
 
 
 class Line(NamedTuple):
@@ -47,7 +48,7 @@ class Bench:
 
     def stock(self) -> tuple[Any, Any]:
         """The model and processor as transformers has them, in the fastest precision."""
-        device = default_device()
+        device = chosen_device()
         backbone = load_backbone(self.backbone.model_copy(update={"lora_rank": 0}), device)
         processor = backbone.processor
         if isinstance(backbone, SmolVLM):

@@ -12,8 +12,9 @@ from trl import GRPOConfig, GRPOTrainer
 from benchmarking.bench import Bench, Line, answers_of_full_length, message, script, step_seconds
 from densejudge.models.backbone import LORA_TARGETS
 from densejudge.models.feature_cache import FeatureCache
-from densejudge.models.hardware import default_device, has_fast_bf16
+from densejudge.models.hardware import has_fast_bf16
 from densejudge.models.packing import Prompt
+from densejudge.pretrained import chosen_device
 from densejudge.train.reasoning import policy
 
 
@@ -56,7 +57,7 @@ def _stock_trainer(bench: Bench, prompts: list[Prompt], shared: dict[str, object
         }
         for prompt in prompts
     ]
-    device = default_device()
+    device = chosen_device()
     arguments = GRPOConfig(
         output_dir=str(bench.new_folder()),
         use_cpu=device.type == "cpu",

@@ -8,8 +8,8 @@ import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from densejudge.data_prep.readers import SAMPLE, read_episodes
-from densejudge.models.hardware import default_device
 from densejudge.models.reasoner.answer import AnswerFormat
+from densejudge.pretrained import chosen_device
 
 # The shape of Qwen/Qwen3-VL-4B-Instruct, from its config.json.
 TEXT_4B = {
@@ -43,7 +43,7 @@ def save_random_qwen3_vl_4b(folder: Path) -> Path:
     config = hf.Qwen3VLConfig(
         text_config=TEXT_4B, vision_config=VISION_4B, tie_word_embeddings=True, **ids
     )
-    with default_device():
+    with chosen_device():
         model = hf.AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)

@@ -13,9 +13,9 @@ from densejudge.data_prep.readers import SAMPLE, read_episodes
 from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.feature_cache import FeatureCache
 from densejudge.models.frames import FrameLoader
-from densejudge.models.hardware import default_device
 from densejudge.models.packing import Piece
 from densejudge.models.prm import PrmJudge
+from densejudge.pretrained import chosen_device
 
 CAMERAS = ["front", "left_wrist", "right_wrist"]
 PAIRWISE_PROMPT_TOKENS, PAIRWISE_ANSWER = 650, "<score>+23%</score>"
@@ -27,7 +27,7 @@ def measure(bench: Bench) -> Iterator[Line]:
     count, pairs, rounds = (2, 1, 1) if bench.quick else (24, 3, 3)
     episode, frames = _three_cameras(count)
     card = JudgeCard(kind="prm", settings=bench.backbone.model_dump(), cameras=[CAMERAS])
-    judge, (model, processor) = PrmJudge(card, default_device()), bench.stock()
+    judge, (model, processor) = PrmJudge(card, chosen_device()), bench.stock()
     loader = FrameLoader(judge.model.backbone.image_size)
     states = list(zip(*(loader.load(episode, camera, frames) for camera in CAMERAS), strict=True))
 

@@ -31,7 +31,7 @@ def edit(path, **changes):
 def test_pickled_weights_are_refused_unopened(copy, tmp_path):
     (copy / "model.safetensors").unlink()
     (copy / "pytorch_model.bin").write_bytes(pickle.dumps(Touch(tmp_path / "ran")))
-    with pytest.raises(UserError, match="with safetensors weights"):
+    with pytest.raises(UserError, match="model.safetensors"):
         load_judge(copy)
     assert not (tmp_path / "ran").exists()
 
@@ -48,5 +48,5 @@ def test_code_that_comes_with_a_model_is_not_run(copy, tmp_path):
 def test_weights_that_were_cut_off_in_download_are_named(copy):
     weights = copy / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:5000])
-    with pytest.raises(UserError, match="Download the whole model again"):
+    with pytest.raises(UserError, match="Download it again"):
         load_judge(copy)
