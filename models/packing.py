@@ -4,15 +4,16 @@ A row holds the context once and then every branch. A block mask lets a branch s
 itself, and its positions go on from the context's. So each branch gives what it would give alone.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from einops import rearrange
 from torch import Tensor, nn
-from transformers import Cache
+from transformers import Cache, DynamicCache
 
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.models.backbone import Backbone, DeepFeatures
@@ -76,6 +77,24 @@ class Packed:
 def read_branches(backbone: Backbone, prompts: Sequence[Prompt]) -> BranchStates:
     rows = _fill_rows([_blocks(backbone, prompt, number) for number, prompt in enumerate(prompts)])
     return _branch_states(_pack(backbone, rows).run(backbone), rows, prompts, backbone.grid)
+
+
+def read_in_turn(backbone: Backbone, prompt: Prompt, at_once: int) -> Iterator[BranchStates]:
+    """`read_branches` for scoring very many branches of one length, a few at a time.
+
+    The context is read once and kept as a cache. Each branch then has a row of its own, so that
+    attention spends nothing on the others.
+    """
+    context, *branches = _blocks(backbone, prompt, 0)
+    opening = _pack(backbone, [[context]]).run(backbone, known := DynamicCache())
+    for start in range(0, len(branches), at_once):
+        some, cache = branches[start : start + at_once], deepcopy(known)
+        cache.batch_repeat_interleave(len(some))
+        packed = _pack(backbone, [[branch] for branch in some])
+        seeing_context = nn.functional.pad(packed.mask, (len(context.tokens), 0))
+        hidden = replace(packed, mask=seeing_context).run(backbone, cache)
+        as_one_row = torch.cat([opening, hidden.flatten(0, 1)[None]], dim=1)
+        yield _branch_states(as_one_row, [[context, *some]], [prompt], backbone.grid)
 
 
 def reply_likelihoods(

@@ -22,12 +22,12 @@ from densejudge.models.backbone import Backbone, load_backbone
 from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.frames import FrameLoader, caption, one_ahead, resize
 from densejudge.models.judge import Grade, Instruction, Judge, wordings_for
-from densejudge.models.packing import Piece, Prompt, read_branches
+from densejudge.models.packing import BranchStates, Piece, Prompt, read_branches, read_in_turn
 from densejudge.models.readout import SUMMARY_WIDTH, ExactLinear, JudgeModel, Readout
 from densejudge.models.settings import PrmSettings
 
-# Attention over a packed row costs the square of its length, so long episodes go in several.
-_IMAGE_TOKENS_PER_PASS = {"cpu": 384, "cuda": 4096}
+_IMAGE_TOKENS_PER_PASS = {"cpu": 768, "cuda": 8192}
+_FEW_STATES = 2  # for which a second pass costs more than it saves
 _FRAMES_DECODED_AT_ONCE = 48
 
 
@@ -87,7 +87,17 @@ class PrmModel(JudgeModel):
         self.success_head = ExactLinear(SUMMARY_WIDTH, 1)
 
     def read(self, prompts: Sequence[Prompt]) -> PrmOutput:
-        summary = self.readout(read_branches(self.backbone, prompts))
+        return self._heads(read_branches(self.backbone, prompts))
+
+    def score(self, prompt: Prompt, at_once: int) -> Tensor:
+        """[3, states]: the readings that `read` would give, at less cost for many states."""
+        if len(prompt.branches) <= _FEW_STATES:
+            return self.read([prompt]).readings()
+        parts = read_in_turn(self.backbone, prompt, at_once)
+        return torch.cat([self._heads(states).readings() for states in parts], dim=1)
+
+    def _heads(self, states: BranchStates) -> PrmOutput:
+        summary = self.readout(states)
         return PrmOutput(self.bin_head(summary), self.success_head(summary)[:, 0])
 
 
@@ -145,10 +155,8 @@ class PrmJudge(Judge):
         parts = [wanted[at : at + at_once].tolist() for at in range(0, len(wanted), at_once)]
         columns = [torch.empty(len(instructions), 3, 0)]
         for prompt in one_ahead(decode, parts):
-            for start in range(0, len(prompt.branches), per_pass):
-                part = replace(prompt, branches=prompt.branches[start : start + per_pass])
-                outputs = [self.model.read([replace(part, task=text)]) for text in instructions]
-                columns.append(torch.stack([output.readings() for output in outputs]).cpu())
+            readings = [self.model.score(replace(prompt, task=t), per_pass) for t in instructions]
+            columns.append(torch.stack(readings).cpu())
         return torch.cat(columns, dim=2).double().numpy()[:, :, order]
 
     def progress(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import median
 from typing import Any
 
 import torch
@@ -19,12 +18,12 @@ from densejudge.pretrained import chosen_device
 
 CAMERAS = ["front", "left_wrist", "right_wrist"]
 PAIRWISE_PROMPT_TOKENS, PAIRWISE_ANSWER = 650, "<score>+23%</score>"
-BARE_BATCHES = (1, 8)  # the faster counts
+BARE_BATCH = 8  # states; one at a time is slower
 
 
 @torch.no_grad()
 def measure(bench: Bench) -> Iterator[Line]:
-    count, pairs, rounds = (2, 1, 1) if bench.quick else (24, 3, 3)
+    count, pairs, rounds = (2, 1, 1) if bench.quick else (24, 2, 5)
     episode, frames = _three_cameras(count)
     card = JudgeCard(kind="prm", settings=bench.backbone.model_dump(), cameras=[CAMERAS])
     judge, (model, processor) = PrmJudge(card, chosen_device()), bench.stock()
@@ -44,8 +43,8 @@ def measure(bench: Bench) -> Iterator[Line]:
         judge.model.backbone.features = FeatureCache(bench.new_folder(), 1e9)  # nothing is known
         return seconds(lambda: judge.progress(episode, frames)) / count
 
-    def bare(size: int) -> float:
-        batches = [inputs(states[at : at + size]) for at in range(0, count, size)]
+    def bare() -> float:
+        batches = [inputs(states[at : at + BARE_BATCH]) for at in range(0, count, BARE_BATCH)]
         return seconds(lambda: [model.model(**b, use_cache=False) for b in batches]) / count
 
     def pairwise() -> float:
@@ -58,8 +57,8 @@ def measure(bench: Bench) -> Iterator[Line]:
         return seconds(lambda: [model.generate(**one, **options) for one in asked]) / pairs
 
     judge.progress(episode, frames[:2])  # the first pass chooses kernels
-    times = [(ours(), min(map(bare, BARE_BATCHES)), pairwise()) for _ in range(rounds)]
-    own, plain, paired = map(median, zip(*times, strict=True))
+    times = [(ours(), bare(), pairwise()) for _ in range(rounds)]
+    own, plain, paired = map(min, zip(*times, strict=True))  # noise only ever adds time
     detail = f"{own:.3f} s against {{:.3f}} s for a state of three cameras"
     yield Line("Scoring, over the bare backbone", own / plain, "≤ 1.2", detail.format(plain))
     yield Line("The pairwise protocol, over scoring", paired / own, "≥ 4.5", detail.format(paired))

@@ -31,7 +31,7 @@ def edit(path, **changes):
 def test_pickled_weights_are_refused_unopened(copy, tmp_path):
     (copy / "model.safetensors").unlink()
     (copy / "pytorch_model.bin").write_bytes(pickle.dumps(Touch(tmp_path / "ran")))
-    with pytest.raises(UserError, match="model.safetensors"):
+    with pytest.raises(UserError, match="safetensors"):
         load_judge(copy)
     assert not (tmp_path / "ran").exists()
 

@@ -6,7 +6,7 @@ import torch
 
 from densejudge import UserError
 from densejudge.models.backbone import load_backbone
-from densejudge.models.packing import Prompt, read_branches
+from densejudge.models.packing import Prompt, read_branches, read_in_turn
 from densejudge.models.settings import BackboneSettings
 from densejudge.models.writing import write_replies
 
@@ -68,6 +68,16 @@ def test_an_instruction_cannot_smuggle_in_an_image_token(backbone):
     spelt = model.processor.image_token
     assert model.special_tokens(spelt) == [model.image_token_id]
     assert model.image_token_id not in model.text_tokens(f"press {spelt} now")
+
+
+@torch.no_grad()
+def test_branches_read_in_turn_give_what_they_give_in_one_pass(backbone):
+    model, (a, b, *others) = load(backbone), IMAGES
+    prompt = Prompt("move the block", [a, "now"], [[b, "wrist", image] for image in others])
+    together, parts = read_branches(model, [prompt]), list(read_in_turn(model, prompt, 2))
+    assert len(parts) == 3
+    for whole, pieces in zip(together, zip(*parts, strict=True), strict=True):
+        torch.testing.assert_close(torch.cat(pieces), whole, atol=2e-5, rtol=0)
 
 
 def test_only_adapters_of_the_language_model_train_and_in_float32(backbone):
