@@ -1,15 +1,19 @@
 """Share work out over the processes that `accelerate launch` started. One alone needs no torch."""
 
+import hashlib
 import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TypeVar
+
+from densejudge.errors import UserError
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # One process may have a share that takes far longer than another's.
 PATIENCE = timedelta(hours=4)
+_EVERYWHERE = "This is raised on every process."
 
 
 def process_count() -> int:
@@ -36,6 +40,21 @@ def from_each_process(value: T) -> list[T]:
     return gather_object([value])
 
 
+def require_agreement(value: object, subject: str) -> None:
+    """A file that one process alone failed to read would put the others' results out of step."""
+    if process_count() == 1:
+        return
+    if len({*from_each_process(hashlib.sha256(repr(value).encode()).digest())}) > 1:
+        raise UserError(
+            f"the processes disagree on {subject}. Give every node the same files, and try again."
+        )
+
+
+def is_raised_everywhere(error: Exception) -> bool:
+    """Only then may a process go on after it: otherwise the others are waiting for this one."""
+    return process_count() == 1 or _EVERYWHERE in getattr(error, "__notes__", ())
+
+
 def join_processes() -> None:
     """Connect to the others, and take this process's own GPU."""
     if process_count() > 1:
@@ -60,5 +79,6 @@ def share_out(items: Sequence[T], work: Callable[[Sequence[T]], list[R]]) -> lis
         own, failure = [], error
     shares, failures = zip(*from_each_process((own, failure)), strict=True)
     if failure := failure or next(filter(None, failures), None):
+        failure.add_note(_EVERYWHERE)
         raise failure
     return [shares[at % count][at // count] for at in range(len(items))]

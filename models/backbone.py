@@ -19,13 +19,12 @@ from transformers import AutoModelForImageTextToText, AutoProcessor, Cache
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.errors import UserError
 from densejudge.hub import local_path
-from densejudge.models.feature_cache import FeatureCache
+from densejudge.models.encoder import Encoder
 from densejudge.models.hardware import has_fast_bf16, short_of_memory
 from densejudge.models.settings import BackboneSettings
 from densejudge.pretrained import MODEL_FILES, load_pretrained, loading
 from densejudge.text import read_json
 
-_GPU_IMAGES_AT_ONCE = 32
 LORA_TARGETS = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
 
 
@@ -59,8 +58,6 @@ class Backbone(nn.Module, ABC):
         self.user_turn, self.answer_turn = self._chat_turns()
         # An answer ends as the user's turn does, or else with the end of all text.
         self.stop_tokens: list[int] = [self.answer_turn[0], processor.tokenizer.eos_token_id]
-        self.features = FeatureCache.from_environment()
-        self._tower_digest = b""
 
         _keep_first(model.model.get_submodule(self.vision_layers_path), settings.vision_layers)
         _keep_first(self.language.layers, settings.language_layers)
@@ -131,7 +128,9 @@ class Backbone(nn.Module, ABC):
             # Not the buffers, since rotary frequencies need float32.
             for name, weight in part.named_parameters():
                 weight.data = weight.data.to(torch.float32 if "lora_" in name else dtype)
-        self._tower_digest = self._digest(device)
+        if device.type == "cuda":  # it plans anew for each length, and ours differ at every pass
+            torch.backends.cuda.enable_cudnn_sdp(False)
+        self.encoder = Encoder(self.run_tower, self._digest(device), device)
         self.model.to(device)
 
     def next_token_logits(self, hidden: Tensor) -> Tensor:
@@ -145,26 +144,9 @@ class Backbone(nn.Module, ABC):
         tokenizer = self.processor.tokenizer
         return tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
 
-    @torch.no_grad()
     def encode(self, images: Sequence[Pixels]) -> Tensor:
         """`run_tower`, but each distinct image goes through the tower only once."""
-        keys = [
-            hashlib.sha256(self._tower_digest + image.tobytes()).hexdigest() for image in images
-        ]
-        found = {key: known for key in keys if (known := self.features.get(key)) is not None}
-        new = list(
-            {k: image for k, image in zip(keys, images, strict=True) if k not in found}.items()
-        )
-        # A CPU gains nothing from batches, and in bf16 their size could change the result.
-        at_once = 1 if self.device.type == "cpu" else _GPU_IMAGES_AT_ONCE
-        for start in range(0, len(new), at_once):
-            new_keys, batch = zip(*new[start : start + at_once], strict=True)
-            with torch.autocast(self.device.type, enabled=False):
-                features = self.run_tower(batch)
-            for key, feature in zip(new_keys, features, strict=True):
-                found[key] = feature.to("cpu", copy=True).contiguous()
-                self.features.put(key, found[key])
-        return torch.stack([found[key] for key in keys]).to(self.device)
+        return self.encoder.encode(images)
 
     def _digest(self, device: torch.device) -> bytes:
         """Of all that an image's features depend on, but the image."""

@@ -50,6 +50,8 @@ class Training(BaseModel):
     negatives_generated: bool = False  # it also learned from negatives, whose text is composed
     # The fingerprints that earlier runs, continued with --init_from, trained or chose on.
     inherited: dict[str, Part] = {}
+    # Marks of what would flatter a test: its trajectories, and episodes that its split left out.
+    related: list[str] = []
 
 
 class JudgeCard(BaseModel):
@@ -95,9 +97,10 @@ def seen_fingerprints(folder: Path) -> dict[str, Part]:
     """The episodes that a checkpoint, or one it continues, was trained or chosen on."""
     if is_untuned(folder):
         return {}
-    inherited, split = read_card(folder).training.inherited, read_split(folder)
-    validation: dict[str, Part] = dict.fromkeys(split["validation"].values(), "validation")
-    return validation | inherited | dict.fromkeys(split["train"].values(), "train")
+    training, split = read_card(folder).training, read_split(folder)
+    chosen_on = [*split["validation"].values(), *training.related]
+    validation: dict[str, Part] = dict.fromkeys(chosen_on, "validation")
+    return validation | training.inherited | dict.fromkeys(split["train"].values(), "train")
 
 
 def write_checkpoint(folder: Path, card: JudgeCard, weights: Mapping[str, Tensor]) -> None:

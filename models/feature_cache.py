@@ -35,7 +35,8 @@ class FeatureCache:
         self.folder, self.most_bytes = folder, most_bytes
         self._memory: LRUCache[str, Tensor] = LRUCache(memory_bytes, lambda f: f.nbytes)
         self._room = 0.0  # the bytes that may be written before a sweep
-        self._writes = most_bytes > 0
+        # Past the limit, a process would only push out its own entries before it used them again.
+        self._allowance = most_bytes
 
     @classmethod
     def from_environment(cls) -> "FeatureCache":
@@ -55,12 +56,13 @@ class FeatureCache:
 
     def put(self, key: str, features: Tensor) -> None:
         self._remember(key, features)
-        if not self._writes:
+        self._allowance -= features.nbytes
+        if self._allowance < 0:
             return
         try:
             self._write(key, safetensors.torch.save({"features": features}))
         except OSError as error:
-            self._writes = False
+            self._allowance = 0
             log.warning(
                 f"{self.folder}: {error.strerror}, so no more image features are kept there. Name "
                 f"another folder as {FOLDER_VARIABLE}."

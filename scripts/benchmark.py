@@ -30,14 +30,16 @@ MODULES = {"scoring": scoring, "caching": caching, "grpo": grpo, "scale": scale}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    device = chosen_device()
+    on_gpu = device.type == "cuda"
     parser = new_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=[*MODULES, "throughput"])
     parser.add_argument(
         "--model",
-        default="HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
-        help=f"A backbone, or {RANDOM_4B} to build one of that size with no network.",
+        default=RANDOM_4B if on_gpu else "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
+        help=f"A backbone, or {RANDOM_4B} to build one with no network. By default %(default)s.",
     )
-    parser.add_argument("--image_size", type=int, default=256)
+    parser.add_argument("--image_size", type=int, default=448 if on_gpu else 256)
     parser.add_argument("--vision_layers", type=int, help="By default all.")
     parser.add_argument("--language_layers", type=int, help="By default all.")
     parser.add_argument("--peak_teraflops", type=float, default=throughput.H100_TERAFLOPS)
@@ -46,8 +48,6 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     disable_progress_bar()
     use_cpu_threads(None)
-    device = chosen_device()
-    on_gpu = device.type == "cuda"
     machine = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} CPU threads"
     console.print(f"{args.model} on {machine}, in {'bf16' if has_fast_bf16(device) else 'float32'}")
     measures = {name: module.measure for name, module in MODULES.items()}

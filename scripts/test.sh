@@ -8,4 +8,4 @@ scripts/install.sh dev
 .venv/bin/ruff format --check
 .venv/bin/mypy
 .venv/bin/lint-imports
-.venv/bin/pytest "$@"
+OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"

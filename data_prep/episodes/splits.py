@@ -18,6 +18,7 @@ from densejudge.text import read_json
 
 PARTS: tuple[Part, ...] = get_args(Part)
 SPLIT_FILE = "split.json"
+NOT_HELD_OUT = "it is marked test, but is not held out"
 SplitRecord = dict[Part, dict[str, str]]  # part -> episode id -> fingerprint
 
 
@@ -40,15 +41,19 @@ def read_split(folder: Path) -> SplitRecord:
     return read_json(folder / SPLIT_FILE)
 
 
+def marks(episode: Episode) -> list[str]:
+    """By which a recording is known again: its content, and any trajectory that it is a clip of."""
+    trajectory = episode.labels.trajectory
+    return [episode.fingerprint, *([digest(trajectory.encode())] if trajectory else [])]
+
+
 def group_numbers(episodes: Sequence[Episode]) -> list[int]:
     """A number per episode, shared by those with the same task and seed, trajectory or content."""
 
     def ties(episode: Episode) -> Iterable[object]:
-        yield episode.fingerprint
+        yield from marks(episode)
         if episode.labels.seed is not None:
             yield episode.task, episode.labels.seed
-        if episode.labels.trajectory is not None:
-            yield (episode.labels.trajectory,)
 
     return _linked([ties(episode) for episode in episodes])
 
@@ -86,10 +91,10 @@ def split_episodes(
     """
     if held_out:
         test = [episode for episode in episodes if episode.id in held_out]
-        tested = {episode.labels.trajectory for episode in test} - {None}
+        tested = {mark for episode in test for mark in marks(episode)}
         others = [episode for episode in episodes if episode.id not in held_out]
-        cause = "it shows the trajectory of a held-out episode"
-        left_out = {e.id: cause for e in others if e.labels.trajectory in tested}
+        cause = "it shows the recording of a held-out episode"
+        left_out = {e.id: cause for e in others if tested.intersection(marks(e))}
         if not (rest := [episode for episode in others if episode.id not in left_out]):
             raise UserError(f"{episodes[0].origin.path}: every episode is held out. Keep some.")
         split = split_episodes(
@@ -100,7 +105,7 @@ def split_episodes(
             seen=seen,
             by_task=by_task,
         )
-        left_out |= {e.id: "it is marked test, but is not held out" for e in split.test}
+        left_out |= {e.id: NOT_HELD_OUT for e in split.test}
         return replace(split, test=test, left_out=split.left_out | left_out)
 
     groups: dict[int, list[Episode]] = defaultdict(list)

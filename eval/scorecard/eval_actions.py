@@ -1,5 +1,6 @@
 """The `eval_actions` section: score, success and source, by that benchmark's protocol."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from densejudge.models.reasoner.answer import Answer
 from densejudge.models.reasoner.consistency import agreement
 
 Metric = Callable[[Any, Any], float]
+_MOST_BROKEN_DOWN = 50  # a public set has thousands of tasks, with an episode or two each
 
 
 @dataclass(frozen=True)
@@ -167,7 +169,8 @@ def _reasoning_figures(grades: Sequence[Grade], results: _Results) -> dict[str, 
 
 
 def _broken_down(results: _Results, names: Sequence[str]) -> dict[str, dict[str, Figure]]:
-    return {name: results.headlines(np.array(names) == name) for name in sorted(set(names))}
+    commonest = dict(Counter(names).most_common(_MOST_BROKEN_DOWN))
+    return {name: results.headlines(np.array(names) == name) for name in sorted(commonest)}
 
 
 def _prediction(episode: Episode, grade: Grade) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import Field, PositiveInt
 
 from densejudge.data_prep.episodes.episode import Episode, Part
+from densejudge.data_prep.episodes.splits import marks
 from densejudge.data_prep.episodes.summary import name_data
 from densejudge.data_prep.episodes.targets import assume_demonstrations, is_graded
 from densejudge.data_prep.readers import Episodes
@@ -25,6 +26,7 @@ from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.robopulse import robopulse_section
 from densejudge.eval.scorecard.section import Scorecard, Section, not_run
 from densejudge.models.judge import Judge
+from densejudge.processes import require_agreement
 from densejudge.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -68,10 +70,7 @@ class HeldOut:
         """`seen` maps the fingerprints that the checkpoint knows to the part they were in."""
         labelled = assume_demonstrations(episodes)
         # A clip, or another view, of a recording that it knows is not new to it.
-        known = {e.labels.trajectory for e in labelled if e.fingerprint in seen} - {None}
-        unseen = [
-            e for e in labelled if e.fingerprint not in seen and e.labels.trajectory not in known
-        ]
+        unseen = [episode for episode in labelled if not any(m in seen for m in marks(episode))]
         return cls(
             f"unseen episodes of {name_data(episodes)}",
             unseen,
@@ -88,6 +87,7 @@ class Scorer:
         """`reading` says how to read `--eval_actions`."""
         self.settings = settings
         self.robopulse = _robopulse_or_reason(settings.robopulse)
+        require_agreement(isinstance(self.robopulse, str), "whether RoboPulse can be read")
         self.wordings = read_wordings(Path(settings.wordings)) if settings.wordings else None
         path = settings.eval_actions
         self.eval_actions = None if path is None else (reading or ReadSettings()).read([path])

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 from tqdm.auto import tqdm
 
 from densejudge.errors import UserError
-from densejudge.processes import is_first_process, share_out
+from densejudge.processes import is_first_process, require_agreement, share_out
 
 Section = dict[str, Any]
 Scorecard = dict[str, Any]
@@ -60,6 +60,7 @@ def judge_each(
         hidden = None if is_first_process() else True
         return [attempt(item) for item in tqdm(share, desc=title, leave=False, disable=hidden)]
 
+    require_agreement([item.id for item in items], "which items can be read")
     outcomes = list(zip(items, share_out(items, judge_share), strict=True))
     return (
         [(item, result) for item, result in outcomes if not isinstance(result, UserError)],

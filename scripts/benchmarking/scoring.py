@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from statistics import median
 from typing import Any
 
 import torch
@@ -23,7 +24,8 @@ BARE_BATCH = 8  # states; one at a time is slower
 
 @torch.no_grad()
 def measure(bench: Bench) -> Iterator[Line]:
-    count, pairs, rounds = (2, 1, 1) if bench.quick else (24, 2, 5)
+    # Each side takes about as long, and they take turns, so that all meet the same noise.
+    count, pairs, rounds = (2, 1, 1) if bench.quick else (24, 6, 3)
     episode, frames = _three_cameras(count)
     card = JudgeCard(kind="prm", settings=bench.backbone.model_dump(), cameras=[CAMERAS])
     judge, (model, processor) = PrmJudge(card, chosen_device()), bench.stock()
@@ -40,7 +42,7 @@ def measure(bench: Bench) -> Iterator[Line]:
         )
 
     def ours() -> float:
-        judge.model.backbone.features = FeatureCache(bench.new_folder(), 1e9)  # nothing is known
+        judge.model.backbone.encoder.cache = FeatureCache(bench.new_folder(), 1e9)  # an empty one
         return seconds(lambda: judge.progress(episode, frames)) / count
 
     def bare() -> float:
@@ -56,9 +58,9 @@ def measure(bench: Bench) -> Iterator[Line]:
         options = {"min_new_tokens": length, "max_new_tokens": length, "do_sample": False}
         return seconds(lambda: [model.generate(**one, **options) for one in asked]) / pairs
 
-    judge.progress(episode, frames[:2])  # the first pass chooses kernels
+    judge.progress(episode, frames[:8])  # the first pass chooses kernels
     times = [(ours(), bare(), pairwise()) for _ in range(rounds)]
-    own, plain, paired = map(min, zip(*times, strict=True))  # noise only ever adds time
+    own, plain, paired = map(median, zip(*times, strict=True))
     detail = f"{own:.3f} s against {{:.3f}} s for a state of three cameras"
     yield Line("Scoring, over the bare backbone", own / plain, "≤ 1.2", detail.format(plain))
     yield Line("The pairwise protocol, over scoring", paired / own, "≥ 4.5", detail.format(paired))

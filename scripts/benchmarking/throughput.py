@@ -55,7 +55,7 @@ def _run(bench: Bench, kind: str, flags: list[str], steps: int) -> tuple[float, 
     gc.collect()
     if on_gpu := torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
-    flops, cache = Flops(), FeatureCache(bench.new_folder(), 0)
+    flops, cache = Flops(), FeatureCache(bench.new_folder(), 20e9)
     with (
         answers_of_full_length(bench),
         patch.object(FeatureCache, "from_environment", return_value=cache),

@@ -48,6 +48,11 @@ def test_held_out_episodes_make_the_whole_test_split():
     assert {id for id, part in parts.items() if part == "test"} == {"3", "4"}
 
 
+def test_a_copy_of_a_held_out_episode_is_not_trained_on():
+    episodes = [make_episode(n) for n in range(10)]
+    assert "copy" not in parts_of([*episodes, replace(episodes[3], id="copy")], held_out={"3"})
+
+
 def test_a_table_with_train_and_test_gives_validation_from_its_train():
     parts = parts_of([make_episode(n, split="test" if n < 2 else "train") for n in range(12)])
     assert [parts["0"], parts["1"]] == ["test", "test"]

@@ -67,14 +67,21 @@ def test_a_damaged_entry_is_not_used_and_is_replaced(backbones, folder, damage):
 def test_the_limit_holds_and_what_is_in_use_stays_and_other_files_are_left_alone(folder):
     (folder / "00").mkdir(parents=True)
     (folder / "00/notes.txt").write_text("mine")
-    writer, limit = FeatureCache(folder, 50_000), 50_000
+    limit = 50_000
     for number in range(60):
-        writer.put(f"{number:04}", torch.full([500], float(number)))
+        FeatureCache(folder, limit).put(f"{number:04}", torch.full([500], float(number)))
         assert FeatureCache(folder, limit).get("0000") is not None
         assert sum(path.stat().st_size for path in folder.rglob("*.features")) <= limit
     reader = FeatureCache(folder, limit)
     assert (reader.get("0001"), reader.get("0059")[0]) == (None, 59)
     assert (folder / "00/notes.txt").exists()
+
+
+def test_images_that_cannot_all_fit_do_not_keep_the_disk_busy(folder):
+    cache = FeatureCache(folder, 50_000)
+    for number in range(60):
+        cache.put(f"{number:04}", torch.zeros(500))
+    assert max(path.stem for path in folder.rglob("*.features")) == "0024"
 
 
 def test_a_disk_that_is_nearly_full_is_left_for_checkpoints(folder, monkeypatch, caplog):

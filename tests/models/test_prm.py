@@ -130,9 +130,9 @@ def test_a_damaged_checkpoint_is_refused(trained, tmp_path, file, old, new, mess
 
 def test_wordings_are_averaged_and_each_image_is_encoded_once(trained, episode, monkeypatch):
     judge, encoded = load_judge(trained), []
-    run_tower = judge.model.backbone.run_tower
+    run_tower = judge.model.backbone.encoder.run_tower
     monkeypatch.setattr(
-        judge.model.backbone,
+        judge.model.backbone.encoder,
         "run_tower",
         lambda images: encoded.extend(images) or run_tower(images),
     )

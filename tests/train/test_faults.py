@@ -172,3 +172,11 @@ def test_a_run_does_not_resume_with_other_labels_or_from_another_start(flags, tm
     table.write_text("episode,score\n" + "".join(f"{n},5\n" for n in range(16)))
     with pytest.raises(UserError, match="other labels"):
         prm.main(flags(tmp_path / "run", **options, labels=table))
+
+
+def test_resuming_takes_a_new_save_interval_and_spares_later_checkpoints(train, tmp_path):
+    train("prm", tmp_path, max_steps=4)
+    with pytest.raises(UserError, match="later checkpoints"):
+        train("prm", tmp_path, resume_from_checkpoint=tmp_path / "checkpoint-2")
+    train("prm", tmp_path, max_steps=6, save_steps=1)
+    assert [path.name[-1] for path in whole_checkpoints(tmp_path)] == ["2", "4", "5", "6"]

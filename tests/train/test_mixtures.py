@@ -11,7 +11,8 @@ from densejudge.data_prep.episodes.episode import Origin
 from densejudge.eval import checkpoint
 from densejudge.eval.scorecard.hops import implied_hop
 from densejudge.eval.scorecard.progress import progress_section
-from densejudge.models.checkpoint import read_card
+from densejudge.eval.scorecard.scorer import HeldOut
+from densejudge.models.checkpoint import read_card, seen_fingerprints
 from densejudge.train import autoeval_p, autoeval_s, export, prm
 from densejudge.train.progress.losses import hop_loss
 from densejudge.train.progress.recipe import PrmRecipe
@@ -114,6 +115,14 @@ def test_a_mixture_trains_resumes_is_scored_and_exports_no_path(
     export.main([str(run), "--output_dir", str(public), "--base_model", "lab/tiny"])
     assert read_card(public).training.datasets == ["droid"]
     assert not any(str(tmp_path.parent).encode() in f.read_bytes() for f in public.iterdir())
+
+
+def test_a_clip_of_a_rollout_that_was_trained_on_is_not_new_by_itself(rewards, flags, tmp_path):
+    prm.main(flags(tmp_path / "run", data=rewards, max_steps=1, scored_frames=2))
+    clips = read_episodes(rewards / "train")
+    clips.usable = [replace(episode, known_fingerprint="re-encoded") for episode in clips]
+    held_out = HeldOut.among(clips, seen_fingerprints(tmp_path / "run"))
+    assert (len(held_out.episodes), held_out.seen) == (0, len(clips))
 
 
 @pytest.mark.parametrize("trainer", [autoeval_s, autoeval_p])

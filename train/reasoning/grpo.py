@@ -102,7 +102,7 @@ class ReasonerTrainer(SavesJudges, GRPOTrainer):
     def _reference(self) -> Any:
         """The policy as it is now. It shares the frozen weights, unless ZeRO-3 partitions them."""
         backbone, partitioned = self.reasoner.backbone, zero.stage(self.args) == 3
-        shared = [backbone.model, backbone.tower, backbone.processor, backbone.features]
+        shared = [backbone.model, backbone.tower, backbone.processor, backbone.encoder]
         if not partitioned:
             shared += [weight for weight in backbone.parameters() if not weight.requires_grad]
         copy = deepcopy(self.reasoner, {id(part): part for part in shared}).requires_grad_(False)

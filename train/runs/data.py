@@ -8,7 +8,7 @@ from pathlib import Path
 
 from densejudge.data_prep.episodes.episode import Episode, Part
 from densejudge.data_prep.episodes.provenance import public_datasets
-from densejudge.data_prep.episodes.splits import Split, split_episodes
+from densejudge.data_prep.episodes.splits import NOT_HELD_OUT, Split, marks, split_episodes
 from densejudge.data_prep.episodes.summary import doubts, name_data, require_instructions, tally
 from densejudge.data_prep.episodes.targets import (
     assume_demonstrations,
@@ -18,6 +18,7 @@ from densejudge.data_prep.tables.wordings import Wordings, gather_wordings, same
 from densejudge.errors import UserError
 from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.models.loading import checkpoint_folder
+from densejudge.processes import require_agreement
 from densejudge.train.runs.recipe import RunSettings
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ class RunData:
     skipped: dict[str, str]  # episode -> why it is in no split
     inherited: dict[str, Part]  # what the checkpoint of --init_from has seen
     datasets: frozenset[str] = frozenset()  # the public ones that training episodes come from
+    related: frozenset[str] = frozenset()  # as `Training.related`
 
     @property
     def has_wordings(self) -> bool:
@@ -84,7 +86,14 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
             )
     wordings = wordings if settings.use_wordings else Wordings()
     datasets = public_datasets(split.train)
-    data = RunData(name_data(episodes), split, wordings, skipped, inherited, datasets)
+    related = {mark for e in (*split.train, *split.validation) for mark in marks(e)[1:]}
+    related |= {
+        e.fingerprint for e in episodes if split.left_out.get(e.id) not in (None, NOT_HELD_OUT)
+    }
+    require_agreement(split.record(), "which episodes can be read")
+    data = RunData(
+        name_data(episodes), split, wordings, skipped, inherited, datasets, frozenset(related)
+    )
     if settings.use_wordings and not data.has_wordings:
         log.info(
             "The paraphrase penalty is off: the data has no wordings to train on. Write some with "

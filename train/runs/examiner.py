@@ -7,13 +7,15 @@ from pathlib import Path
 
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.eval.scorecard.scorer import HeldOut, Scorer, native_section, write_scorecard
-from densejudge.eval.scorecard.section import Scorecard, Section
+from densejudge.eval.scorecard.section import OK, Scorecard, Section
 from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.models.judge import Judge
-from densejudge.processes import is_first_process
+from densejudge.processes import is_first_process, is_raised_everywhere
 from densejudge.train.runs.data import RunData, at_most
 
 log = logging.getLogger(__name__)
+
+_NO_FIGURES = 100.0  # the worst that Rℓ2 can be
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Examiner:
         try:
             scorecard = self.scorer.scorecard(self.judge, held_out, seen, self._validation(step))
         except Exception as error:
+            if not is_raised_everywhere(error):
+                raise
             log.warning(
                 f"{checkpoint} is saved, but has no scorecard ({type(error).__name__}: {error}). "
                 "Score it with eval/checkpoint.py."
@@ -53,6 +57,8 @@ class Examiner:
             held_out = self._held_out("validation")
             self.calibrate(held_out.episodes)
             section = self.scorer.section(native_section(self.judge), self.judge, held_out)
+            if section["status"] != OK:
+                log.warning(f"Validation at step {step} was {section['status']}")
             self._validated = (step, section)
             training = self.judge.card.training
             training.step = step
@@ -81,4 +87,6 @@ def _validation_metrics(section: Section) -> dict[str, float]:
     }
     known = {name: f["value"] for name, f in figures.items() if f and f["value"] is not None}
     error = sum(value if name == "mae" else 1 - value for name, value in known.items())
-    return {"error": known.get("rl2", error), **known}
+    # A judge that says the same of everything has no correlation, which must not count for it.
+    error += sum(figure is not None and figure["value"] is None for figure in figures.values())
+    return {"error": known.get("rl2", error) if known else _NO_FIGURES, **known}

@@ -100,6 +100,12 @@ def claim_folder(kind: str, output_dir: str | None, resume: str | None) -> RunFo
             f"{path}: it holds another run. Choose another --output_dir, or go on with that run by "
             "adding --resume_from_checkpoint latest."
         )
+    last = [whole.name for whole in whole_checkpoints(path)[-1:]]
+    if checkpoint is not None and is_own and checkpoint.name not in last:
+        raise UserError(
+            f"{checkpoint}: its run has later checkpoints, which would be written over. Resume "
+            "from `latest`, or give another --output_dir."
+        )
     if resume is not None:
         log.info(
             f"Resuming from {checkpoint}." if checkpoint else "Nothing to resume: starting afresh."

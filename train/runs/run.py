@@ -95,6 +95,7 @@ class Run(Generic[R]):
                 inherited=self.data.inherited,
                 wordings=sorted(marks),
                 datasets=sorted(datasets),
+                related=sorted(self.data.related),
             ),
         )
 
@@ -165,7 +166,7 @@ class Run(Generic[R]):
         trainer.accelerator.wait_for_everyone()  # a next stage reads what was just written
 
     def _save(self, judge: Judge, folder: Path, weights: Mapping[str, Tensor]) -> None:
-        # Going on from an earlier checkpoint writes over later ones, which are then not whole.
+        # What a crash left here must not pass for whole while it is being written over.
         (folder / STATE_FILE).unlink(missing_ok=True)
         write_checkpoint(folder, judge.card, weights)
         write_conditions(self._conditions, folder)
@@ -215,7 +216,9 @@ class Run(Generic[R]):
 
 
 # Named one by one, so that a label added later cannot make a run's digest differ.
-_lessons_in = attrgetter("progress", "success", "done_frame", "score", "source", "reasoning")
+_lessons_in = attrgetter(
+    "progress", "success", "done_frame", "score", "source", "reasoning", "hops"
+)
 
 
 def _is_last(checkpoint: Path, arguments: TrainingArguments) -> bool:

@@ -83,6 +83,8 @@ class _Events(TrainerCallback):
         self.trainer = trainer
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
+        state = self.trainer.state  # a resumed one has the old save_steps and logging_steps
+        state.compute_steps(self.trainer.args, state.max_steps)
         if self.trainer.is_deepspeed_enabled:
             zero.begin(self.trainer)
 

@@ -1,5 +1,6 @@
 """What DeepSpeed's ZeRO needs. It is imported only under a launch that uses it."""
 
+import gc
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -77,5 +78,10 @@ def release(trainer: Trainer) -> None:
         engine.destroy()
     trainer.accelerator.free_memory()
     for weight in trainer.model.parameters():  # type: ignore[union-attr]
-        weight.data = torch.empty(0)
+        weight.data = torch.empty(0)  # others may still refer to the model
+        vars(weight).pop("ds_tensor", None)
+    vars(trainer).update(dict.fromkeys(("deepspeed", "model_wrapped", "optimizer", "ref_model")))
+    trainer.callback_handler.optimizer = trainer.lr_scheduler = None
+    del engine
+    gc.collect()
     load_models_whole()

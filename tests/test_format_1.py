@@ -1,0 +1,45 @@
+"""Judges that format 1 stored, and what they answered then. Never write these files again."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+from densejudge import Episode, load_judge
+from densejudge.eval.scorecard.render import model_card
+from densejudge.train import download
+from tests.support.datasets import graded_blocks
+
+STORED = Path(__file__).parent / "format_1"
+KINDS = ["prm", "autoeval_s", "autoeval_p"]
+
+
+@pytest.fixture(autouse=True)
+def beside_the_backbones(monkeypatch):
+    monkeypatch.chdir(STORED)  # where `tiny/smolvlm` is a folder
+    monkeypatch.setattr("densejudge.models.backbone.has_fast_bf16", lambda _: False)
+
+
+def answers(judge):
+    for frames, task, joints, _ in graded_blocks(3, seed=7):
+        episode = Episode.from_arrays(frames, task, joints=joints, fps=10)
+        grade = {
+            key: value for key, value in asdict(judge.grade(episode)).items() if key != "notes"
+        }
+        yield grade | dict(zip("abc", judge.progress(episode, [2, 6, 11]).tolist(), strict=True))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_stored_judge_gives_the_answers_that_it_gave(kind):
+    stored = json.loads((STORED / "answers.json").read_text())[kind]
+    for now, then in zip(answers(load_judge(kind)), stored, strict=True):
+        assert now == pytest.approx(then, abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_its_recipe_and_scorecard_still_open(kind, capsys):
+    download.main([kind, "--config", f"{kind}/recipe.yaml"])
+    assert "All is here" in capsys.readouterr().out
+    scorecard = json.loads((STORED / kind / "scorecard.json").read_text())
+    assert f"{scorecard['eval_actions']['rl2']['value']:.3f}" in model_card(scorecard)
