@@ -1,4 +1,6 @@
+import gc
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,10 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # each Trainer collects garbage, which takes longer over torch than a tiny run does
 
 
 @pytest.fixture(scope="session")
@@ -66,10 +72,19 @@ def flags(backbones, blocks):
 
 
 @pytest.fixture(scope="session")
-def trained(backbone, flags, tmp_path_factory):
-    """The folder of a run on `blocks`, for each family."""
+def trained_on(flags, tmp_path_factory):
     from densejudge.train.prm import main
 
-    folder = tmp_path_factory.mktemp("trained") / "run"
-    main(flags(folder, model=backbone, max_steps=160, save_steps=80, learning_rate=3e-3))
-    return folder
+    @cache  # pytest keeps only one value of a fixture at a time
+    def train(backbone):
+        folder = tmp_path_factory.mktemp("trained") / "run"
+        main(flags(folder, model=backbone, max_steps=160, save_steps=80, learning_rate=3e-3))
+        return folder
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def trained(backbone, trained_on):
+    """The folder of a run on `blocks`, for each family."""
+    return trained_on(backbone)

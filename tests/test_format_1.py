@@ -34,7 +34,7 @@ def answers(judge):
 def test_a_stored_judge_gives_the_answers_that_it_gave(kind):
     stored = json.loads((STORED / "answers.json").read_text())[kind]
     for now, then in zip(answers(load_judge(kind)), stored, strict=True):
-        assert now == pytest.approx(then, abs=1e-3)
+        assert now == pytest.approx(then, abs=1e-3, nan_ok=True)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -23,6 +23,7 @@ TARGETS: dict[str, Callable[[Episode], float | None]] = {
     "success": lambda episode: episode.labels.success,
     "source": lambda episode: episode.labels.source and episode.labels.source == "teleop",
 }
+TREES = 100
 _FOLDS = 5
 _THUMBNAIL = 12  # pixels a side: enough for lighting and layout
 
@@ -94,7 +95,7 @@ def _predict(
 ) -> FloatArray:
     models = [
         RidgeCV(np.logspace(-2, 4, 13)),
-        ExtraTreesRegressor(max_features=0.5, random_state=0),
+        ExtraTreesRegressor(TREES, max_features=0.5, random_state=0),
     ]
     predicted = np.zeros((len(models), len(labels)))
     for at, model in enumerate(models):

@@ -1,5 +1,6 @@
 """Run each command of a JSON file in turn, so that a launch pays for its imports once."""
 
+import gc
 import json
 import os
 import sys
@@ -10,6 +11,7 @@ import torch
 import transformers.training_args
 
 from densejudge.train.runs import zero
+from tests.support.hurry import hurry_scorecards
 
 if zero.is_asked_for({}):
     import deepspeed
@@ -25,6 +27,9 @@ if zero.is_asked_for({}):
         DeepSpeedZeroConfig.model_fields[bucket].default = 20_000
     DeepSpeedZeroConfig.model_rebuild(force=True)
 
+hurry_scorecards()
 for module, flags in json.loads(Path(sys.argv[1]).read_text()):
-    import_module(f"densejudge.{module}").main(flags)
+    main = import_module(f"densejudge.{module}").main
+    gc.freeze()  # as in conftest.py
+    main(flags)
     assert torch.distributed.get_world_size() == int(os.environ["WORLD_SIZE"]) == 2

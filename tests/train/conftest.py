@@ -1,7 +1,15 @@
 import pytest
 
 from tests.support.datasets import LEFT, RIGHT
+from tests.support.hurry import hurry_scorecards
 from tests.support.reasoners import teach_to_guess, write_lit
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_scorecards():
+    with pytest.MonkeyPatch.context() as patch:
+        hurry_scorecards(patch.setattr)
+        yield
 
 
 @pytest.fixture(scope="session")

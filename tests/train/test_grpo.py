@@ -40,7 +40,9 @@ def chance_of_yes(checkpoint, episode, wordings):
 def test_grpo_raises_the_reward_on_a_task_that_only_the_image_solves(
     lit_flags, coins, family, tmp_path
 ):
-    options = {"max_steps": 40, "per_device_train_batch_size": 64, "temperature": 0.7}
+    # Every training episode is in every step, or the commoner answer can take over by chance.
+    options = {"max_steps": 50, "per_device_train_batch_size": 56, "num_generations": 4}
+    options |= {"temperature": 0.7, "learning_rate": 4e-4, "lr_scheduler_type": "constant"}
     main(grpo(lit_flags, tmp_path, coins(family), **options, paraphrase_weight=0, rewording_rate=0))
     rewards = history(tmp_path, "rewards/success")
     assert rewards[0] < 0.6 < 0.7 < np.mean(rewards[-3:])  # the commoner answer would earn 0.57

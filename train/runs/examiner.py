@@ -88,5 +88,5 @@ def _validation_metrics(section: Section) -> dict[str, float]:
     known = {name: f["value"] for name, f in figures.items() if f and f["value"] is not None}
     error = sum(value if name == "mae" else 1 - value for name, value in known.items())
     # A judge that says the same of everything has no correlation, which must not count for it.
-    error += sum(figure is not None and figure["value"] is None for figure in figures.values())
+    error += figures["srcc"] is not None and "srcc" not in known
     return {"error": known.get("rl2", error) if known else _NO_FIGURES, **known}

@@ -23,8 +23,8 @@ image_size: 32
 max_cameras: 2
 vision_layers: 4
 language_layers: 2
-lora_rank: 4
-lora_alpha: 16.0
+lora_rank: 8
+lora_alpha: 32.0
 full_fine_tuning: false
 joint_units: auto
 gripper_channels: []
@@ -43,7 +43,7 @@ wrong_task_rate: 0.0
 cut_rate: 0.0
 joint_dropout: 0.15
 stages: both
-sft_steps: 120
+sft_steps: 300
 sft_learning_rate: 0.005
 sft_batch_size: 4
 sft_accumulation_steps: 1

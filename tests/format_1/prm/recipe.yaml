@@ -23,8 +23,8 @@ image_size: 32
 max_cameras: 2
 vision_layers: 6
 language_layers: 4
-lora_rank: 4
-lora_alpha: 16.0
+lora_rank: 8
+lora_alpha: 32.0
 full_fine_tuning: false
 use_goal: true
 bins: 21
