@@ -1,77 +1,30 @@
 """A run's output folder: claim it, find what to resume from, and never write over another run."""
 
-import json
 import logging
 import zipfile
-from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from densejudge.data_prep.episodes.splits import SPLIT_FILE, SplitRecord, read_split
+from densejudge.data_prep.episodes.splits import SPLIT_FILE
 from densejudge.errors import UserError
-from densejudge.eval.scorecard.scorer import MODEL_CARD_FILE, SCORECARD_FILE, ScorecardSettings
-from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml, require_writable
+from densejudge.eval.scorecard.scorer import MODEL_CARD_FILE, SCORECARD_FILE
+from densejudge.folders import RECIPE_FILE, new_run_folder, require_writable
 from densejudge.models.checkpoint import CARD_FILE, WEIGHTS_FILE
 from densejudge.text import read_json
-from densejudge.train.runs.recipe import LATEST, Recipe
+from densejudge.train.runs.recipe import LATEST
 
 log = logging.getLogger(__name__)
 
-# What a resumed run must still have, and its recipe does not say.
 CONDITIONS_FILE = "conditions.json"
 STATE_FILE = "trainer_state.json"  # the last that the Trainer writes
 
 _RUN_FILES = (RECIPE_FILE, SPLIT_FILE, CARD_FILE, WEIGHTS_FILE, SCORECARD_FILE, MODEL_CARD_FILE)
-# These may differ on resuming: they change how long a run goes, or where and how it is watched.
-_FREE_KEYS = (
-    *("max_steps", "sft_steps", "num_train_epochs"),
-    *("threads", "activation_checkpointing", "report_to", "run_name", "disable_tqdm"),
-    *("data", "labels", "wordings", "init_from"),  # may have moved; the split is compared instead
-    "revision",  # the checkpoint's is used
-    *ScorecardSettings.model_fields,
-)
-_FREE_PREFIXES = ("save_", "eval_", "log", "dataloader_", "ddp_")
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
     resume_from: Path | None
-
-    def require_same_run(
-        self,
-        recipe: Recipe[Any],
-        split: SplitRecord,
-        conditions: Mapping[str, str],
-        free: Collection[str] = (),
-    ) -> None:
-        """Going on with other settings or data would mix two runs in one set of weights."""
-        if self.resume_from is None:
-            return
-        defaults = type(recipe.settings)().model_dump()  # for keys that are newer than the run
-        before, now = defaults | read_yaml(self.resume_from / RECIPE_FILE), recipe.resolved()
-        for key in sorted((before.keys() | now.keys()) - {*_FREE_KEYS, *free}):
-            if not key.startswith(_FREE_PREFIXES) and before.get(key) != now.get(key):
-                raise UserError(
-                    f"{self.resume_from}: it was trained with {key} {before.get(key)}, not "
-                    f"{now.get(key)}. Resume with the same, or start a new run with --init_from."
-                )
-        if read_split(self.resume_from) != split:
-            raise UserError(
-                f"{self.resume_from}: it was trained on other episodes. Resume with the same data, "
-                "or start a new run with --init_from."
-            )
-        for what, value in read_json(self.resume_from / CONDITIONS_FILE).items():
-            if conditions.get(what, value) != value:
-                raise UserError(
-                    f"{self.resume_from}: it was trained with other {what} ({value}, not "
-                    f"{conditions[what]}). Resume with the same, or go on from it with --init_from."
-                )
-
-
-def write_conditions(conditions: Mapping[str, str], folder: Path) -> None:
-    (folder / CONDITIONS_FILE).write_text(json.dumps(conditions, indent=1))
 
 
 def claim_folder(kind: str, output_dir: str | None, resume: str | None) -> RunFolder:

@@ -1,22 +1,19 @@
 """One training run: check its input, train, then keep the best checkpoint and test it."""
 
-import json
 import logging
 import shutil
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
-from functools import cached_property, partial
-from operator import attrgetter
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
 from torch import Tensor
-from transformers import TrainerState, TrainingArguments, set_seed
+from transformers import TrainingArguments, set_seed
 
 from densejudge.command import console
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.splits import write_split
-from densejudge.data_prep.episodes.streams import digest
 from densejudge.eval.scorecard.render import print_scorecard
 from densejudge.eval.scorecard.scorer import Scorer, write_scorecard
 from densejudge.folders import RECIPE_FILE, write_yaml
@@ -28,14 +25,13 @@ from densejudge.models.checkpoint import (
     load_weights,
     read_card,
     trained_weights,
-    weights_digest,
     write_checkpoint,
 )
 from densejudge.models.hardware import short_of_memory, use_cpu_threads
 from densejudge.models.judge import Judge
 from densejudge.models.loading import checkpoint_folder, load_judge
 from densejudge.models.settings import BackboneSettings
-from densejudge.processes import from_each_process, is_first_process, process_count
+from densejudge.processes import from_each_process, is_first_process
 from densejudge.staging import staged
 from densejudge.train.runs import zero
 from densejudge.train.runs.arguments import training_arguments
@@ -45,9 +41,14 @@ from densejudge.train.runs.folder import (
     STATE_FILE,
     claim_folder,
     whole_checkpoints,
-    write_conditions,
 )
 from densejudge.train.runs.recipe import R, Recipe
+from densejudge.train.runs.resuming import (
+    conditions_of,
+    is_last,
+    require_same_run,
+    write_conditions,
+)
 from densejudge.train.runs.saving import Checkpointing, SavesJudges
 from densejudge.train.runs.shortages import memory_remedy, short_of_disk
 
@@ -72,6 +73,7 @@ class Run(Generic[R]):
         parent = recipe.settings.init_from
         self._parent_folder = None if parent is None else checkpoint_folder(parent)
         self.parent = None if self._parent_folder is None else read_card(self._parent_folder)
+        self._conditions = conditions_of(self.data.split, self.arguments, self._parent_folder)
         self._require_same_run()
         use_cpu_threads(recipe.settings.threads)
         set_seed(self.arguments.seed)
@@ -153,7 +155,7 @@ class Run(Generic[R]):
             trainer = new_trainer(self.arguments, checkpointing)
             self._describe(judge, self.folder.path)
             resume = self.folder.resume_from
-            if resume is None or not _is_last(resume, self.arguments):
+            if resume is None or not is_last(resume, self.arguments):
                 trainer.train(resume_from_checkpoint=str(resume) if resume else None)
             skipped = self.data.skipped | trainer.all_unreadable()
 
@@ -196,34 +198,5 @@ class Run(Generic[R]):
         return best
 
     def _require_same_run(self, unused: Collection[str] = ()) -> None:
-        self.folder.require_same_run(
-            self.recipe, self.data.split.record(), self._conditions, unused
-        )
-
-    @cached_property
-    def _conditions(self) -> dict[str, str]:
-        labels = [(e.instruction, *_lessons_in(e.labels)) for e in self.data.split.train]
-        text = json.dumps(labels, default=lambda values: values.tolist())
-        stage = zero.stage(self.arguments)
-        conditions = {
-            "labels": digest(text.encode()),
-            "processes": f"{process_count()}" + ("" if stage is None else f" with ZeRO-{stage}"),
-        }
-        if self.recipe.settings.init_from is not None:  # they are GRPO's reference
-            parent = checkpoint_folder(self.recipe.settings.init_from)
-            conditions["starting weights"] = weights_digest(parent)[:20]
-        return conditions
-
-
-# Named one by one, so that a label added later cannot make a run's digest differ.
-_lessons_in = attrgetter(
-    "progress", "success", "done_frame", "score", "source", "reasoning", "hops"
-)
-
-
-def _is_last(checkpoint: Path, arguments: TrainingArguments) -> bool:
-    """Resuming from a finished run's last checkpoint, the Trainer would take one step more."""
-    state = TrainerState.load_from_json(str(checkpoint / STATE_FILE))
-    if arguments.max_steps > 0:
-        return state.global_step >= arguments.max_steps
-    return (state.epoch or 0) >= arguments.num_train_epochs
+        if (checkpoint := self.folder.resume_from) is not None:
+            require_same_run(checkpoint, self.recipe, self.data.split, self._conditions, unused)
