@@ -8,12 +8,13 @@ import hashlib
 import logging
 import os
 import shutil
+from collections import OrderedDict
 from contextlib import suppress
 from math import isfinite
 from pathlib import Path
 
 import safetensors.torch
-from cachetools import LRUCache
+import torch
 from platformdirs import user_cache_path
 from torch import Tensor
 
@@ -30,10 +31,38 @@ _SWEPT_SHARE = 0.1  # of the limit: freed by a sweep, and written before the nex
 _SUFFIX = ".features"
 
 
+class _Memory:
+    """The entries used last, which all have one shape, in one block.
+
+    As tensors of their own they would each pin a piece of the heap forty times their size.
+    """
+
+    def __init__(self, most_bytes: int) -> None:
+        self.most_bytes = most_bytes
+        self._block: Tensor | None = None
+        self._rows: OrderedDict[str, int] = OrderedDict()
+
+    def get(self, key: str) -> Tensor | None:
+        if self._block is None or key not in self._rows:
+            return None
+        self._rows.move_to_end(key)
+        return self._block[self._rows[key]].clone()
+
+    def put(self, key: str, features: Tensor) -> None:
+        if self._block is None:
+            with torch.inference_mode(False):  # or it could not be written outside that mode
+                rows = self.most_bytes // features.nbytes
+                self._block = torch.empty(rows, *features.shape, dtype=features.dtype, device="cpu")
+        if len(self._block) and key not in self._rows:
+            is_full = len(self._rows) == len(self._block)
+            self._rows[key] = self._rows.popitem(last=False)[1] if is_full else len(self._rows)
+            self._block[self._rows[key]] = features
+
+
 class FeatureCache:
     def __init__(self, folder: Path, most_bytes: float, memory_bytes: int = _MEMORY_BYTES) -> None:
         self.folder, self.most_bytes = folder, most_bytes
-        self._memory: LRUCache[str, Tensor] = LRUCache(memory_bytes, lambda f: f.nbytes)
+        self._memory = _Memory(memory_bytes)
         self._room = 0.0  # the bytes that may be written before a sweep
         # Past the limit, a process would only push out its own entries before it used them again.
         self._allowance = most_bytes
@@ -51,11 +80,11 @@ class FeatureCache:
     def get(self, key: str) -> Tensor | None:
         features = self._memory.get(key)
         if features is None and self.most_bytes and (features := self._read(key)) is not None:
-            self._remember(key, features)
+            self._memory.put(key, features)
         return features
 
     def put(self, key: str, features: Tensor) -> None:
-        self._remember(key, features)
+        self._memory.put(key, features)
         self._allowance -= features.nbytes
         if self._allowance < 0:
             return
@@ -67,10 +96,6 @@ class FeatureCache:
                 f"{self.folder}: {error.strerror}, so no more image features are kept there. Name "
                 f"another folder as {FOLDER_VARIABLE}."
             )
-
-    def _remember(self, key: str, features: Tensor) -> None:
-        if features.nbytes <= self._memory.maxsize:
-            self._memory[key] = features
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / f"{key}{_SUFFIX}"

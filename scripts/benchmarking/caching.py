@@ -1,6 +1,7 @@
 """PRM training after its first epoch, with the feature cache and with none."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -16,12 +17,18 @@ EPOCHS, EPISODES, IMAGES = 11, 3, 36
 
 
 def measure(bench: Bench) -> Iterator[Line]:
+    shortened = bench.backbone.model_copy(update={"vision_layers": 6, "language_layers": 4})
+    yield _compare("the CPU recipe's layers", replace(bench, backbone=shortened))
+    yield _compare("the layers asked for", bench)
+
+
+def _compare(layers: str, bench: Bench) -> Line:
     epochs = 2 if bench.quick else EPOCHS
     cached, losses = _train(bench, epochs, FeatureCache(bench.new_folder(), 20e9))
     plain, plain_losses = _train(bench, epochs, FeatureCache(bench.new_folder(), 0, 0))
     apart = max(abs(a - b) for a, b in zip(losses, plain_losses, strict=True))
-    yield Line(
-        "PRM training with no cache, over with it",
+    return Line(
+        f"Training with no cache, {layers}",
         plain / cached,
         "≥ 3",
         f"{plain:.1f} s against {cached:.1f} s for epochs 2 to {epochs}; the losses differ by at "

@@ -84,6 +84,16 @@ def test_images_that_cannot_all_fit_do_not_keep_the_disk_busy(folder):
     assert max(path.stem for path in folder.rglob("*.features")) == "0024"
 
 
+def test_memory_keeps_the_entries_used_last_and_never_changes_one_given_out(folder):
+    cache = FeatureCache(folder, 0, memory_bytes=8)
+    with torch.inference_mode():
+        cache.put("a", torch.tensor([1.0]))
+    cache.put("b", torch.tensor([2.0]))
+    given, _ = cache.get("b"), cache.get("a")
+    cache.put("c", torch.tensor([3.0]))
+    assert [given, *map(cache.get, "abc")] == [2, 1, None, 3]
+
+
 def test_a_disk_that_is_nearly_full_is_left_for_checkpoints(folder, monkeypatch, caplog):
     monkeypatch.setattr(feature_cache, "_LEFT_FREE", 1e30)
     cache = FeatureCache(folder, 1e9)
