@@ -49,6 +49,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     joints = JointSettings.taken_from(vars(args))
 
+    join_processes()
     folder = checkpoint_folder(args.checkpoint)
     seen = seen_fingerprints(folder)
     output_dir = args.output_dir or new_run_folder("scorecard")
@@ -70,7 +71,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     }
     scorer = Scorer(ScorecardSettings.taken_from(defaults | flags), benchmark_reading)
 
-    join_processes()
     judge = load_judge(args.checkpoint)
     _read_joints_as(joints, judge)
     held_out = HeldOut("no data", [])
