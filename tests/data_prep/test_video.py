@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from densejudge import UserError, read_episodes
-from tests.support.datasets import numbered_frames, numbers_on, write_video
+from tests.support.datasets import numbered_frames, numbers_on, write_video, write_video_apart
 
 LONG_GROUPS = {"g": "12", "bf": "3"}
 QUIET_X265 = {"x265-params": "log-level=none:keyint=12:open-gop=1"}
@@ -26,9 +26,10 @@ QUIET_X265 = {"x265-params": "log-level=none:keyint=12:open-gop=1"}
 )
 @pytest.mark.parametrize("irregular", [False, True])
 def test_every_frame_is_exact_alone_and_in_any_order(tmp_path, name, codec, options, irregular):
+    write = write_video_apart if codec == "libsvtav1" else write_video
     random = np.random.default_rng(0)
     times = np.cumsum(random.integers(1, 4, 50) * 100) if irregular else None
-    path = write_video(tmp_path / "with space" / name, numbered_frames(50), codec, options, times)
+    path = write(tmp_path / "with space" / name, numbered_frames(50), codec, options, times)
     [episode] = read_episodes(path)
     order = [*random.permutation(50), 7, 7]
     assert len(episode) == 50

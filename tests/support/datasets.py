@@ -2,7 +2,9 @@
 
 import io
 import json
+from concurrent.futures import ProcessPoolExecutor
 from fractions import Fraction
+from multiprocessing import get_context
 
 import av
 import numpy as np
@@ -61,6 +63,12 @@ def write_video(
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def write_video_apart(*args, **kwargs):
+    """Run by root, the AV1 encoder gives its caller real-time priority, which starves the rest."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(write_video, *args, **kwargs).result()
 
 
 def write_lerobot(
