@@ -9,12 +9,15 @@ import torch
 from safetensors import SafetensorError
 
 from densejudge.errors import UserError
+from densejudge.gpu import require_usable_gpu
 
 MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
 
 
 def chosen_device(name: str | torch.device | None = None) -> torch.device:
     """The device of this name, or else a GPU if there is one: of several, this process's."""
+    if not name:
+        require_usable_gpu()
     default = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         return torch.empty(0, device=name or default).device
