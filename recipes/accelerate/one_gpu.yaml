@@ -1,5 +1,5 @@
-# One process, on GPU 0. Choose another with --gpu_ids.
+# One process, on the first visible GPU. Choose another with CUDA_VISIBLE_DEVICES.
+# There is no gpu_ids here, because accelerate would write it over that variable.
 compute_environment: LOCAL_MACHINE
 distributed_type: "NO"
-gpu_ids: "0"
 num_processes: 1
