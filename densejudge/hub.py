@@ -1,6 +1,8 @@
 """A path that the user gave, which may be a Hugging Face id."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +17,16 @@ def is_hub_id(text: str) -> bool:
     return re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text) is not None
 
 
+def split_hub_path(text: str) -> tuple[str, str] | None:
+    """The id in `owner/name/sub/folder` and the path inside it, or None if the path is local."""
+    names = text.rstrip("/").split("/")
+    id, inner = "/".join(names[:2]), names[2:]
+    # `data/typo` has the shape of an id, but beside a folder `data` it is a slip of the hand.
+    if not is_hub_id(id) or Path(names[0]).is_dir() or {"", ".", ".."} & {*inner}:
+        return None
+    return id, "/".join(inner)
+
+
 def local_path(
     path: str | Path,
     repo_type: Literal["dataset", "model"],
@@ -27,16 +39,15 @@ def local_path(
     local = Path(path).expanduser()
     if local.exists():
         return local
-    # `data/typo` has the shape of an id, but beside a folder `data` it is a slip of the hand.
-    if not is_hub_id(str(path)) or local.parent.is_dir():
+    if not is_hub_id(str(path)) or not split_hub_path(str(path)):
         raise UserError(
             f"{path}: there is no such file or folder. Check the path, or give a Hugging Face id "
             "as owner/name."
         )
     from huggingface_hub import snapshot_download  # slow to import, and seldom needed
 
-    cut_off = _why_cut_off()
-    try:
+    cut_off = why_cut_off()
+    with download_errors(path, repo_type, cut_off, revision):
         return Path(
             snapshot_download(
                 str(path),
@@ -47,6 +58,17 @@ def local_path(
                 local_files_only=cut_off is not None,
             )
         )
+
+
+@contextmanager
+def download_errors(
+    path: str | Path, repo_type: str, cut_off: str | None, revision: str | None = None
+) -> Iterator[None]:
+    """Turn a failed download into a user's error. `cut_off` is what `why_cut_off` returned."""
+    from huggingface_hub.errors import GatedRepoError
+
+    try:
+        yield
     except Exception as error:  # the Hub client lets through the errors of its HTTP library
         if is_full_disk(error):
             remedy = "The disk is full. Make room, or set HF_HOME to a folder on another."
@@ -57,6 +79,8 @@ def local_path(
                 f"{cut_off}, and the cache has {held} of {wanted}. "
                 "Download it where there is a network, or give its folder."
             )
+        elif isinstance(error, GatedRepoError):
+            remedy = "Ask for access on its page on the Hub, and then run `hf auth login`."
         else:
             remedy = "Check the name and the network, or run `hf auth login` if it is private."
         raise UserError(
@@ -71,7 +95,7 @@ def upload_model(folder: Path, id: str, *, private: bool) -> None:
         raise UserError(f"{id}: this is not a Hugging Face id. Write it as owner/name.")
     from huggingface_hub import create_repo, is_offline_mode, upload_folder
 
-    if not is_offline_mode() and (cut_off := _why_cut_off()):  # offline, the client refuses
+    if not is_offline_mode() and (cut_off := why_cut_off()):  # offline, the client refuses
         raise UserError(f"{id}: nothing was uploaded. {cut_off}. Check the network.")
     try:
         create_repo(id, private=private, exist_ok=True)
@@ -84,7 +108,7 @@ def upload_model(folder: Path, id: str, *, private: bool) -> None:
 
 
 @ttl_cache(ttl=60)  # one command asks for several repositories, and should wait only once
-def _why_cut_off() -> str | None:
+def why_cut_off() -> str | None:
     """None if the Hub answers at all.
 
     The client asks for a repository's listing with no timeout. Behind a firewall that drops

@@ -23,9 +23,9 @@ def network(request, monkeypatch):
         monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{server.getsockname()[1]}")
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", request.param == "offline mode")
         monkeypatch.setattr(hub, "_PATIENCE_SECONDS", 0.05)
-        hub._why_cut_off.cache_clear()
+        hub.why_cut_off.cache_clear()
         yield request.param
-        hub._why_cut_off.cache_clear()
+        hub.why_cut_off.cache_clear()
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from densejudge.data_prep.episodes.episode import Episode
-from densejudge.hub import is_hub_id
+from densejudge.hub import split_hub_path
 
 # Public sets that progress benchmarks draw on, and that go by many names: droid_oxe, droid_100.
 _FAMILY = re.compile(r"(?<![a-z])(?:agibot|droid|egodex|galaxea|libero|robocasa|robotwin)")
@@ -31,7 +31,9 @@ def public_datasets(episodes: Iterable[Episode]) -> frozenset[str]:
         paths.add(episode.origin.path)
         declared.add(episode.labels.dataset or "")
     names = {
-        path if is_hub_id(path) and not Path(path).exists() else public_family(Path(path).name)
-        for path in paths
-    } | {name if re.fullmatch(r"\w[\w .-]*", name) else public_family(name) for name in declared}
+        name if re.fullmatch(r"\w[\w .-]*", name) else public_family(name) for name in declared
+    }
+    for path in paths:
+        id, part = split_hub_path(path) or (None, Path(path).name)
+        names |= {id, public_family(part)}
     return frozenset(filter(None, names))

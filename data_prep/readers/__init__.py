@@ -8,6 +8,7 @@ from pathlib import Path
 
 from densejudge.data_prep.episodes.episode import JointLog, Origin, Wording
 from densejudge.data_prep.readers import pairs, roboreward
+from densejudge.data_prep.readers.fetching import fetch_dataset
 from densejudge.data_prep.readers.formats import (
     find_recordings,
     folder_of,
@@ -27,7 +28,7 @@ from densejudge.data_prep.tables.wordings import (
     same_text,
 )
 from densejudge.errors import UserError
-from densejudge.hub import local_path
+from densejudge.hub import local_path, split_hub_path
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,8 @@ def read_episodes(
 ) -> Episodes:
     """Read LeRobot datasets, manifests, folders of videos, RoboReward or pair records.
 
-    Each is local, or named by its Hugging Face id.
+    Each is local, or named by its Hugging Face id. `owner/name/sub/folder` names a part of a
+    Hub dataset, and only the files that this part needs are downloaded.
 
     Args:
         path: One path, or several. With several, an episode's id is `folder/id`.
@@ -125,6 +127,8 @@ def read_episodes(
 
 
 def locate(path: str) -> Path:
+    if on_hub := split_hub_path(path):
+        return fetch_dataset(*on_hub)
     is_sample = path == SAMPLE and not Path(path).exists()
     return SAMPLE_FOLDER if is_sample else local_path(path, "dataset")
 

@@ -21,6 +21,7 @@ _CAMERAS = {
     "left_wrist_video": "left_wrist",
     "right_wrist_video": "right_wrist",
 }
+FILE_KEYS = (*_CAMERAS, "goal_image", "progress_path")
 _OUTCOME_KEYS = ("label", "success")
 _KEYS = {
     *_CAMERAS,

@@ -31,7 +31,7 @@ ONLY_DIRECTIONS = (
     "percentages such as <score>+23%</score>. To be tested on it, give it as --robopulse."
 )
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
+SUFFIXES = (".json", ".jsonl", ".ndjson")
 _KEYS = ("task", "conversations")
 _SCORE = re.compile(r"<score>\s*([+-]?\d+(?:\.\d+)?)\s*(%?)\s*</score>")
 
@@ -55,7 +55,7 @@ class _NoPercentage(Exception):
 def pair_file(path: Path) -> Path | None:
     """The file of pair records that the path is, or that lies directly in it."""
     files = sorted(path.glob("*.*json*")) if path.is_dir() else [path]
-    found = [f for f in files if f.suffix.lower() in _SUFFIXES and has_keys(f, *_KEYS)]
+    found = [f for f in files if f.suffix.lower() in SUFFIXES and has_keys(f, *_KEYS)]
     if len(found) > 1:
         raise UserError(
             f"{path}: it holds {len(found)} files of pair records, such as {found[0].name}. Give "
@@ -89,6 +89,20 @@ def read_pairs(path: Path) -> Found:
         "front images. An episode is a trajectory's records under one instruction."
     )
     return Found(FORMAT, recordings + faulty, [note])
+
+
+def image_names(path: Path) -> set[str]:
+    """The images that the file's usable records name."""
+    names: set[str] = set()
+    for place, cells in _numbered(path):
+        try:
+            record = _record(cells, place)
+        except _NoPercentage:
+            return set()  # `read_pairs` refuses the whole file
+        except UserError:
+            continue
+        names.update(record.references, record.before, record.after)
+    return names
 
 
 def _numbered(path: Path) -> Iterator[tuple[str, Any]]:

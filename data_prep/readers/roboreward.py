@@ -21,7 +21,7 @@ from densejudge.errors import UserError
 FORMAT = "RoboReward"
 METADATA_FILE = "metadata.jsonl"
 
-_PARTS: dict[str, Part] = {
+SPLIT_FOLDERS: dict[str, Part] = {
     "train": "train",
     "val": "validation",
     "validation": "validation",
@@ -48,7 +48,7 @@ def metadata_files(path: Path) -> list[Path]:
 
     if is_metadata(one := path / METADATA_FILE if path.is_dir() else path):
         return [one]
-    files = [path / name / METADATA_FILE for name in _PARTS if (path / name).is_dir()]
+    files = [path / name / METADATA_FILE for name in SPLIT_FOLDERS if (path / name).is_dir()]
     return files if any(map(is_metadata, files)) else []
 
 
@@ -62,8 +62,8 @@ def read_roboreward(files: list[Path]) -> Found:
                 recording = _recording(row, file.parent, split)
             except UserError as error:
                 recording = Recording(id=row.place, fault=str(error))
-            if split in _PARTS:
-                recording.labels["split"] = _PARTS[split]
+            if split in SPLIT_FOLDERS:
+                recording.labels["split"] = SPLIT_FOLDERS[split]
                 recording.id = f"{split}/{recording.id}"
             taken[recording.id] += 1
             if taken[recording.id] > 1:  # one video under several instructions

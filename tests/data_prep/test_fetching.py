@@ -1,0 +1,187 @@
+"""Reading a Hub dataset, or a part of one, through the real client and a stand-in Hub."""
+
+import json
+import logging
+import shutil
+from threading import Thread
+
+import pytest
+from huggingface_hub import constants
+
+from densejudge import UserError, read_episodes
+from densejudge.data_prep.episodes.provenance import public_datasets
+from densejudge.hub import why_cut_off
+from tests.support.datasets import write_jsonl
+from tests.support.hub import COMMIT, ID, StandInHub
+from tests.support.public_sets import edit_records, write_pairs, write_roboreward
+
+PETABYTE = 10**15
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    (folder := tmp_path / "published").mkdir()
+    for name in (".gitattributes", "README.md", "raw.hdf5"):
+        (folder / name).write_text("never read")
+    with StandInHub(folder) as server:
+        address = f"http://127.0.0.1:{server.server_port}"
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        why_cut_off.cache_clear()
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+        why_cut_off.cache_clear()
+
+
+def go_offline():
+    constants.HF_HUB_OFFLINE = True  # the fixture `hub` restores it
+    why_cut_off.cache_clear()
+
+
+def assert_reads_as_its_folder(hub, part=""):
+    def contents(path):
+        episodes = read_episodes(path)
+        return episodes.skipped, [
+            (e.id, e.instruction, e.fingerprint, e.cameras, e.labels.success) for e in episodes
+        ]
+
+    assert contents(f"{ID}/{part}".rstrip("/")) == contents(hub.folder / part)
+    assert not {"README.md", "raw.hdf5"} & {*hub.downloaded}
+
+
+def first_trajectory(records):
+    records[:] = [r for r in records if all("episode_0/" in name for name in r["image"])]
+
+
+def test_of_pair_records_only_the_images_that_they_name_are_fetched(hub, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("densejudge"), "propagate", True)
+    caplog.set_level(logging.INFO, "densejudge")
+    (hub.folder / "json").mkdir()
+    some = shutil.copy(write_pairs(hub.folder, 3), hub.folder / "json/some.json")
+    records = json.loads(edit_records(some, first_trajectory).read_text())
+    assert_reads_as_its_folder(hub, "json/some.json")
+    named = {name for record in records for name in record["image"]}
+    assert sorted(hub.downloaded) == sorted(["json/some.json", *named])
+    assert f"downloading {len(named)} file(s) of " in caplog.text
+
+
+def test_only_the_archive_beside_the_records_is_fetched(hub):
+    for source in ("droid", "libero"):
+        write_pairs(hub.folder / source, 2, zipped=True)
+    assert_reads_as_its_folder(hub, "droid")
+    assert hub.downloaded == ["droid/pairs.json", "droid/images.zip"]
+    assert public_datasets(read_episodes(f"{ID}/droid")) == {ID, "droid"}
+
+
+def test_archives_that_are_not_read_are_named_and_not_fetched(hub):
+    edit_records(write_pairs(hub.folder, 2), first_trajectory)
+    shutil.rmtree(hub.folder / "images")
+    for name in ("episode_0.tar.gz", "episode_1.tar.gz"):
+        (hub.folder / name).write_text("packed")
+    with pytest.raises(UserError, match=f"hf download {ID} pairs.json episode_0.tar.gz --repo"):
+        read_episodes(ID)
+    assert hub.downloaded == ["pairs.json"]
+
+
+@pytest.mark.parametrize("part", ["", "robots/arm"])
+def test_a_lerobot_dataset_comes_without_undeclared_videos(hub, blocks, part):
+    root = shutil.copytree(blocks, hub.folder / part, dirs_exist_ok=True)
+    shutil.copy(next(root.rglob("*.mp4")), root / "videos/depth.mp4")
+    (root / "labels.csv").write_text("episode,success\n0,false\n")
+    assert_reads_as_its_folder(hub, part)
+    assert not any("depth" in name for name in hub.downloaded)
+
+
+def test_one_split_of_roboreward_comes_without_the_others(hub):
+    write_roboreward(hub.folder)
+    assert_reads_as_its_folder(hub, "val")
+    assert {name.partition("/")[0] for name in hub.downloaded} == {"val"}
+    assert_reads_as_its_folder(hub)
+
+
+def test_a_manifest_brings_its_videos_and_a_folder_all_of_them(hub, blocks):
+    for folder in ("videos", "lists"):
+        (hub.folder / folder).mkdir()
+    for number, video in enumerate(sorted(blocks.rglob("*.mp4"))[:3]):
+        shutil.copy(video, hub.folder / f"videos/{number}.mp4")
+    (hub.folder / "videos/task_instruction.json").write_text('["push the block"]')
+    write_jsonl(hub.folder / "lists/one.jsonl", [{"task": "push", "video": "../videos/1.mp4"}])
+    assert_reads_as_its_folder(hub, "lists/one.jsonl")
+    assert hub.downloaded == ["lists/one.jsonl", "videos/1.mp4"]
+    assert_reads_as_its_folder(hub, "videos")
+
+
+def test_an_audit_finds_each_dataset_in_a_folder_of_them(hub, blocks):
+    from densejudge.eval.rollouts.reading import dataset_paths
+
+    for policy in ("act", "pi0"):
+        shutil.copytree(blocks, hub.folder / policy)
+    counts = [len(read_episodes(path)) for path in dataset_paths([ID])]
+    assert counts == [len(read_episodes(blocks))] * 2
+
+
+def test_what_cannot_fit_the_disk_is_refused_with_its_parts(hub):
+    write_roboreward(hub.folder)
+    video = next((hub.folder / "train").rglob("*.mp4"))
+    hub.listed_sizes[video.relative_to(hub.folder).as_posix()] = PETABYTE
+    with pytest.raises(UserError, match=rf"needs 1.0 PB.*{ID}/train \(1.0 PB\), {ID}/val \("):
+        read_episodes(ID)
+    assert all(name.endswith("metadata.jsonl") for name in hub.downloaded)
+
+
+@pytest.mark.parametrize(
+    ("part", "message"),
+    [
+        ("", f"no episodes lie directly in it.*{ID}/json "),
+        ("/json", f"holds 2 JSON files.*{ID}/json/a.json \\(1.0 GB\\)"),
+        ("/json/c.json", f"no such file or folder.*{ID}/json/a.json"),
+        ("/jsno/a.json", f"no such file or folder.*{ID}/json "),
+    ],
+)
+def test_a_path_that_is_no_dataset_is_refused_before_any_download(hub, part, message):
+    (hub.folder / "json").mkdir()
+    for name in ("json/a.json", "json/b.json"):
+        (hub.folder / name).write_text("[]")
+        hub.listed_sizes[name] = 10**9
+    with pytest.raises(UserError, match=message):
+        read_episodes(ID + part)
+    assert hub.downloaded == []
+
+
+def test_a_gated_dataset_says_how_to_get_access(hub):
+    hub.gated = True
+    with pytest.raises(UserError, match=r"Ask for access.*hf auth login"):
+        read_episodes(ID)
+
+
+def test_a_slip_in_a_local_path_is_not_looked_up(hub, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match=r"no such file or folder\. Check the path"):
+        read_episodes("published/typo/pairs.json")
+
+
+def test_what_the_download_command_fetched_is_read_offline(hub, backbones):
+    from densejudge.train import download
+
+    for source in ("a", "b"):
+        write_pairs(hub.folder / source, 2)
+    model = ["--model", str(backbones["smolvlm"]), "--robopulse", "none"]
+    download.main(["prm", "--config", "qwen3_vl_2b", "--data", f"{ID}/a", *model])
+    go_offline()
+    assert_reads_as_its_folder(hub, "a")
+    with pytest.raises(UserError, match=r"HF_HUB_OFFLINE is set, and the cache lacks.*b/pairs"):
+        read_episodes(f"{ID}/b")
+
+
+def test_a_cache_without_a_list_of_files_is_read_offline(hub, blocks, tmp_path):
+    cached = tmp_path / "cache/datasets--lab--set"
+    shutil.copytree(blocks, cached / "snapshots" / COMMIT)
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text(COMMIT)
+    go_offline()
+    assert len(read_episodes(ID)) == len(read_episodes(blocks))

@@ -1,0 +1,59 @@
+"""A stand-in for the Hub, which serves a folder as one dataset to the real client."""
+
+import hashlib
+import json
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+ID, COMMIT = "lab/set", "c" * 40
+
+
+class StandInHub(ThreadingHTTPServer):
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.folder = folder
+        self.downloaded = []
+        self.listed_sizes = {}  # for files that are to seem larger than they are
+        self.gated = False
+
+    def listing(self):
+        for path in filter(lambda path: path.is_file(), self.folder.rglob("*")):
+            name = path.relative_to(self.folder).as_posix()
+            size = self.listed_sizes.get(name, path.stat().st_size)
+            yield {"type": "file", "path": name, "size": size, "oid": _etag(name)}
+
+
+def _etag(name):
+    return hashlib.sha1(name.encode()).hexdigest()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub, path = self.server, unquote(urlsplit(self.path).path)
+        name = path.removeprefix(f"/datasets/{ID}/resolve/{COMMIT}/")
+        if path.startswith(f"/api/datasets/{ID}/tree/"):
+            self.answer(200, json.dumps(list(hub.listing())).encode())
+        elif path.startswith(f"/api/datasets/{ID}"):
+            self.answer(200, json.dumps({"id": ID, "sha": COMMIT}).encode())
+        elif name == path:
+            self.answer(404, b"", {"X-Error-Code": "RepoNotFound"})
+        elif hub.gated:
+            self.answer(403, b"", {"X-Error-Code": "GatedRepo"})
+        else:
+            if self.command == "GET" and name != ".gitattributes":
+                hub.downloaded.append(name)
+            headers = {"ETag": f'"{_etag(name)}"', "X-Repo-Commit": COMMIT}
+            self.answer(200, (hub.folder / name).read_bytes(), headers)
+
+    do_HEAD = do_GET
+
+    def answer(self, status, body, headers=None):
+        self.send_response(status)
+        for key, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(key, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
