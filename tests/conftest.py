@@ -1,5 +1,7 @@
 import gc
 import os
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +13,8 @@ from tests.support.datasets import write_blocks
 # Before anything imports the Hub client: no test may depend on the network.
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["DENSEJUDGE_CACHE_GB"] = "0"  # nor on what another left on disk
-os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+HAS_GPU = pytest.StashKey[bool]()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -19,6 +22,37 @@ settings.load_profile("seeded")
 
 def pytest_collection_finish():
     gc.freeze()  # each Trainer collects garbage, which takes longer over torch than a tiny run does
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A test marked `cpu` sees no GPU, nor do the fixtures and processes that it starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        if item.get_closest_marker("cpu") or item.get_closest_marker("forks"):
+            import torch
+
+            # CUDA reads the variable once. It must do so first, or later tests would lose the GPU.
+            item.stash[HAS_GPU] = torch.cuda.is_available()
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+            patch.setattr(torch.cuda, "is_available", lambda: False)
+            patch.setattr(torch.cuda, "device_count", lambda: 0)
+        return (yield)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Beside a GPU, autograd has threads that a fork loses, so a test that forks starts afresh."""
+    if not (pyfuncitem.get_closest_marker("forks") and pyfuncitem.stash[HAS_GPU]):
+        return None
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", pyfuncitem.nodeid],
+        cwd=pyfuncitem.config.rootpath,
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout[-6000:]
+    return True
 
 
 @pytest.fixture(scope="session")

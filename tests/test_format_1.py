@@ -11,6 +11,8 @@ from densejudge.eval.scorecard.render import model_card
 from densejudge.train import download
 from tests.support.datasets import graded_blocks
 
+pytestmark = pytest.mark.cpu  # the stored answers are from float32
+
 STORED = Path(__file__).parent / "format_1"
 KINDS = ["prm", "autoeval_s", "autoeval_p"]
 

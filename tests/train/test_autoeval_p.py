@@ -146,6 +146,7 @@ def test_the_warm_up_takes_a_tables_reasoning_for_the_episode_but_not_for_its_ne
         WarmupObjective(judge, [wordy])
 
 
+@pytest.mark.cpu
 def test_a_run_stopped_in_its_warm_up_goes_on_through_both_stages(command, tmp_path):
     whole, cut = tmp_path / "whole", tmp_path / "cut"
     main(command(whole, max_steps=2, save_steps=1, max_scored_episodes=1))

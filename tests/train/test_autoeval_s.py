@@ -235,6 +235,7 @@ def test_what_was_never_labelled_is_not_answered(train, blocks):
     assert "not given: training had too few labels for score or source" in grade.notes
 
 
+@pytest.mark.cpu
 def test_a_resumed_run_equals_an_unbroken_one_and_init_from_keeps_its_scaling(train, tmp_path):
     unbroken = train(max_steps=6, save_steps=3)
     shutil.copytree(unbroken / "checkpoint-3", tmp_path / "run/checkpoint-3")

@@ -21,6 +21,8 @@ from tests.support.datasets import write_graded_blocks
 from tests.support.reasoners import grpo
 from tests.support.runs import assert_same_weights
 
+pytestmark = pytest.mark.cpu  # runs are compared bit for bit
+
 KINDS = ["prm", "autoeval_s", "autoeval_p"]
 STEPS = {"max_steps": 6, "save_steps": 2, "resume_from_checkpoint": "latest"}
 
@@ -73,6 +75,7 @@ def die_halfway_through(target):
     torch.save, checkpoint.save_file = cutting(torch.save), cutting(checkpoint.save_file)
 
 
+@pytest.mark.forks
 def test_killed_again_and_again_a_run_ends_with_the_weights_of_an_unbroken_one(
     train, unbroken, tmp_path
 ):

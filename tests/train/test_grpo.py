@@ -106,6 +106,7 @@ def test_the_penalty_lowers_the_spread_over_wordings_and_keeps_that_over_tasks(
     assert difference > 0.35
 
 
+@pytest.mark.cpu
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(lit_flags, biased, tmp_path):
     options = {"max_steps": 4, "save_steps": 2, "beta": 1}
     main(grpo(lit_flags, tmp_path / "whole", biased, **options))

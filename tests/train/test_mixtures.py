@@ -96,6 +96,7 @@ def test_a_potential_is_learned_from_pairs_alone(pairs, flags, tmp_path):
     assert load_judge(tmp_path).progress(episode)[1:-1] == pytest.approx(np.arange(6) / 5, abs=0.15)
 
 
+@pytest.mark.cpu
 def test_a_mixture_trains_resumes_is_scored_and_exports_no_path(
     pairs, rewards, blocks, flags, tmp_path
 ):

@@ -45,6 +45,7 @@ def test_the_saved_weights_are_the_ones_that_were_validated(trained, blocks):
 
 
 @pytest.mark.parametrize("stopped_at", [6, 9], ids=["between epochs", "within an epoch"])
+@pytest.mark.cpu
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(flags, tmp_path, stopped_at):
     unbroken, broken = tmp_path / "unbroken", tmp_path / "broken"
     options = {"max_steps": 14, "save_steps": stopped_at, "per_device_train_batch_size": 2}
@@ -66,12 +67,14 @@ def test_a_requeued_job_that_had_finished_trains_no_further(flags, tmp_path):
     assert_same_weights(first, tmp_path / "run")
 
 
+@pytest.mark.cpu
 def test_the_saved_recipe_repeats_the_run(flags, tmp_path):
     main(flags(tmp_path / "first", seed=7, max_steps=3))
     main(["--config", str(tmp_path / "first/recipe.yaml"), "--output_dir", str(tmp_path / "again")])
     assert_same_weights(tmp_path / "first", tmp_path / "again")
 
 
+@pytest.mark.cpu
 def test_accumulating_and_recomputing_change_nothing(flags, backbone, tmp_path):
     options = {"model": backbone, **PLAIN_DESCENT}
     main(flags(tmp_path / "whole", per_device_train_batch_size=4, **options))

@@ -18,6 +18,8 @@ from tests.support.datasets import damage_midway, write_graded_blocks, write_jso
 from tests.support.reasoners import VOCABULARY, grpo
 from tests.support.runs import PLAIN_DESCENT, ROOT, assert_same_weights, free_port, history, launch
 
+pytestmark = pytest.mark.cpu
+
 CONFIGS = ROOT / "recipes/accelerate"
 DRIVER = "tests.support.in_one_launch"
 RUNS = ["prm", "grader", "glance", "reasoner"]
