@@ -42,9 +42,16 @@ def from_each_process(value: T) -> list[T]:
 
 def require_agreement(value: object, subject: str) -> None:
     """A file that one process alone failed to read would put the others' results out of step."""
-    if process_count() == 1:
-        return
-    if len({*from_each_process(hashlib.sha256(repr(value).encode()).digest())}) > 1:
+    if process_count() > 1:
+        _require_equal(from_each_process(_digest(value)), subject)
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.sha256(repr(value).encode()).digest()
+
+
+def _require_equal(digests: Sequence[bytes], subject: str) -> None:
+    if len(set(digests)) > 1:
         raise UserError(
             f"the processes disagree on {subject}. Give every node the same files, and try again."
         )
@@ -65,10 +72,14 @@ def join_processes() -> None:
             PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
 
 
-def share_out(items: Sequence[T], work: Callable[[Sequence[T]], list[R]]) -> list[R]:
+def share_out(
+    items: Sequence[T], work: Callable[[Sequence[T]], list[R]], ids: Sequence[str] = ()
+) -> list[R]:
     """A result for each item, on every process, though `work` saw the item on only one.
 
-    If it fails on one process it fails on all, so that none is left waiting.
+    If `work` fails on one process it fails on all, so that none is left waiting. `work` must not
+    wait for another process. The items' `ids` are sent with the results, to check that every
+    process had the same items.
     """
     count = process_count()
     if count == 1:
@@ -77,7 +88,9 @@ def share_out(items: Sequence[T], work: Callable[[Sequence[T]], list[R]]) -> lis
         own, failure = work(items[process_number() :: count]), None
     except Exception as error:
         own, failure = [], error
-    shares, failures = zip(*from_each_process((own, failure)), strict=True)
+    sent = (_digest((len(items), list(ids))), own, failure)
+    digests, shares, failures = zip(*from_each_process(sent), strict=True)
+    _require_equal(digests, "which items can be read")
     if failure := failure or next(filter(None, failures), None):
         failure.add_note(_EVERYWHERE)
         raise failure

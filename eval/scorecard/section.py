@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 from tqdm.auto import tqdm
 
 from densejudge.errors import UserError
-from densejudge.processes import is_first_process, require_agreement, share_out
+from densejudge.processes import is_first_process, share_out
 
 Section = dict[str, Any]
 Scorecard = dict[str, Any]
@@ -42,27 +42,49 @@ def not_run(reason_and_remedy: str) -> Section:
     return {"status": f"not run: {reason_and_remedy}"}
 
 
-def judge_each(
-    items: Sequence[Item], judge_one: Callable[[Item], Result], title: str
+def judge_in_batches(
+    items: Sequence[Item],
+    judge_batch: Callable[[list[Item]], Sequence[Result]],
+    title: str,
+    batch_size: int = 16,
 ) -> tuple[list[tuple[Item, Result]], dict[str, str]]:
-    """Each item with its result, and the cause for each that could not be judged.
+    """Each item with its result, and by id, the cause for each that could not be judged.
 
-    The items are shared out over the processes, which must all give the same.
+    `judge_batch` returns one result for each item. If it raises a `UserError`, the batch's items
+    are tried again one at a time, so that a broken video costs only its own result.
+
+    The items are shared out over the processes, so every process must call this with the same.
     """
 
-    def attempt(item: Item) -> Result | UserError:
+    def attempt(batch: list[Item]) -> list[Result | UserError]:
         try:
-            return judge_one(item)
+            return [result for _, result in zip(batch, judge_batch(batch), strict=True)]
         except UserError as error:
-            return UserError(str(error))  # without the frames that its traceback would keep
+            cause = str(error)  # the error's traceback would keep the decoded frames in memory
+        if len(batch) == 1:
+            return [UserError(cause)]
+        return [outcome for item in batch for outcome in attempt([item])]
 
     def judge_share(share: Sequence[Item]) -> list[Result | UserError]:
+        outcomes: list[Result | UserError] = []
         hidden = None if is_first_process() else True
-        return [attempt(item) for item in tqdm(share, desc=title, leave=False, disable=hidden)]
+        with tqdm(total=len(share), desc=title, leave=False, disable=hidden) as progress_bar:
+            for start in range(0, len(share), batch_size):
+                batch = list(share[start : start + batch_size])
+                outcomes += attempt(batch)
+                progress_bar.update(len(batch))
+        return outcomes
 
-    require_agreement([item.id for item in items], "which items can be read")
-    outcomes = list(zip(items, share_out(items, judge_share), strict=True))
+    ids = [item.id for item in items]
+    outcomes = list(zip(items, share_out(items, judge_share, ids), strict=True))
     return (
         [(item, result) for item, result in outcomes if not isinstance(result, UserError)],
         {item.id: str(error) for item, error in outcomes if isinstance(error, UserError)},
     )
+
+
+def judge_each(
+    items: Sequence[Item], judge_one: Callable[[Item], Result], title: str
+) -> tuple[list[tuple[Item, Result]], dict[str, str]]:
+    """`judge_in_batches`, for work that takes one item at a time."""
+    return judge_in_batches(items, lambda batch: [judge_one(batch[0])], title, batch_size=1)
