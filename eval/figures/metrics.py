@@ -7,6 +7,7 @@ from scipy.stats import rankdata
 from densejudge.data_prep.episodes.episode import FloatArray
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.eval.figures.bootstrap import Undefined
+from densejudge.eval.figures.thresholds import best_threshold
 
 BoolArray = NDArray[np.bool_]
 
@@ -50,9 +51,12 @@ def best_auc(truth: BoolArray, feature: FloatArray) -> float:
 
 
 def best_cut_accuracy(truth: BoolArray, feature: FloatArray) -> float:
-    """The accuracy of the best cut on one feature, chosen with hindsight to flatter it."""
-    by_cut = [accuracy(truth, feature >= cut) for cut in np.unique(feature)]
-    return max(majority_accuracy(truth), *by_cut, *(1 - np.array(by_cut)))
+    """The accuracy of the best threshold on one feature, in either direction, on this same data."""
+    accuracies = [majority_accuracy(truth)]
+    for scores in (feature, -feature):
+        threshold = best_threshold(scores[truth], scores[~truth], balanced=False)
+        accuracies.append(accuracy(truth, scores >= threshold))
+    return max(accuracies)
 
 
 def f1(truth: BoolArray, predicted: BoolArray) -> float:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from densejudge.data_prep.episodes.episode import FloatArray
-from densejudge.eval.figures.metrics import BoolArray
+from densejudge.eval.figures.bootstrap import Items
+from densejudge.eval.figures.thresholds import best_threshold
 from densejudge.eval.rollouts.means import Mean, rate
 from densejudge.eval.rollouts.measuring import Measured, evidence_of
 from densejudge.eval.rollouts.rollout import Rollout
@@ -74,24 +74,20 @@ def recalibrated(rollouts: Sequence[Rollout], sustain: int, before: float) -> tu
             "that no judge was trained on."
         )
     evidence, truth = map(np.array, zip(*pairs, strict=True))
-    after = fewest_errors(evidence, truth, before)
+
+    def fit(indices: Items) -> float:
+        scores, success = evidence[indices], truth[indices]
+        return best_threshold(scores[success], scores[~success], default=before, balanced=False)
+
+    everything = np.arange(len(truth))
+    after = fit(everything)
     right_before = ((evidence >= before) == truth).sum()
     unaided = sum(
-        (evidence[at] >= fewest_errors(np.delete(evidence, at), np.delete(truth, at), before))
-        == truth[at]
-        for at in range(len(truth))
+        (evidence[index] >= fit(np.delete(everything, index))) == truth[index]
+        for index in everything
     )
     return after, (
         f"Fitted to {len(truth)} labels, the threshold is {after:.4g}; it was {before:.4g}. That "
         f"flatters its agreement with them. The old one got {right_before} right, and "
         f"fitting without each label in turn gets {unaided}."
     )
-
-
-def fewest_errors(evidence: FloatArray, truth: BoolArray, near: float) -> float:
-    """The cut that gets the most labels right. Of equals, the nearest to `near`."""
-    values = np.unique(evidence)
-    cuts = np.append((values[1:] + values[:-1]) / 2, near)
-    missed = np.searchsorted(np.sort(evidence[truth]), cuts)
-    rejected = np.searchsorted(np.sort(evidence[~truth]), cuts)
-    return float(cuts[np.lexsort([np.abs(cuts - near), missed - rejected])[0]])

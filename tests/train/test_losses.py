@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from densejudge.train.progress.calibration import best_threshold
+from densejudge.eval.figures.thresholds import best_threshold
 from densejudge.train.progress.losses import bin_loss, ranking_loss
 from densejudge.train.runs.losses import paraphrase_loss
 

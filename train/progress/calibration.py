@@ -6,6 +6,7 @@ import numpy as np
 
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.targets import WELL_SHORT, progress_targets
+from densejudge.eval.figures.thresholds import best_threshold
 from densejudge.eval.scorecard.section import judge_each
 from densejudge.models.checkpoint import Calibration
 from densejudge.models.prm import PrmJudge
@@ -30,17 +31,6 @@ def calibrate(judge: PrmJudge, episodes: Sequence[Episode]) -> None:
         real_failures=len(failures),
         truncated_successes=len(truncated),
     )
-
-
-def best_threshold(positives: Sequence[float], negatives: Sequence[float]) -> float:
-    """The cut with the best balanced accuracy. Of equals, the nearest to an even chance."""
-    if not positives or not negatives:
-        return 0.5
-    values = np.unique([*positives, *negatives])
-    cuts = np.array(sorted([0.5, *(values[1:] + values[:-1]) / 2], key=lambda cut: abs(cut - 0.5)))
-    accepted = 1 - np.searchsorted(np.sort(positives), cuts) / len(positives)
-    rejected = np.searchsorted(np.sort(negatives), cuts) / len(negatives)
-    return float(cuts[np.argmax((accepted + rejected).round(9))])
 
 
 def _cut_short(episode: Episode, progress_end: float) -> int | None:

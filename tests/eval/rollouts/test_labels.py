@@ -1,10 +1,9 @@
 """What labels add to an audit: agreement, a fitted threshold and the EmbodiedCLUE scores."""
 
-import numpy as np
 import pytest
 
 from densejudge import UserError
-from densejudge.eval.rollouts.calibration import fewest_errors
+from densejudge.eval.figures.thresholds import best_threshold
 from tests.support.datasets import write_jsonl
 
 # A judge that never reaches 0.99. Episode n peaks at n / 100, and from 60 up it is a success.
@@ -74,9 +73,10 @@ def test_a_sheet_needs_both_outcomes_to_move_the_threshold(audit):
 
 
 def test_a_threshold_moves_no_further_than_the_labels_demand():
-    evidence, truth = np.array([0.1, 0.3, 0.6, 0.9]), np.array([False, False, True, True])
-    assert fewest_errors(evidence, truth, 0.55) == 0.55
-    assert fewest_errors(evidence, truth, 0.95) == pytest.approx(0.45)
+    successes, failures = [0.6, 0.9], [0.1, 0.3]
+    assert best_threshold(successes, failures, default=0.55, balanced=False) == 0.55
+    moved = best_threshold(successes, failures, default=0.95, balanced=False)
+    assert moved == pytest.approx(0.45)
 
 
 @pytest.mark.parametrize("path", ["results/labels.csv", "results"])
