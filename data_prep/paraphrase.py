@@ -9,7 +9,7 @@ from pathlib import Path
 
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.episodes.episode import Wording
-from densejudge.data_prep.language.spelling import bare
+from densejudge.data_prep.language.normalisation import alphanumeric
 from densejudge.data_prep.paraphrasing.settings import ParaphraseSettings
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.data_prep.tables.output import require_new_table
@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     rejected_file = require_new_table(args.output.with_suffix(".rejected.csv"))
 
     episodes = ReadSettings.taken_from(vars(args)).read(args.paths)
-    silent = sum(not bare(episode.instruction) for episode in episodes)
+    silent = sum(not alphanumeric(episode.instruction) for episode in episodes)
     if silent == len(episodes):
         raise UserError(
             f"{args.paths[0]}: no episode has an instruction. Give them in the label table's "

@@ -6,10 +6,8 @@ With --test, report how often the router is right on wordings that are not in it
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from scipy.stats import binomtest
-
 from densejudge.command import console, new_parser, run
-from densejudge.data_prep.language.spelling import bare
+from densejudge.data_prep.language.normalisation import alphanumeric
 from densejudge.data_prep.routing.router import Route, Router, RouterSettings, registry_path
 from densejudge.data_prep.routing.tables import (
     REFUSE,
@@ -21,6 +19,7 @@ from densejudge.data_prep.routing.tables import (
 from densejudge.data_prep.tables.output import require_new_table
 from densejudge.data_prep.tables.rows import write_table
 from densejudge.errors import UserError
+from densejudge.intervals import wilson_interval
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -63,18 +62,20 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _cases(path: Path, registry: Mapping[str, str | None]) -> list[Entry]:
     """The file's distinct wordings that are not templates, under the registry's spelling."""
-    tasks = {bare(task): task for task in registry.values() if task is not None}
-    templates, entries = set(map(bare, registry)), read_entries(path)
+    tasks = {alphanumeric(task): task for task in registry.values() if task is not None}
+    templates, entries = set(map(alphanumeric, registry)), read_entries(path)
     cases: dict[str, Entry] = {}
     for entry in entries:
         if entry.instruction is not None:
-            if bare(entry.instruction) not in tasks:
+            if alphanumeric(entry.instruction) not in tasks:
                 raise UserError(
                     f"{entry.where}: the registry has no task {entry.instruction!r}. Correct it, "
                     f"give the right --registry, or write {REFUSE} if it should be refused."
                 )
-            entry = entry._replace(instruction=tasks[bare(entry.instruction)])
-        if (first := cases.setdefault(bare(entry.wording), entry)).instruction != entry.instruction:
+            entry = entry._replace(instruction=tasks[alphanumeric(entry.instruction)])
+        if (
+            first := cases.setdefault(alphanumeric(entry.wording), entry)
+        ).instruction != entry.instruction:
             raise UserError(
                 f"{entry.where}: an earlier row gives {entry.wording!r} to "
                 f"{first.instruction or REFUSE!r}. Remove one of the two."
@@ -103,7 +104,7 @@ def _report(cases: Sequence[Entry], routes: Sequence[Route]) -> None:
     for name, group in groups.items():
         if group:
             right = sum(case.instruction == route.instruction for case, route in group)
-            low, high = binomtest(right, len(group)).proportion_ci(method="wilson")
+            low, high = wilson_interval(right / len(group), len(group))
             console.print(
                 f"{name}: {right} of {len(group)} right, {right / len(group):.1%} "
                 f"(95% interval {low:.1%} to {high:.1%})"

@@ -12,7 +12,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from densejudge.data_prep.episodes.episode import Episode, Part
 from densejudge.data_prep.episodes.streams import digest
-from densejudge.data_prep.tables.wordings import Wordings, same_text
+from densejudge.data_prep.language.normalisation import same_text
+from densejudge.data_prep.tables.wordings import Wordings
 from densejudge.errors import UserError
 from densejudge.text import read_json
 

@@ -12,8 +12,7 @@ from densejudge.data_prep.episodes.episode import Episode, Wording
 from densejudge.data_prep.language.details import NAMING_KINDS, Details
 from densejudge.data_prep.language.embedding import Embedder
 from densejudge.data_prep.language.loading import load_model
-from densejudge.data_prep.language.spelling import bare
-from densejudge.data_prep.tables.wordings import same_text
+from densejudge.data_prep.language.normalisation import alphanumeric, same_text
 from densejudge.errors import UserError
 
 _RIVALS = 2  # each costs up to two more passes of the entailment model for a wording
@@ -32,7 +31,7 @@ class Tasks:
         spellings: dict[str, str] = {}
         self._tasks: dict[str, set[str]] = defaultdict(set)
         for episode in episodes:
-            if key := bare(episode.instruction):
+            if key := alphanumeric(episode.instruction):
                 # As the table's reader looks them up, or a spelling would be left without wordings.
                 spellings.setdefault(same_text(episode.instruction), episode.instruction)
                 self._tasks[key].add(episode.task)
@@ -40,7 +39,9 @@ class Tasks:
 
     def same(self, instruction: str, text: str) -> bool:
         """Whether the text is an instruction of the same task."""
-        return not self._tasks[bare(instruction)].isdisjoint(self._tasks.get(bare(text), ()))
+        return not self._tasks[alphanumeric(instruction)].isdisjoint(
+            self._tasks.get(alphanumeric(text), ())
+        )
 
 
 class OtherTask:
@@ -50,11 +51,11 @@ class OtherTask:
 
     def __init__(self, tasks: Tasks, known: Iterable[Wording]) -> None:
         self.tasks = tasks
-        self._owners = {bare(wording.text): wording.instruction for wording in known}
-        self._owners |= {bare(text): text for text in tasks.instructions}
+        self._owners = {alphanumeric(wording.text): wording.instruction for wording in known}
+        self._owners |= {alphanumeric(text): text for text in tasks.instructions}
 
     def objection(self, wording: Wording) -> str | None:
-        owner = self._owners.get(bare(wording.text))
+        owner = self._owners.get(alphanumeric(wording.text))
         if owner is None or self.tasks.same(wording.instruction, owner):
             return None
         return f"it stands for {owner!r}"

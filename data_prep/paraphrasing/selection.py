@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from densejudge.data_prep.episodes.episode import Use, Wording
-from densejudge.data_prep.language.spelling import bare
+from densejudge.data_prep.language.normalisation import alphanumeric
 from densejudge.data_prep.paraphrasing.checkers import Checker, Tasks
 from densejudge.data_prep.paraphrasing.writer import TYPES, Request
 
@@ -41,7 +41,7 @@ class Selection:
         return [request for request in requests if self._filled[request] < self.count]
 
     def consider(self, wording: Wording) -> None:
-        text, request = bare(wording.text), Request(wording.instruction, wording.type)
+        text, request = alphanumeric(wording.text), Request(wording.instruction, wording.type)
         if self._is_repeat(wording):
             self.repeats += 1
             return
@@ -61,7 +61,7 @@ class Selection:
 
     def _is_repeat(self, wording: Wording) -> bool:
         """Whether its task has it already, under any instruction: it could land in both splits."""
-        instruction, text = wording.instruction, bare(wording.text)
+        instruction, text = wording.instruction, alphanumeric(wording.text)
         return (
             (instruction, text) in self._tried
             or self.tasks.same(instruction, wording.text)
@@ -70,10 +70,10 @@ class Selection:
 
     def _reject_shared(self, wording: Wording) -> None:
         claimants = [wording]
-        if first := self._kept.pop(bare(wording.text), None):
+        if first := self._kept.pop(alphanumeric(wording.text), None):
             self._filled[Request(first.instruction, first.type)] -= 1
             claimants.append(first)
-        self._shared.add(bare(wording.text))
+        self._shared.add(alphanumeric(wording.text))
         self.rejected += [Rejection(w, SHARED, "it passed for another task too") for w in claimants]
 
 
@@ -84,18 +84,18 @@ def with_splits(
 
     A wording that is `known` from the data keeps its split: a judge may have been trained on it.
     """
-    settled = {bare(w.text): w.use for w in sorted(known, key=lambda w: w.use == "test")}
+    settled = {alphanumeric(w.text): w.use for w in sorted(known, key=lambda w: w.use == "test")}
     groups: dict[tuple[str, int], list[Wording]] = defaultdict(list)
     for wording in wordings:
         groups[wording.instruction, list(TYPES).index(wording.type)].append(wording)
     chance, result = random.Random(seed), []
     for _, group in sorted(groups.items()):
-        texts = [bare(wording.text) for wording in group]
+        texts = [alphanumeric(wording.text) for wording in group]
         wanted = min(max(round(test_share * len(texts)), test_share > 0), len(texts) - 1)
         wanted -= sum(settled.get(text) == "test" for text in texts)
         free = [text for text in texts if text not in settled]
         chosen = chance.sample(free, min(max(wanted, 0), len(free)))
         uses: dict[str, Use] = {**dict.fromkeys(chosen, "test"), **settled}
-        placed = (replace(w, use=uses.get(bare(w.text), "train")) for w in group)
+        placed = (replace(w, use=uses.get(alphanumeric(w.text), "train")) for w in group)
         result += sorted(placed, key=lambda wording: wording.use == "test")
     return result

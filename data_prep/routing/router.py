@@ -7,7 +7,7 @@ from pydantic import Field
 
 from densejudge.data_prep.language.details import Details
 from densejudge.data_prep.language.embedding import DEFAULT_EMBEDDING, Embedder
-from densejudge.data_prep.language.spelling import bare
+from densejudge.data_prep.language.normalisation import alphanumeric
 from densejudge.data_prep.routing.tables import SAMPLE_REGISTRY, read_registry
 from densejudge.errors import UserError
 from densejudge.settings import Settings
@@ -58,7 +58,7 @@ class Router:
     ) -> None:
         self._settings = RouterSettings.checked({"threshold": threshold, "margin": margin})
         self._tasks = read_registry(registry_path(registry))
-        self._spellings = {bare(template): template for template in self._tasks}
+        self._spellings = {alphanumeric(template): template for template in self._tasks}
         self._details = {
             task: Details.of_all(text for text, its in self._tasks.items() if its == task)
             for task in set(self._tasks.values())
@@ -72,7 +72,7 @@ class Router:
         if not isinstance(text, str):
             raise UserError(f"route() takes one instruction as a str, not a {type(text).__name__}.")
         details = Details.of(text)
-        known = self._spellings.get(bare(text))
+        known = self._spellings.get(alphanumeric(text))
         if known is not None and self._tasks[known] is not None:
             return Route(instruction=self._tasks[known], template=known, similarity=1.0)
 
@@ -80,7 +80,7 @@ class Router:
         conflicts = {task: details.conflict_with(its) for task, its in self._details.items()}
         fitting = [n for n in nearest if n.instruction is None or not conflicts[n.instruction]]
         first, threshold = nearest[0], self._settings.threshold
-        if not bare(text):
+        if not alphanumeric(text):
             return _refused(first, "it is empty")
         if first.similarity < threshold:
             return _refused(first, "no template is near")

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import NamedTuple
 
-from densejudge.data_prep.language.spelling import bare
+from densejudge.data_prep.language.normalisation import alphanumeric
 from densejudge.data_prep.tables.rows import read_rows, refuse_misspelt
 from densejudge.errors import UserError
 
@@ -31,13 +31,13 @@ def read_entries(path: Path) -> list[Entry]:
     entries, spellings = [], dict[str, str | None]({REFUSE: None})
     for row in rows:
         instruction, wording = row.instruction("instruction"), row.instruction("wording")
-        if not (instruction and wording and bare(instruction) and bare(wording)):
+        if not (instruction and wording and alphanumeric(instruction) and alphanumeric(wording)):
             raise UserError(
                 f"{row.where}: fill in both the instruction and the wording. For a wording that "
                 f"no task should get, the instruction is {REFUSE}."
             )
         reserved = row.choice("split", {"train": False, "test": True}, "train or test")
-        task = spellings.setdefault(bare(instruction), instruction)
+        task = spellings.setdefault(alphanumeric(instruction), instruction)
         type = (row.words("type") or "").lower() or None
         entries.append(Entry(task, wording, type, bool(reserved), row.where))
     if not entries:
@@ -49,7 +49,9 @@ def read_registry(path: Path) -> dict[str, str | None]:
     """Each template with its task's instruction, which is a template too. None is to refuse."""
     entries = read_entries(path)
     templates = {
-        bare(e.instruction): (e.instruction, e.instruction) for e in entries if e.instruction
+        alphanumeric(e.instruction): (e.instruction, e.instruction)
+        for e in entries
+        if e.instruction
     }
     if not templates:
         raise UserError(f"{path}: every row is to be refused. Add the templates of a task.")
@@ -57,7 +59,9 @@ def read_registry(path: Path) -> dict[str, str | None]:
     for entry in entries:
         if entry.reserved:
             continue
-        _, task = registry.setdefault(bare(entry.wording), (entry.wording, entry.instruction))
+        _, task = registry.setdefault(
+            alphanumeric(entry.wording), (entry.wording, entry.instruction)
+        )
         if task != entry.instruction:
             raise UserError(
                 f"{entry.where}: {entry.wording!r} already stands for {task or REFUSE!r}. A "

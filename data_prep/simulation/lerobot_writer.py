@@ -72,6 +72,7 @@ def write_dataset(folder: Path, recordings: Sequence[Recording]) -> None:
 
 
 def write_csv(rows: Sequence[dict[str, object]], path: Path) -> None:
+    """Unlike `write_table`, this keeps empty columns and adds no byte-order mark."""
     with _with_parent(path).open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
         writer.writeheader()

@@ -1,7 +1,6 @@
 """Other ways to say each instruction."""
 
 import hashlib
-import unicodedata
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,18 +8,13 @@ from pathlib import Path
 from typing import overload
 
 from densejudge.data_prep.episodes.episode import Episode, Use, Wording
+from densejudge.data_prep.language.normalisation import same_text
 from densejudge.data_prep.tables.rows import read_rows, refuse_misspelt
 from densejudge.errors import UserError
 
 WORDINGS_FILE = "wordings.csv"
 _COLUMNS = {"instruction", "wording", "type", "split"}
 _USES: dict[str, Use] = {"train": "train", "test": "test"}
-
-
-def same_text(text: str) -> str:
-    """Equal for texts that differ only in case, spacing, typography or a closing full stop."""
-    plain = unicodedata.normalize("NFKC", text).replace("’", "'")
-    return " ".join(plain.casefold().split()).rstrip(".。!")
 
 
 def text_mark(text: str) -> str:

@@ -10,11 +10,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from densejudge.data_prep.episodes.episode import FloatArray
+from densejudge.intervals import SIGNIFICANCE, wilson_interval
 
-SIGNIFICANCE = 0.05
 _SHUFFLES = 1999
 
 Sample = Sequence[tuple[Hashable, float]]  # values, each with the scene that it comes from
@@ -40,10 +40,7 @@ class Difference(NamedTuple):
 def rate(sample: Sample) -> Mean:
     """The share of ones, with Wilson's interval. A scene counts once, however often it was run."""
     share, scenes = fmean(value for _, value in sample), len(_by_scene(sample))
-    pull = float(ndtri(1 - SIGNIFICANCE / 2)) ** 2 / scenes
-    reach = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
-    low, high = ((share + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
-    return Mean(share, max(0.0, min(low, share)), min(1.0, max(high, share)), len(sample))
+    return Mean(share, *wilson_interval(share, scenes), len(sample))
 
 
 def mean(sample: Sample, lowest: float = -np.inf, highest: float = np.inf) -> Mean:

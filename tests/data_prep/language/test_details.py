@@ -2,7 +2,7 @@ import pytest
 
 from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.language.details import Details
-from densejudge.data_prep.language.spelling import bare
+from densejudge.data_prep.language.normalisation import alphanumeric
 from densejudge.data_prep.paraphrasing.checkers import SameDetails
 
 OPEN, BLUE = "Open the drawer.", "Put the red block on the blue mat."
@@ -65,5 +65,5 @@ def test_what_a_text_denies_rules_out_that_task_only():
 
 
 def test_spelling_is_ignored_but_a_numbers_sign_and_point_are_not():
-    assert bare("ＯＰＥＮ,  the drawer！") == bare(OPEN)
-    assert len({bare(f"turn by {angle}") for angle in ("15", "1.5", "-15")}) == 3
+    assert alphanumeric("ＯＰＥＮ,  the drawer！") == alphanumeric(OPEN)
+    assert len({alphanumeric(f"turn by {angle}") for angle in ("15", "1.5", "-15")}) == 3
