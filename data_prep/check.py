@@ -39,13 +39,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     for note in [*episodes.notes, *doubts(episodes)]:
         console.print(f"Note: {note}")
 
-    faults = len(episodes.skipped)
+    errors = len(episodes.skipped)
     for id, cause in list(episodes.skipped.items())[MOST_SKIPS_LOGGED:]:  # reading named the rest
         console.print(f"Skipped episode {id}: {cause}", style="yellow")
     for episode in episodes if args.decode else ():
-        if fault := _first_decoding_fault(episode):
-            console.print(f"Episode {episode.id} cannot be used: {fault}", style="red")
-            faults += 1
+        if error_message := _first_decoding_error(episode):
+            console.print(f"Episode {episode.id} cannot be used: {error_message}", style="red")
+            errors += 1
 
     trainable = assume_demonstrations(episodes)
     for requirement in (require_instructions, require_outcomes, _try_split):
@@ -54,8 +54,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         except UserError as error:
             console.print(f"Not ready for training. {error}", style="yellow")
             break
-    console.print(f"{faults} of {len(episodes) + len(episodes.skipped)} episodes have faults.")
-    if faults:
+    console.print(f"{errors} of {len(episodes) + len(episodes.skipped)} episodes have faults.")
+    if errors:
         sys.exit(1)
 
 
@@ -65,7 +65,7 @@ def _try_split(episodes: Sequence[Episode]) -> None:
         console.print(f"Note: Training leaves out {count:,} episode(s) for this cause: {cause}.")
 
 
-def _first_decoding_fault(episode: Episode) -> str | None:
+def _first_decoding_error(episode: Episode) -> str | None:
     frames = range(len(episode))
     try:
         for camera in episode.cameras:

@@ -30,20 +30,20 @@ def main(argv: Sequence[str] | None = None) -> None:
     rejected_file = require_new_table(args.output.with_suffix(".rejected.csv"))
 
     episodes = ReadSettings.taken_from(vars(args)).read(args.paths)
-    silent = sum(not alphanumeric(episode.instruction) for episode in episodes)
-    if silent == len(episodes):
+    without_instruction = sum(not alphanumeric(episode.instruction) for episode in episodes)
+    if without_instruction == len(episodes):
         raise UserError(
             f"{args.paths[0]}: no episode has an instruction. Give them in the label table's "
             "instruction column."
         )
-    if silent:
-        console.print(f"{silent} episode(s) have no instruction, and get no wordings.")
+    if without_instruction:
+        console.print(f"{without_instruction} episode(s) have no instruction, and get no wordings.")
 
     # Imported late, so that --help and a bad path do not wait for torch.
-    from densejudge.data_prep.paraphrasing.rounds import write_and_check
+    from densejudge.data_prep.paraphrasing.rounds import generate_and_filter
     from densejudge.data_prep.paraphrasing.selection import with_splits
 
-    selection = write_and_check(episodes, settings)
+    selection = generate_and_filter(episodes, settings)
     author = f"model-written ({Path(settings.model).name})"
     if selection.rejected:
         # It has no column `wording`, so it cannot be given as --wordings by mistake.

@@ -43,27 +43,29 @@ def main(argv: Sequence[str] | None = None) -> None:
     motions = {e: m for e in episodes if (m := arm_angles(e, settings, fps)) is not None}
     scored = list(motions)
     batches = _batches(scored, args.paths[0])
-    evidence = rank_fit.Evidence(
+    features = rank_fit.EpisodeFeatures(
         rank_fit.normalised_metrics(list(motions.values())),
         collided=np.array([episode.labels.collision is True for episode in scored]),
         failed=np.array([episode.labels.success is False for episode in scored]),
     )
 
-    formula = rank_fit.fit(evidence, batches, args.seed)
+    formula = rank_fit.fit(features, batches, args.seed)
     weights = zip(rank_fit.METRICS, formula.weights, strict=True)
     console.print(f"Weights: {', '.join(f'{name} {weight:.2f}' for name, weight in weights)}.")
     for event, happened, penalty in [
-        ("collision", evidence.collided, formula.collision_penalty),
-        ("failure", evidence.failed, formula.failure_penalty),
+        ("collision", features.collided, formula.collision_penalty),
+        ("failure", features.failed, formula.failure_penalty),
     ]:
         fitted = any(0 < happened[batch.episodes].mean() < 1 for batch in batches)
         if happened.any():
-            doubt = "" if fitted else ", which is arbitrary: no batch ranks one against its absence"
-            console.print(f"A {event} divides the score by {penalty:.2f}{doubt}.")
-    held_out = rank_fit.held_out_scores(evidence, batches, args.seed, FOLDS)
+            caveat = (
+                "" if fitted else ", which is arbitrary: no batch ranks one against its absence"
+            )
+            console.print(f"A {event} divides the score by {penalty:.2f}{caveat}.")
+    held_out = rank_fit.held_out_scores(features, batches, args.seed, FOLDS)
     console.print(_agreement(held_out, batches))
 
-    aligned = _aligned(formula.raw_scores(evidence), scored)
+    aligned = _aligned(formula.raw_scores(features), scored)
     scores = dict(zip(scored, aligned.clip(LOWEST_SCORE, HIGHEST_SCORE).round(2), strict=True))
     write_table(args.output, [label_row(e) | {"score": scores.get(e)} for e in episodes])
     console.print(
@@ -103,16 +105,16 @@ def _agreement(held_out: FloatArray, batches: Sequence[rank_fit.Batch]) -> str:
 
 
 def _aligned(raw: FloatArray, episodes: Sequence[Episode]) -> FloatArray:
-    people = np.array([episode.labels.score for episode in episodes], float)
-    known = np.isfinite(people)
-    if len(set(people[known])) < 2:
+    human_scores = np.array([episode.labels.score for episode in episodes], float)
+    known = np.isfinite(human_scores)
+    if len(set(human_scores[known])) < 2:
         console.print(
             f"The table has no scores to align to, so the mean is {DEFAULT_MEAN} and the deviation "
             f"{DEFAULT_DEVIATION}."
         )
         return rank_fit.align(raw, np.ones_like(known), DEFAULT_MEAN, DEFAULT_DEVIATION)
     console.print(f"Aligned to the mean and deviation of the table's {known.sum()} scores.")
-    return rank_fit.align(raw, known, people[known].mean(), people[known].std())
+    return rank_fit.align(raw, known, human_scores[known].mean(), human_scores[known].std())
 
 
 if __name__ == "__main__":

@@ -45,12 +45,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     if args.output:
         require_new_table(args.output)
 
-    cases = _cases(args.test, read_registry(registry_path(args.registry))) if args.test else []
+    cases = _test_cases(args.test, read_registry(registry_path(args.registry))) if args.test else []
     texts = args.texts or [case.wording for case in cases]
     router = Router(args.registry, **settings.model_dump())
     routes = [router.route(text) for text in texts]
     if args.test:
-        _report(cases, routes)
+        _print_accuracy(cases, routes)
     else:
         for text, route in zip(texts, routes, strict=True):
             console.print(f"{text} -> {_describe(route)}")
@@ -60,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         console.print(f"Wrote {len(routes)} routes to {args.output}.")
 
 
-def _cases(path: Path, registry: Mapping[str, str | None]) -> list[Entry]:
+def _test_cases(path: Path, registry: Mapping[str, str | None]) -> list[Entry]:
     """The file's distinct wordings that are not templates, under the registry's spelling."""
     tasks = {alphanumeric(task): task for task in registry.values() if task is not None}
     templates, entries = set(map(alphanumeric, registry)), read_entries(path)
@@ -91,7 +91,7 @@ def _cases(path: Path, registry: Mapping[str, str | None]) -> list[Entry]:
     return unseen
 
 
-def _report(cases: Sequence[Entry], routes: Sequence[Route]) -> None:
+def _print_accuracy(cases: Sequence[Entry], routes: Sequence[Route]) -> None:
     results = list(zip(cases, routes, strict=True))
     groups = {
         "All": results,

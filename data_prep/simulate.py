@@ -21,25 +21,25 @@ from densejudge.errors import UserError
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_arguments(argv)
-    claim_folder(args.output_dir)
+    check_output_dir(args.output_dir)
 
     with start_workers(args.workers) as pool:
         # Imported late, so that --help is quick and a missing MuJoCo is a one-line error.
         from densejudge.data_prep.simulation.lerobot_writer import write_csv, write_dataset
-        from densejudge.data_prep.simulation.makeup import makeup
         from densejudge.data_prep.simulation.operators import OPERATORS
-        from densejudge.data_prep.simulation.policies import TRAININGS, clone
+        from densejudge.data_prep.simulation.policies import POLICY_CONFIGS, train_policy
         from densejudge.data_prep.simulation.recording import plan_trials, record
+        from densejudge.data_prep.simulation.summary import summary_table
         from densejudge.data_prep.simulation.wordings import wording_rows
 
-        console.print(f"Cloning {len(TRAININGS)} policies from the scripted expert.")
-        policies = pool.map(clone, TRAININGS)
+        console.print(f"Cloning {len(POLICY_CONFIGS)} policies from the scripted expert.")
+        policies = pool.map(train_policy, POLICY_CONFIGS)
         trials = plan_trials([*OPERATORS, *policies], args.episodes, args.seed)
         recordings = list(track(pool.map(record, trials), "Recording", total=len(trials)))
 
     write_csv(wording_rows(), args.output_dir / "wordings.csv")
     write_dataset(args.output_dir, recordings)
-    console.print(makeup(args.output_dir))
+    console.print(summary_table(args.output_dir))
     console.print(f"Wrote {len(recordings)} simulated episodes to {args.output_dir}.")
 
 
@@ -69,7 +69,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return args
 
 
-def claim_folder(folder: Path) -> None:
+def check_output_dir(folder: Path) -> None:
     """Find out now, and not after minutes of simulating, whether the result can be written."""
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""What a camera's name says about it, and which cameras a trained judge should look through."""
+"""Tell a camera's role from its name, and match an episode's cameras to a trained judge's."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -49,7 +49,7 @@ def match_cameras(
     """Pair a judge's cameras with an episode's, as (trained name, episode's name), main first.
 
     `layouts` are the lists of cameras that the judge was trained on. Names decide first, then
-    roles. If the user has `chosen` the cameras, their order settles the main one and any doubt.
+    roles. If the user has `chosen` the cameras, the first is the main one, and order breaks ties.
     """
     layout = max(layouts, key=lambda names: (names[0] == cameras[0], len({*names} & {*cameras})))
     matched = {layout[0]: cameras[0]} if chosen else {}

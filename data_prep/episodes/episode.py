@@ -1,4 +1,4 @@
-"""The one form in which every recording is seen, whatever file it came from."""
+"""`Episode` and its labels: what every reader returns, whatever the file format."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,9 +27,11 @@ Use = Literal["train", "test"]
 
 
 class Hops(NamedTuple):
-    """Pair records. Their episode's first frame is a reference start, and its last a reference end.
+    """Labels of relative progress between pairs of frames ("hops").
 
-    A hop forward is a share of the way that was left, and one back is a share of the way come.
+    The episode's first frame is a reference start, and its last a reference end. A positive hop is
+    the share of the remaining progress that was gained. A negative hop is the share of the
+    progress so far that was lost.
     """
 
     frames: NDArray[np.integer]  # [records, 2]: before, after
@@ -42,7 +44,7 @@ class Labels:
 
     progress: FloatArray | None = None
     success: bool | None = None
-    success_assumed: bool = False  # nobody said so: it is a demonstration
+    success_assumed: bool = False  # success is not labelled, but assumed of a demonstration
     done_frame: int | None = None
     score: float | None = None
     ratings: Mapping[str, float] | None = None  # by rater; the score is their mean
@@ -62,7 +64,7 @@ class Labels:
     final_progress: float | None = None  # of the last frame; it says nothing of those before
     hops: Hops | None = None  # with these, the frames are states in no order, and not a video
     trajectory: str | None = None  # shared by the clips, views and relabellings of one recording
-    dataset: str | None = None  # where a collection says that it took the episode from
+    dataset: str | None = None  # the source dataset, if the episode is from a collection of them
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,11 @@ class Wording:
 
 @dataclass(frozen=True)
 class JointLog:
-    """What a whole dataset's joints look like, so that each episode's are read the same way."""
+    """Statistics of a whole dataset's joints, so that all its episodes get the same units."""
 
     column: str | None
     peaks: tuple[float, ...]  # each channel's largest magnitude
-    on_off: tuple[bool, ...]  # whether it holds only 0 and ±1
+    on_off: tuple[bool, ...]  # whether each channel holds only 0 and ±1
 
     @classmethod
     def of(cls, logs: Sequence[FloatArray], column: str | None = None) -> "JointLog":

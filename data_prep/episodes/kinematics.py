@@ -1,4 +1,4 @@
-"""How the arm moved, as numbers that can be compared across logs."""
+"""Features of how the arm moved, from joint logs in any units and at any rate."""
 
 from typing import Literal, NamedTuple
 
@@ -27,7 +27,7 @@ class JointSettings(Settings):
 
 
 class Statistics(NamedTuple):
-    """The paper's three, over unit time steps."""
+    """The three kinematic statistics of the Eval-Actions paper, over unit time steps."""
 
     velocity_variance: float  # U_v: of the joint that varies most
     acceleration_variance: float  # U_a
@@ -61,7 +61,7 @@ def arm_angles(episode: Episode, settings: JointSettings, fps: float) -> FloatAr
     log = episode.origin.joints
     if log is None or len(log.peaks) != episode.joints.shape[1]:
         log = JointLog.of([episode.joints])
-    grippers = _grippers(episode, log, settings)
+    grippers = _gripper_channels(episode, log, settings)
     angles = np.delete(episode.joints.astype(float), grippers, axis=1)
     if not angles.size:
         return None
@@ -76,7 +76,7 @@ def arm_angles(episode: Episode, settings: JointSettings, fps: float) -> FloatAr
     return resampled if len(steps) >= FEWEST_STEPS else None
 
 
-def _grippers(episode: Episode, log: JointLog, settings: JointSettings) -> list[int]:
+def _gripper_channels(episode: Episode, log: JointLog, settings: JointSettings) -> list[int]:
     channels = len(log.peaks)
     if any(not 0 <= channel < channels for channel in settings.gripper_channels):
         raise UserError(
@@ -84,7 +84,7 @@ def _grippers(episode: Episode, log: JointLog, settings: JointSettings) -> list[
             f"{episode.id} has channels 0 to {channels - 1}. Name some of those."
         )
     named = [at for at, name in enumerate(episode.joint_names) if _GRIPPER_WORDS & {*words(name)}]
-    # Only where an arm's channels end: elsewhere, a channel of zeros is a joint at rest.
+    # Only an arm's last channel can be a gripper. Another that holds only zeros is a joint at rest.
     ends = [channels - 1, *([channels // 2 - 1] if channels in (14, 16) else [])]
     on_off = [at for at in ends if log.on_off[at]]
     return settings.gripper_channels or named or on_off
@@ -109,24 +109,34 @@ def rich_features(angles: FloatArray) -> FloatArray:
 
 def _motion_features(angles: FloatArray) -> FloatArray:
     velocity, acceleration, jerk = (np.diff(angles, n=order, axis=0) for order in (1, 2, 3))
-    speed, shake, jolt = (np.linalg.norm(x, axis=1) for x in (velocity, acceleration, jerk))
+    speed, accel_norm, jerk_norm = (
+        np.linalg.norm(x, axis=1) for x in (velocity, acceleration, jerk)
+    )
     moving = speed > 0.1 * np.percentile(speed, 90)
 
-    # Sizes span orders of magnitude, so they go in as logarithms. The paper's three come first.
-    sizes = [*statistics(angles), len(angles), speed.sum(), speed.max()]
-    sizes += [_rms(shake), np.median(shake), shake.max(), _rms(jolt), np.median(jolt)]
-    sizes += [_rms(jolt) / (_rms(shake) + _TINY)]
+    # These span orders of magnitude, so they go in as logarithms. The paper's statistics are first.
+    magnitudes = [*statistics(angles), len(angles), speed.sum(), speed.max()]
+    magnitudes += [
+        _rms(accel_norm),
+        np.median(accel_norm),
+        accel_norm.max(),
+        _rms(jerk_norm),
+        np.median(jerk_norm),
+    ]
+    magnitudes += [_rms(jerk_norm) / (_rms(accel_norm) + _TINY)]
 
-    # A hand's tremor is a rhythm, where a policy's sampling noise is white.
+    # A hand's tremor is periodic, while a policy's sampling noise is white.
     power = (np.abs(np.fft.rfft(acceleration, n=max(len(acceleration), 32), axis=0)) ** 2).sum(1)
-    sizes += [band.sum() / (power.sum() + _TINY) for band in np.array_split(power, _BANDS)]
+    magnitudes += [band.sum() / (power.sum() + _TINY) for band in np.array_split(power, _BANDS)]
     energy = (jerk**2).sum() + _TINY
-    rhythm = [(jerk[lag:] * jerk[:-lag]).sum() / energy for lag in (1, 2, 3)]
+    jerk_autocorrelation = [(jerk[lag:] * jerk[:-lag]).sum() / energy for lag in (1, 2, 3)]
 
     pauses = [1 - moving.mean(), np.log1p((moving[:-1] & ~moving[1:]).sum())]
-    turns_back = ((velocity[1:] * velocity[:-1]).sum(axis=1) < 0).mean()
+    reversals = ((velocity[1:] * velocity[:-1]).sum(axis=1) < 0).mean()
     directness = np.linalg.norm(angles[-1] - angles[0]) / (speed.sum() + _TINY)
-    return np.array([*np.log(np.add(sizes, _TINY)), *rhythm, *pauses, turns_back, directness])
+    return np.array(
+        [*np.log(np.add(magnitudes, _TINY)), *jerk_autocorrelation, *pauses, reversals, directness]
+    )
 
 
 def _rms(values: FloatArray) -> float:

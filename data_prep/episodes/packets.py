@@ -22,7 +22,7 @@ _END_SLACK_FRAMES, _END_SLACK_SECONDS = 3, 0.25  # the last frame may be held fo
 
 
 @dataclass(frozen=True, eq=False)
-class Listing:
+class FrameIndex:
     """The frames that a file shows, in the order of their presentation times."""
 
     size: tuple[int, int]  # width and height, as stored
@@ -31,23 +31,23 @@ class Listing:
     ticks: NDArray[np.int64]
     checksums: NDArray[np.uint32]  # of each frame's compressed bytes
     key_ticks: NDArray[np.int64]  # where decoding can start
-    seekable: bool  # whether a time tells which frame it is
+    seekable: bool  # whether each frame has a reliable presentation time of its own
 
 
-def list_frames(path: Path, *, packed: bool) -> Listing:
-    """A `packed` file holds many episodes, so the limit on an episode's length is not its own."""
+def index_frames(path: Path, *, packed: bool) -> FrameIndex:
+    """Index a file's frames. A `packed` file holds many episodes, so its length has no limit."""
     with open_container(path) as container:
         stream = container.streams.video[0]
         codec = stream.codec_context
         if codec is None:
-            raise broken(path, "its codec is unknown")
+            raise broken_video_error(path, "its codec is unknown")
         limits.check_frame_size(codec.width, codec.height, path)
         # AVI counts ticks as frames, and stores no presentation times: FFmpeg guesses them.
         is_avi = container.format.name == "avi"
         declared = 0 if is_avi else stream.frames
         if not packed:
             limits.check_episode_length(declared, path)
-        whole = (p for p in container.demux(stream) if p.size and not p.is_corrupt)
+        intact = (p for p in container.demux(stream) if p.size and not p.is_corrupt)
         packets = [
             (
                 packet.dts if is_avi and packet.pts is None else packet.pts,
@@ -56,26 +56,28 @@ def list_frames(path: Path, *, packed: bool) -> Listing:
                 packet.is_discard,
                 packet.duration or 0,
             )
-            for packet in islice(whole, None if packed else limits.MAX_EPISODE_FRAMES + 1)
+            for packet in islice(intact, None if packed else limits.MAX_EPISODE_FRAMES + 1)
         ]
         if not packed:
             limits.check_episode_length(len(packets), path)
         if stream.time_base is None or any(tick is None for tick, *_ in packets):
-            raise broken(path, "its frames have no times")
+            raise broken_video_error(path, "its frames have no times")
         table = np.array(sorted(packets), dtype=np.int64).reshape(-1, 5)
         ticks, checksums, is_key, hidden, durations = table.T
         shown = hidden == 0
         # A trimmed file keeps frames that it never shows, so its count says nothing.
         if not shown.any() or (len(ticks) < declared and shown.all()):
-            raise broken(path, f"it ends after {shown.sum()} of {declared} frames")
+            raise broken_video_error(path, f"it ends after {shown.sum()} of {declared} frames")
         seconds = ticks * float(stream.time_base)
         fps = _frame_rate(seconds[shown], float(stream.average_rate or 0))
         end = seconds[-1] + durations[-1] * float(stream.time_base)
-        promised = _declared_seconds(container)
-        if promised - end > max(_END_SLACK_FRAMES / fps, _END_SLACK_SECONDS):
-            raise broken(path, f"it ends after {end:.1f} of {promised:.1f} seconds")
+        declared_seconds = _declared_seconds(container)
+        if declared_seconds - end > max(_END_SLACK_FRAMES / fps, _END_SLACK_SECONDS):
+            raise broken_video_error(
+                path, f"it ends after {end:.1f} of {declared_seconds:.1f} seconds"
+            )
         guessed = is_avi and (codec.has_b_frames or codec.name in ("h264", "hevc"))
-        return Listing(
+        return FrameIndex(
             size=(codec.width, codec.height),
             fps=fps,
             seconds_per_tick=float(stream.time_base),
@@ -94,21 +96,21 @@ def open_container(path: Path) -> Iterator[InputContainer]:
         # Cameras write their tags in any encoding, and none of them is used.
         with av.open(path.resolve(), metadata_errors="ignore") as container:
             if container.format.name in _PLAYLISTS:
-                raise broken(path, "it is a list of other files")
+                raise broken_video_error(path, "it is a list of other files")
             if not container.streams.video:
-                raise broken(path, "it holds no pictures")
+                raise broken_video_error(path, "it holds no pictures")
             yield container
     except (av.FFmpegError, OSError) as error:
         refuse_lfs_pointer(path)
-        raise broken(path, error.strerror or "it does not decode") from None
+        raise broken_video_error(path, error.strerror or "it does not decode") from None
 
 
-def broken(path: Path, cause: str) -> UserError:
+def broken_video_error(path: Path, cause: str) -> UserError:
     return UserError(f"{path}: the video is broken ({cause}). Copy or encode it again.")
 
 
 def _frame_rate(seconds: NDArray[np.floating], declared: float) -> float:
-    """The mean rate. The header's is more exact, but with a variable rate it may be only a wish."""
+    """The header's frame rate, or the measured mean rate if the two disagree."""
     span = float(seconds[-1] - seconds[0])
     if not span:
         return declared or 1.0
@@ -117,7 +119,7 @@ def _frame_rate(seconds: NDArray[np.floating], declared: float) -> float:
 
 
 def _declared_seconds(container: InputContainer) -> float:
-    """How long the pictures last by the header, in the formats that do not count their frames."""
+    """The video's duration by its header, for the formats whose header has no frame count."""
     stream = container.streams.video[0]
     if container.format.name == "avi":
         return stream.frames * float(stream.time_base or 0)

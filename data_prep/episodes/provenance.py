@@ -1,4 +1,4 @@
-"""Which public datasets episodes come from, by which a benchmark knows its rows' sources."""
+"""Name the public datasets that episodes come from, to detect overlap with a benchmark."""
 
 import re
 from collections.abc import Iterable
@@ -17,14 +17,15 @@ def public_family(name: str) -> str | None:
 
 
 def dataset_key(name: str) -> str:
-    """Equal for two names of one dataset."""
+    """A key that is equal for two names of one dataset."""
     return public_family(name) or re.sub(r"[\W_]+", "", name.rpartition("/")[2].lower())
 
 
 def public_datasets(episodes: Iterable[Episode]) -> frozenset[str]:
-    """Hub ids, and the sources that the data itself names. A checkpoint is published with these.
+    """The episodes' Hub ids, and the source datasets that their labels name.
 
-    So a local path adds nothing but the public family that its last part is named for.
+    A published checkpoint lists these, so a local path is never included. It contributes only the
+    public family, such as droid, that its folder is named for.
     """
     paths, declared = set(), set()
     for episode in episodes:

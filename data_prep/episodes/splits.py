@@ -43,7 +43,7 @@ def read_split(folder: Path) -> SplitRecord:
 
 
 def marks(episode: Episode) -> list[str]:
-    """By which a recording is known again: its content, and any trajectory that it is a clip of."""
+    """Digests that identify a recording: of its content, and of any trajectory it is a clip of."""
     trajectory = episode.labels.trajectory
     return [episode.fingerprint, *([digest(trajectory.encode())] if trajectory else [])]
 
@@ -51,22 +51,22 @@ def marks(episode: Episode) -> list[str]:
 def group_numbers(episodes: Sequence[Episode]) -> list[int]:
     """A number per episode, shared by those with the same task and seed, trajectory or content."""
 
-    def ties(episode: Episode) -> Iterable[object]:
+    def group_keys(episode: Episode) -> Iterable[object]:
         yield from marks(episode)
         if episode.labels.seed is not None:
             yield episode.task, episode.labels.seed
 
-    return _linked([ties(episode) for episode in episodes])
+    return _connected_components([group_keys(episode) for episode in episodes])
 
 
-def _linked(ties: Sequence[Iterable[object]]) -> list[int]:
-    """A number per item, shared by those that have a tie in common, directly or through others."""
-    groups = DisjointSet(range(len(ties)))
+def _connected_components(keys: Sequence[Iterable[object]]) -> list[int]:
+    """A number per item, shared by those that have a key in common, directly or through others."""
+    groups = DisjointSet(range(len(keys)))
     first_with: dict[object, int] = {}
-    for at, own in enumerate(ties):
-        for tie in own:
-            groups.merge(at, first_with.setdefault(tie, at))
-    return [groups[at] for at in range(len(ties))]
+    for at, own in enumerate(keys):
+        for key in own:
+            groups.merge(at, first_with.setdefault(key, at))
+    return [groups[at] for at in range(len(keys))]
 
 
 def split_episodes(
@@ -81,13 +81,13 @@ def split_episodes(
 ) -> Split:
     """Split by group, with each task in each part in proportion.
 
-    The label table's `split` is obeyed. The other groups are dealt out by content, so names and
+    The label table's `split` is obeyed. The other groups are assigned by content, so names and
     order do not matter. One that a parent checkpoint has `seen` (fingerprint to part) stays in
-    that part, where it cannot flatter a test.
+    that part, so that it cannot inflate a test score.
 
     If any ids are `held_out`, they alone are the test, and others marked `test` are in no part.
 
-    With `by_task`, whole tasks are dealt out, and no two parts share one. Its wordings tell which
+    With `by_task`, whole tasks are assigned, and no two parts share one. Its wordings tell which
     instructions are the same task.
     """
     if held_out:
@@ -112,7 +112,7 @@ def split_episodes(
     groups: dict[int, list[Episode]] = defaultdict(list)
     for number, episode in zip(group_numbers(episodes), episodes, strict=True):
         groups[number].append(episode)
-    part_of = {number: _marked_part(group) for number, group in groups.items()}
+    part_of = {number: _labelled_part(group) for number, group in groups.items()}
     left_out = {
         e.id: f"its dataset puts it in {e.labels.split}, and the same recording in {part}"
         for number, part in part_of.items()
@@ -120,8 +120,8 @@ def split_episodes(
         if e.labels.split not in (None, part)
     }
 
-    # A part that the user has filled by hand gets no more. A dataset's own splits speak only for
-    # itself, and leave the rest of a mixture its share of each part.
+    # A part that the user has filled by hand gets no more episodes. A dataset's own splits apply
+    # only to that dataset, so the other sources of a mixture still give their share to each part.
     free = [number for number, part in part_of.items() if part is None]
     filled = {e.labels.split for e in episodes if not (free and e.origin.own_split)}
     wanted: dict[Part, float] = {"validation": validation_share, "test": test_share}
@@ -130,15 +130,15 @@ def split_episodes(
         shares.pop("test", None)
         free = [number for number, part in part_of.items() if part == "train"]
 
-    undealt = [groups[number] for number in free]
+    unassigned = [groups[number] for number in free]
     for number in free:
         part_of[number] = None
     part_by_episode = {e: part for n, part in part_of.items() if part for e in groups[n]}
     if by_task is None:
-        dealt = _deal_groups(undealt, shares, seed)
+        assigned = _assign_groups(unassigned, shares, seed)
     else:
-        dealt = _deal_tasks(undealt, shares, seed, by_task, part_by_episode)
-    for together, part in dealt:
+        assigned = _assign_tasks(unassigned, shares, seed, by_task, part_by_episode)
+    for together, part in assigned:
         before = {seen.get(episode.fingerprint) for episode in together}
         part_by_episode |= dict.fromkeys(together, next((p for p in PARTS if p in before), part))
 
@@ -147,7 +147,7 @@ def split_episodes(
         for part in PARTS
     }
     if by_task is not None:
-        left_out |= _with_known_tasks(parts, by_task)
+        left_out |= _leaked_task_episodes(parts, by_task)
         parts = {part: [e for e in own if e.id not in left_out] for part, own in parts.items()}
     if parts["train"] and parts["validation"]:
         return Split(parts["train"], parts["validation"], parts["test"], left_out)
@@ -163,8 +163,8 @@ def split_episodes(
     )
 
 
-def _marked_part(group: Sequence[Episode]) -> Part | None:
-    """Where a dataset's own splits part a group, the later part keeps it, so a test stays whole."""
+def _labelled_part(group: Sequence[Episode]) -> Part | None:
+    """The group's labelled part. If a dataset's own splits disagree, the last in `PARTS` wins."""
     marked = [episode for episode in group if episode.labels.split is not None]
     by_hand = {e.labels.split: e.id for e in marked if not e.origin.own_split}
     if len(by_hand) > 1:
@@ -177,15 +177,17 @@ def _marked_part(group: Sequence[Episode]) -> Part | None:
     return next((part for part in reversed(PARTS) if part in parts), None)
 
 
-def _shuffled(group: Sequence[Episode], seed: int) -> str:
+def _shuffle_key(group: Sequence[Episode], seed: int) -> str:
     return digest(f"{seed}{min(episode.fingerprint for episode in group)}".encode())
 
 
-def _deal_groups(
+def _assign_groups(
     groups: Sequence[list[Episode]], shares: Mapping[Part, float], seed: int
 ) -> list[tuple[list[Episode], Part]]:
-    ordered = sorted(groups, key=lambda group: (min(e.task for e in group), _shuffled(group, seed)))
-    return list(zip(ordered, _deal(len(ordered), shares), strict=True))
+    ordered = sorted(
+        groups, key=lambda group: (min(e.task for e in group), _shuffle_key(group, seed))
+    )
+    return list(zip(ordered, _interleaved_parts(len(ordered), shares), strict=True))
 
 
 def _task_names(episodes: Iterable[Episode], wordings: Wordings) -> set[str]:
@@ -193,41 +195,42 @@ def _task_names(episodes: Iterable[Episode], wordings: Wordings) -> set[str]:
     return {name for task, text in texts for name in (same_text(task), *wordings.names(text))}
 
 
-def _deal_tasks(
+def _assign_tasks(
     groups: Sequence[list[Episode]],
     shares: Mapping[Part, float],
     seed: int,
     wordings: Wordings,
     marked: Mapping[Episode, Part],
 ) -> list[tuple[list[Episode], Part]]:
-    """Each source gives its share of tasks. A task that has `marked` episodes goes with those."""
+    """Assign whole tasks, in these shares within each source. A `marked` task keeps its part."""
     tasks: dict[int, list[Episode]] = defaultdict(list)
-    numbers = _linked([_task_names(group, wordings) for group in groups])
+    numbers = _connected_components([_task_names(group, wordings) for group in groups])
     for number, group in zip(numbers, groups, strict=True):
         tasks[number] += group
     taken = {p: _task_names((e for e in marked if marked[e] == p), wordings) for p in PARTS}
 
-    dealt, by_source = [], defaultdict(list)
+    assigned, by_source = [], defaultdict(list)
     for task in tasks.values():
         names = _task_names(task, wordings)
         part = next((part for part in PARTS if not names.isdisjoint(taken[part])), None)
         if part and all(episode.labels.split is None for episode in task):
-            dealt.append((task, part))
+            assigned.append((task, part))
         else:
             by_source[min(task, key=lambda e: e.fingerprint).origin.path].append(task)
-    # Sources with too few tasks to give one to each part, such as a folder for each task, pool.
+    # Sources that have too few tasks to give one to each part are pooled.
     pools = [own for own in by_source.values() if len(own) > len(shares)]
     pools.append([task for own in by_source.values() if len(own) <= len(shares) for task in own])
     for pool in pools:
-        pool.sort(key=lambda task: _shuffled(task, seed))
-        dealt += zip(pool, _deal(len(pool), shares if len(pool) > len(shares) else {}), strict=True)
-    return dealt
+        pool.sort(key=lambda task: _shuffle_key(task, seed))
+        parts = _interleaved_parts(len(pool), shares if len(pool) > len(shares) else {})
+        assigned += zip(pool, parts, strict=True)
+    return assigned
 
 
-def _with_known_tasks(
+def _leaked_task_episodes(
     parts: Mapping[Part, Sequence[Episode]], wordings: Wordings
 ) -> dict[str, str]:
-    """The held-out episodes whose task an earlier part has, since marked splits put them so."""
+    """The cause for each episode whose labelled split would put its task in two parts."""
     known: dict[str, Part] = {}
     left_out = {}
     for part in PARTS:
@@ -240,7 +243,7 @@ def _with_known_tasks(
     return left_out
 
 
-def _deal(count: int, shares: Mapping[Part, float]) -> list[Part]:
+def _interleaved_parts(count: int, shares: Mapping[Part, float]) -> list[Part]:
     """`count` parts in these shares, the rest `train`, each spread evenly along the list."""
     sizes = {part: max(1, round(share * count)) for part, share in shares.items()}
     sizes["train"] = count - sum(sizes.values())

@@ -1,4 +1,4 @@
-"""Where one camera's frames come from, other than a video."""
+"""The `Stream` protocol for one camera's frames, and the streams that are not videos."""
 
 import hashlib
 import io

@@ -1,4 +1,4 @@
-"""What a set of episodes holds, and what is wrong with it, in words."""
+"""Describe a set of episodes in words, and warn of what looks wrong in it."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,11 +15,11 @@ from densejudge.data_prep.scores.raters import each_against_the_rest
 from densejudge.errors import UserError
 
 _MOST_LISTED = 8
-_MOST_DOUBTS = 20
+_MOST_WARNINGS = 20
 
 
 def tally(values: Iterable[object]) -> str:
-    """`a (3), b (1)`, the commonest first."""
+    """Each value with its count, the commonest first: `a (3), b (1)`."""
     counts = Counter(values).most_common()
     listed = [f"{value} ({count})" for value, count in counts[:_MOST_LISTED]]
     more = [f"{len(counts) - _MOST_LISTED} more"] if len(counts) > _MOST_LISTED else []
@@ -81,15 +81,15 @@ def name_data(episodes: Sequence[Episode]) -> str:
 
 
 def require_instructions(episodes: Sequence[Episode]) -> None:
-    if silent := [episode for episode in episodes if not episode.instruction]:
+    if blank := [episode for episode in episodes if not episode.instruction]:
         raise UserError(
-            f"{silent[0].origin.path}: {len(silent)} episode(s), such as {silent[0].id}, have no "
+            f"{blank[0].origin.path}: {len(blank)} episode(s), such as {blank[0].id}, have no "
             "instruction. Give labels.csv the columns episode,instruction."
         )
 
 
 def doubts(episodes: Sequence[Episode]) -> list[str]:
-    """What does not stop training, but may not be meant."""
+    """Warnings about duplicate episodes and NaN in joints. Neither stops training."""
     copies, gaps = [], []
     first_with: dict[str, str] = {}
     for episode in episodes:
@@ -107,6 +107,8 @@ def doubts(episodes: Sequence[Episode]) -> list[str]:
     return [*_first_few(copies, "are copies"), *_first_few(gaps, "have NaN in their joints")]
 
 
-def _first_few(doubts: list[str], what: str) -> list[str]:
-    more = len(doubts) - _MOST_DOUBTS
-    return doubts if more <= 0 else [*doubts[:_MOST_DOUBTS], f"{more:,} more episodes {what}."]
+def _first_few(warnings: list[str], what: str) -> list[str]:
+    more = len(warnings) - _MOST_WARNINGS
+    if more <= 0:
+        return warnings
+    return [*warnings[:_MOST_WARNINGS], f"{more:,} more episodes {what}."]

@@ -1,4 +1,4 @@
-"""What an episode teaches about progress and success, given what is labelled."""
+"""Training targets for progress and success, derived from an episode's labels."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -79,7 +79,7 @@ def moving_span(joints: FloatArray) -> tuple[int, int]:
     whole = (0, len(joints) - 1)
     if len(joints) < 3 or not np.isfinite(joints).all():
         return whole
-    # Each joint is held to its own range and noise, so units and idle joints do not matter.
+    # Each joint is compared with its own range and noise, so units and idle joints do not matter.
     noise = np.median(np.abs(np.diff(joints, n=2, axis=0)), axis=0)
     threshold = 0.02 * np.ptp(joints, axis=0) + 4 * noise
     left_start = np.flatnonzero((np.abs(joints - joints[0]) > threshold).any(axis=1))
@@ -90,9 +90,9 @@ def moving_span(joints: FloatArray) -> tuple[int, int]:
 
 
 def progress_targets(episode: Episode, progress_end: float = 1.0) -> FloatArray | None:
-    """True progress if it is known, else a success's clock. A failure's clock is not progress.
+    """Each frame's labelled progress, or else, for a success only, a linear ramp from 0 to 1.
 
-    The clock runs from the first movement to `done_frame`. Without one it ends `progress_end` of
+    The ramp runs from the first movement to `done_frame`. Without one it ends `progress_end` of
     the way to the last movement, since arms often travel home after finishing.
 
     NaN is unknown: a failure's frames before its `final_progress`, and the states of pair records.

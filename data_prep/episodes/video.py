@@ -16,7 +16,12 @@ from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from densejudge.data_prep.episodes.packets import Listing, broken, list_frames, open_container
+from densejudge.data_prep.episodes.packets import (
+    FrameIndex,
+    broken_video_error,
+    index_frames,
+    open_container,
+)
 from densejudge.data_prep.episodes.streams import Pixels, digest
 from densejudge.limits import check_frame_size
 
@@ -28,26 +33,26 @@ class Video:
     """A run of consecutive frames in a file: all of them, or one episode's."""
 
     path: Path
-    listing: Listing  # of the whole file
-    numbers: range  # these frames' places in the listing
+    frame_index: FrameIndex  # of the whole file
+    numbers: range  # these frames' positions in the index
 
     @classmethod
     def open(cls, path: Path, *, packed: bool = False) -> "Video":
-        listing = list_frames(path, packed=packed)
-        return cls(path, listing, range(len(listing.ticks)))
+        frame_index = index_frames(path, packed=packed)
+        return cls(path, frame_index, range(len(frame_index.ticks)))
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     @property
     def fps(self) -> float:
-        return self.listing.fps
+        return self.frame_index.fps
 
     @property
     def seconds(self) -> NDArray[np.floating]:
         """When in the file each frame is shown."""
-        ticks = self.listing.ticks[self.numbers.start : self.numbers.stop]
-        return ticks * self.listing.seconds_per_tick
+        ticks = self.frame_index.ticks[self.numbers.start : self.numbers.stop]
+        return ticks * self.frame_index.seconds_per_tick
 
     def between(self, from_seconds: float, to_seconds: float) -> "Video":
         start, stop = np.searchsorted(self.seconds, [from_seconds, to_seconds])
@@ -57,7 +62,7 @@ class Video:
         return replace(self, numbers=self.numbers[:length])
 
     def fingerprint(self) -> str:
-        return digest(self.listing.checksums[self.numbers.start : self.numbers.stop].tobytes())
+        return digest(self.frame_index.checksums[self.numbers.start : self.numbers.stop].tobytes())
 
     def read(self, indices: Sequence[int]) -> list[Pixels]:
         wanted = sorted({self.numbers[index] for index in indices})
@@ -66,23 +71,23 @@ class Video:
         with open_container(self.path) as container:
             # Threads that each hold a frame decode past the one asked for, for nothing.
             container.streams.video[0].thread_count = 1
-            find = self._by_seeking if self.listing.seekable else _by_counting
+            find = self._by_seeking if self.frame_index.seekable else _by_counting
             for number, frame in zip(wanted, find(container, wanted), strict=True):
                 if frame is None or frame.is_corrupt:
-                    raise broken(self.path, f"frame {number} does not decode")
+                    raise broken_video_error(self.path, f"frame {number} does not decode")
                 check_frame_size(frame.width, frame.height, self.path)
                 # The size may change in mid-stream, as a video call's does.
-                rgb = converter.reformat(frame, *self.listing.size, format="rgb24", threads=1)
+                rgb = converter.reformat(frame, *self.frame_index.size, format="rgb24", threads=1)
                 found[number] = _upright(np.asarray(rgb.to_ndarray(), np.uint8), frame)
         return [found[self.numbers[index]] for index in indices]
 
     def _by_seeking(
         self, container: InputContainer, numbers: Sequence[int]
     ) -> Iterator[av.VideoFrame | None]:
-        key_ticks = self.listing.key_ticks
+        key_ticks = self.frame_index.key_ticks
         frames: Iterator[av.VideoFrame] = iter(())
         reached: int | None = None
-        for tick in self.listing.ticks[list(numbers)].tolist():
+        for tick in self.frame_index.ticks[list(numbers)].tolist():
             key = int(np.searchsorted(key_ticks, tick, side="right")) - 1
             if reached is None or (key >= 0 and key_ticks[key] > reached):
                 frames = self._decode_from(container, key, tick)
@@ -96,8 +101,8 @@ class Video:
         """Frames from a key frame at or before `tick`."""
         stream = container.streams.video[0]
         # Containers seek by decoding time, and can land one key frame late: then step back.
-        nearest = self.listing.key_ticks[max(key - 1, 0) : key + 1][::-1]
-        for start in [*nearest, min(self.listing.ticks[0], 0)]:
+        nearest = self.frame_index.key_ticks[max(key - 1, 0) : key + 1][::-1]
+        for start in [*nearest, min(self.frame_index.ticks[0], 0)]:
             container.seek(int(start), stream=stream)
             frames = container.decode(stream)
             first = next(frames, None)

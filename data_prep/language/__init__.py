@@ -1,1 +1,1 @@
-"""What writing wordings and routing them share: language models, and the details they miss."""
+"""Text models and text comparison, which paraphrasing and routing share."""

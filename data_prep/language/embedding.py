@@ -1,4 +1,4 @@
-"""Sentences as unit vectors."""
+"""Embed sentences as unit vectors."""
 
 from collections.abc import Sequence
 from pathlib import Path

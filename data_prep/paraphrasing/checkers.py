@@ -1,4 +1,4 @@
-"""Reasons to doubt that a wording means what its instruction does. One objection removes it."""
+"""Check that a wording means what its instruction does. Any one checker can reject it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,16 +15,16 @@ from densejudge.data_prep.language.loading import load_model
 from densejudge.data_prep.language.normalisation import alphanumeric, same_text
 from densejudge.errors import UserError
 
-_RIVALS = 2  # each costs up to two more passes of the entailment model for a wording
+_NEAREST_OTHERS = 2  # other tasks to check a wording against; each costs two entailment passes
 
 
 class Checker(Protocol):
     name: str
 
-    def objection(self, wording: Wording) -> str | None: ...
+    def rejection_reason(self, wording: Wording) -> str | None: ...
 
 
-class Tasks:
+class TaskIndex:
     """The data's instructions. Two of them are one task only if some episodes' `task` says so."""
 
     def __init__(self, episodes: Iterable[Episode]) -> None:
@@ -32,64 +32,69 @@ class Tasks:
         self._tasks: dict[str, set[str]] = defaultdict(set)
         for episode in episodes:
             if key := alphanumeric(episode.instruction):
-                # As the table's reader looks them up, or a spelling would be left without wordings.
+                # Keyed as the wordings table is, so that every spelling gets its wordings.
                 spellings.setdefault(same_text(episode.instruction), episode.instruction)
                 self._tasks[key].add(episode.task)
         self.instructions = list(spellings.values())
 
-    def same(self, instruction: str, text: str) -> bool:
+    def is_same_task(self, instruction: str, text: str) -> bool:
         """Whether the text is an instruction of the same task."""
         return not self._tasks[alphanumeric(instruction)].isdisjoint(
             self._tasks.get(alphanumeric(text), ())
         )
 
 
-class OtherTask:
-    """A wording may not be what another task is called, or it would teach both verdicts."""
+class OtherTaskChecker:
+    """Rejects a wording that is another task's instruction or wording."""
 
     name = "other task"
 
-    def __init__(self, tasks: Tasks, known: Iterable[Wording]) -> None:
+    def __init__(self, tasks: TaskIndex, known: Iterable[Wording]) -> None:
         self.tasks = tasks
-        self._owners = {alphanumeric(wording.text): wording.instruction for wording in known}
-        self._owners |= {alphanumeric(text): text for text in tasks.instructions}
+        self._instruction_of = {
+            alphanumeric(wording.text): wording.instruction for wording in known
+        }
+        self._instruction_of |= {alphanumeric(text): text for text in tasks.instructions}
 
-    def objection(self, wording: Wording) -> str | None:
-        owner = self._owners.get(alphanumeric(wording.text))
-        if owner is None or self.tasks.same(wording.instruction, owner):
+    def rejection_reason(self, wording: Wording) -> str | None:
+        instruction = self._instruction_of.get(alphanumeric(wording.text))
+        if instruction is None or self.tasks.is_same_task(wording.instruction, instruction):
             return None
-        return f"it stands for {owner!r}"
+        return f"it stands for {instruction!r}"
 
 
-class SameDetails:
-    """Colours, numbers and sides stay as they are, and nothing turns into its opposite."""
+class DetailsChecker:
+    """Rejects a wording that changes a colour, number or side, or reverses the meaning."""
 
     name = "details"
 
-    def objection(self, wording: Wording) -> str | None:
-        said, meant = Details.of(wording.text), Details.of(wording.instruction)
-        if said.question and not meant.question:
+    def rejection_reason(self, wording: Wording) -> str | None:
+        in_wording, in_instruction = Details.of(wording.text), Details.of(wording.instruction)
+        if in_wording.question and not in_instruction.question:
             return "it is a question, not a request"
-        if said.negated != meant.negated:
-            return f"it {'adds' if said.negated else 'drops'} a negation"
-        if conflict := said.conflict_with(meant):
+        if in_wording.negated != in_instruction.negated:
+            return f"it {'adds' if in_wording.negated else 'drops'} a negation"
+        if conflict := in_wording.conflict_with(in_instruction):
             return conflict
         for kind in NAMING_KINDS:
-            if changed := said.values(kind) ^ meant.values(kind):
-                verb = "adds" if min(changed) in said.values(kind) else "drops"
+            if changed := in_wording.values(kind) ^ in_instruction.values(kind):
+                verb = "adds" if min(changed) in in_wording.values(kind) else "drops"
                 return f"it {verb} the {kind} {min(changed)}"
         return None
 
 
-class Similarity:
-    """Entailment alone has let "Release the box" pass for "Open the drawer"."""
+class SimilarityChecker:
+    """Rejects a wording whose embedding is far from the instruction's.
+
+    Entailment alone has let "Release the box" pass for "Open the drawer".
+    """
 
     name = "similarity"
 
     def __init__(self, embedder: Embedder, threshold: float) -> None:
         self.embedder, self.threshold = embedder, threshold
 
-    def objection(self, wording: Wording) -> str | None:
+    def rejection_reason(self, wording: Wording) -> str | None:
         instruction, text = self.embedder.embed([wording.instruction, wording.text])
         similarity = instruction @ text
         if similarity < self.threshold:
@@ -97,10 +102,12 @@ class Similarity:
         return None
 
 
-class Entailment:
-    """Each text must follow from the other, and no other task may fit the wording as well."""
+class EntailmentChecker:
+    """Rejects a wording unless entailment holds both ways, and better than for any other task."""
 
-    def __init__(self, model: str, device: torch.device, threshold: float, tasks: Tasks) -> None:
+    def __init__(
+        self, model: str, device: torch.device, threshold: float, tasks: TaskIndex
+    ) -> None:
         self.name, self.threshold, self.tasks = f"entailment by {model}", threshold, tasks
         self.model, self.tokenizer = load_model(
             model, AutoModelForSequenceClassification, device, dtype="float32"
@@ -113,21 +120,26 @@ class Entailment:
             )
         self._label = labels["entailment"]
 
-    def objection(self, wording: Wording) -> str | None:
-        follows, implies = self._both_ways(wording.text, [wording.instruction])[0]
+    def rejection_reason(self, wording: Wording) -> str | None:
+        follows, implies = self._entailment_both_ways(wording.text, [wording.instruction])[0]
         if follows < self.threshold:
             return f"it does not follow from the instruction ({follows:.2f})"
         if implies < self.threshold:
             return f"the instruction does not follow from it ({implies:.2f})"
-        others = [t for t in self.tasks.instructions if not self.tasks.same(wording.instruction, t)]
-        rivals = get_close_matches(wording.text, others, _RIVALS, cutoff=0)
-        for rival, fit in zip(rivals, self._both_ways(wording.text, rivals), strict=True):
+        others = [
+            t
+            for t in self.tasks.instructions
+            if not self.tasks.is_same_task(wording.instruction, t)
+        ]
+        nearest = get_close_matches(wording.text, others, _NEAREST_OTHERS, cutoff=0)
+        fits = self._entailment_both_ways(wording.text, nearest)
+        for other, fit in zip(nearest, fits, strict=True):
             if min(fit) >= min(follows, implies):
-                return f"it fits {rival!r} as well"
+                return f"it fits {other!r} as well"
         return None
 
     @torch.inference_mode()
-    def _both_ways(self, text: str, instructions: Sequence[str]) -> list[list[float]]:
+    def _entailment_both_ways(self, text: str, instructions: Sequence[str]) -> list[list[float]]:
         """For each instruction, the chance that it entails the text, and the reverse."""
         if not instructions:
             return []

@@ -1,4 +1,4 @@
-"""Ask the writer, round after round, until the checkers have passed enough wordings."""
+"""Generate candidates, round after round, until the checkers have passed enough wordings."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,32 +10,39 @@ from densejudge.command import console
 from densejudge.data_prep.episodes.episode import Episode, Wording
 from densejudge.data_prep.language.embedding import Embedder
 from densejudge.data_prep.paraphrasing import checkers
-from densejudge.data_prep.paraphrasing.selection import SHARED, Selection
+from densejudge.data_prep.paraphrasing.generator import TYPES, WordingGenerator
+from densejudge.data_prep.paraphrasing.selection import SHARED, WordingFilter
 from densejudge.data_prep.paraphrasing.settings import ParaphraseSettings
-from densejudge.data_prep.paraphrasing.writer import TYPES, Writer
 from densejudge.data_prep.tables.wordings import own_wordings
 from densejudge.pretrained import chosen_device
 
 _REJECTIONS_SHOWN = 3
 
 
-def write_and_check(episodes: Sequence[Episode], settings: ParaphraseSettings) -> Selection:
-    tasks, threshold = checkers.Tasks(episodes), settings.entailment_threshold
+def generate_and_filter(episodes: Sequence[Episode], settings: ParaphraseSettings) -> WordingFilter:
+    tasks, threshold = checkers.TaskIndex(episodes), settings.entailment_threshold
     device = chosen_device(settings.device)
     embedder = Embedder(settings.embedding_model, settings.device)
-    panel: list[checkers.Checker] = [
-        checkers.OtherTask(tasks, own_wordings(episodes)),
-        checkers.SameDetails(),
-        checkers.Similarity(embedder, settings.similarity_threshold),
-        *(checkers.Entailment(m, device, threshold, tasks) for m in settings.entailment_models),
+    all_checkers: list[checkers.Checker] = [
+        checkers.OtherTaskChecker(tasks, own_wordings(episodes)),
+        checkers.DetailsChecker(),
+        checkers.SimilarityChecker(embedder, settings.similarity_threshold),
+        *(
+            checkers.EntailmentChecker(m, device, threshold, tasks)
+            for m in settings.entailment_models
+        ),
     ]
-    selection = Selection(tasks, panel, settings.per_type)
-    _fill(selection, Writer(settings.model, device, settings.temperature), settings)
-    _show(selection)
+    selection = WordingFilter(tasks, all_checkers, settings.per_type)
+    _generate_rounds(
+        selection, WordingGenerator(settings.model, device, settings.temperature), settings
+    )
+    _print_summary(selection)
     return selection
 
 
-def _fill(selection: Selection, writer: Writer, settings: ParaphraseSettings) -> None:
+def _generate_rounds(
+    selection: WordingFilter, generator: WordingGenerator, settings: ParaphraseSettings
+) -> None:
     torch.manual_seed(settings.seed)
     empty = 0
     for number in range(1, settings.rounds + 1):
@@ -43,15 +50,15 @@ def _fill(selection: Selection, writer: Writer, settings: ParaphraseSettings) ->
             break
         for first in tqdm(range(0, len(requests), settings.batch_size), f"Round {number}"):
             batch = requests[first : first + settings.batch_size]
-            for request, texts in zip(batch, writer.write(batch), strict=True):
+            for request, texts in zip(batch, generator.generate(batch), strict=True):
                 empty += not texts
                 for text in texts:
-                    selection.consider(Wording(request.instruction, text, request.type))
+                    selection.add(Wording(request.instruction, text, request.type))
     if empty:
         console.print(f"{empty} of the model's replies held no list of wordings.")
 
 
-def _show(selection: Selection) -> None:
+def _print_summary(selection: WordingFilter) -> None:
     kept, rejected = Counter(wording.type for wording in selection.kept), selection.rejected
     console.print(
         f"Of {kept.total() + len(rejected) + selection.repeats + selection.surplus} candidates, "

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from densejudge.data_prep.episodes.episode import Use, Wording
 from densejudge.data_prep.language.normalisation import alphanumeric
-from densejudge.data_prep.paraphrasing.checkers import Checker, Tasks
-from densejudge.data_prep.paraphrasing.writer import TYPES, Request
+from densejudge.data_prep.paraphrasing.checkers import Checker, TaskIndex
+from densejudge.data_prep.paraphrasing.generator import TYPES, Request
 
 SHARED = "shared by two tasks"
 
@@ -20,10 +20,10 @@ class Rejection(NamedTuple):
     reason: str
 
 
-class Selection:
-    """The fate of every candidate: kept, rejected, a repeat, or one more than was asked for."""
+class WordingFilter:
+    """Sorts candidate wordings into kept, rejected, repeated and surplus."""
 
-    def __init__(self, tasks: Tasks, checkers: Sequence[Checker], count: int) -> None:
+    def __init__(self, tasks: TaskIndex, checkers: Sequence[Checker], count: int) -> None:
         self.tasks, self.checkers, self.count = tasks, checkers, count
         self.rejected: list[Rejection] = []
         self.repeats = self.surplus = 0
@@ -40,7 +40,7 @@ class Selection:
         requests = (Request(text, type) for text in self.tasks.instructions for type in TYPES)
         return [request for request in requests if self._filled[request] < self.count]
 
-    def consider(self, wording: Wording) -> None:
+    def add(self, wording: Wording) -> None:
         text, request = alphanumeric(wording.text), Request(wording.instruction, wording.type)
         if self._is_repeat(wording):
             self.repeats += 1
@@ -50,7 +50,7 @@ class Selection:
             return
         self._tried.add((wording.instruction, text))
         for checker in self.checkers:
-            if reason := checker.objection(wording):
+            if reason := checker.rejection_reason(wording):
                 self.rejected.append(Rejection(wording, checker.name, reason))
                 return
         if text in self._kept or text in self._shared:
@@ -60,21 +60,26 @@ class Selection:
             self._filled[request] += 1
 
     def _is_repeat(self, wording: Wording) -> bool:
-        """Whether its task has it already, under any instruction: it could land in both splits."""
+        """Whether the task already has this text, which could then land in both splits."""
         instruction, text = wording.instruction, alphanumeric(wording.text)
         return (
             (instruction, text) in self._tried
-            or self.tasks.same(instruction, wording.text)
-            or (text in self._kept and self.tasks.same(instruction, self._kept[text].instruction))
+            or self.tasks.is_same_task(instruction, wording.text)
+            or (
+                text in self._kept
+                and self.tasks.is_same_task(instruction, self._kept[text].instruction)
+            )
         )
 
     def _reject_shared(self, wording: Wording) -> None:
-        claimants = [wording]
+        duplicates = [wording]
         if first := self._kept.pop(alphanumeric(wording.text), None):
             self._filled[Request(first.instruction, first.type)] -= 1
-            claimants.append(first)
+            duplicates.append(first)
         self._shared.add(alphanumeric(wording.text))
-        self.rejected += [Rejection(w, SHARED, "it passed for another task too") for w in claimants]
+        self.rejected += [
+            Rejection(w, SHARED, "it passed for another task too") for w in duplicates
+        ]
 
 
 def with_splits(
@@ -84,18 +89,20 @@ def with_splits(
 
     A wording that is `known` from the data keeps its split: a judge may have been trained on it.
     """
-    settled = {alphanumeric(w.text): w.use for w in sorted(known, key=lambda w: w.use == "test")}
+    known_splits = {
+        alphanumeric(w.text): w.use for w in sorted(known, key=lambda w: w.use == "test")
+    }
     groups: dict[tuple[str, int], list[Wording]] = defaultdict(list)
     for wording in wordings:
         groups[wording.instruction, list(TYPES).index(wording.type)].append(wording)
-    chance, result = random.Random(seed), []
+    rng, result = random.Random(seed), []
     for _, group in sorted(groups.items()):
         texts = [alphanumeric(wording.text) for wording in group]
         wanted = min(max(round(test_share * len(texts)), test_share > 0), len(texts) - 1)
-        wanted -= sum(settled.get(text) == "test" for text in texts)
-        free = [text for text in texts if text not in settled]
-        chosen = chance.sample(free, min(max(wanted, 0), len(free)))
-        uses: dict[str, Use] = {**dict.fromkeys(chosen, "test"), **settled}
+        wanted -= sum(known_splits.get(text) == "test" for text in texts)
+        free = [text for text in texts if text not in known_splits]
+        chosen = rng.sample(free, min(max(wanted, 0), len(free)))
+        uses: dict[str, Use] = {**dict.fromkeys(chosen, "test"), **known_splits}
         placed = (replace(w, use=uses.get(alphanumeric(w.text), "train")) for w in group)
         result += sorted(placed, key=lambda wording: wording.use == "test")
     return result

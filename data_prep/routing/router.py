@@ -78,7 +78,7 @@ class Router:
 
         nearest = self._nearest_of_each_task(text)
         conflicts = {task: details.conflict_with(its) for task, its in self._details.items()}
-        fitting = [n for n in nearest if n.instruction is None or not conflicts[n.instruction]]
+        compatible = [n for n in nearest if n.instruction is None or not conflicts[n.instruction]]
         first, threshold = nearest[0], self._settings.threshold
         if not alphanumeric(text):
             return _refused(first, "it is empty")
@@ -86,22 +86,26 @@ class Router:
             return _refused(first, "no template is near")
         if details.question:
             return _refused(first, "it is a question, not a request")
-        if details.negated and not details.said:
+        if details.negated and not details.stated:
             return _refused(first, "it says what not to do")
 
-        near = [route for route in fitting if route.similarity >= threshold]
+        near = [route for route in compatible if route.similarity >= threshold]
         if first.instruction and not any(route.instruction for route in near):
             return _refused(first, conflicts[first.instruction])
         if (best := near[0]).instruction is None:
             return _refused(best, "it is nearest to a wording that is to be refused")
-        rival = next((n for n in fitting if n is not best and n.instruction is not None), None)
+        runner_up = next(
+            (n for n in compatible if n is not best and n.instruction is not None), None
+        )
         # A ratio of distances: a lead of 0.05 says much at 0.97, and little at 0.75.
-        if rival and 1 - best.similarity > (1 - self._settings.margin) * (1 - rival.similarity):
-            return _refused(best, f"it could be {best.instruction!r} or {rival.instruction!r}")
+        if runner_up and 1 - best.similarity > (1 - self._settings.margin) * (
+            1 - runner_up.similarity
+        ):
+            return _refused(best, f"it could be {best.instruction!r} or {runner_up.instruction!r}")
         return best
 
     def _nearest_of_each_task(self, text: str) -> list[Route]:
-        """Nearest first. The wordings to refuse count as one task."""
+        """Each task's best template, nearest first. The wordings to refuse count as one task."""
         similarities = (self._vectors @ self._embedder.embed([text])[0]).tolist()
         routes: dict[str | None, Route] = {}
         for similarity, template in sorted(zip(similarities, self._tasks, strict=True))[::-1]:

@@ -16,7 +16,7 @@ LARGEST_PENALTY = 10.0
 
 
 @dataclass(frozen=True)
-class Evidence:
+class EpisodeFeatures:
     metrics: FloatArray  # [episodes, metrics], each from 0 (worst) to 1
     collided: NDArray[np.bool_]
     failed: NDArray[np.bool_]
@@ -26,7 +26,7 @@ class Evidence:
 class Batch:
     """Episodes that were ranked against each other."""
 
-    episodes: NDArray[np.intp]  # their rows in the evidence
+    episodes: NDArray[np.intp]  # their rows in the features
     ranks: FloatArray  # 1 is the best; ties are averaged
 
 
@@ -36,13 +36,13 @@ class Formula:
     collision_penalty: float
     failure_penalty: float
 
-    def raw_scores(self, evidence: Evidence) -> FloatArray:
+    def raw_scores(self, features: EpisodeFeatures) -> FloatArray:
         vector = [*self.weights, self.collision_penalty, self.failure_penalty]
-        return _raw_scores(np.array([vector]), evidence)[0]
+        return _raw_scores(np.array([vector]), features)[0]
 
 
 def normalised_metrics(motions: Sequence[FloatArray]) -> FloatArray:
-    """Each metric as the share of episodes that it beats, which one wild episode cannot squash."""
+    """Each metric as a percentile rank among the episodes, so that an outlier has no effect."""
     costs = [
         (*statistics(angles)[:2], len(angles), np.abs(np.diff(angles, axis=0)).sum())
         for angles in motions
@@ -50,11 +50,11 @@ def normalised_metrics(motions: Sequence[FloatArray]) -> FloatArray:
     return rankdata(-np.array(costs), axis=0) / len(motions)
 
 
-def fit(evidence: Evidence, batches: Sequence[Batch], seed: int) -> Formula:
-    """Ranks have no gradient, hence an evolutionary search."""
-    bounds = [(1e-3, 1.0)] * evidence.metrics.shape[1] + [(1.0, LARGEST_PENALTY)] * 2
+def fit(features: EpisodeFeatures, batches: Sequence[Batch], seed: int) -> Formula:
+    """The formula with the least rank error, by differential evolution: ranks have no gradient."""
+    bounds = [(1e-3, 1.0)] * features.metrics.shape[1] + [(1.0, LARGEST_PENALTY)] * 2
     best = differential_evolution(
-        lambda population: rank_error(_raw_scores(population.T, evidence), batches),
+        lambda population: rank_error(_raw_scores(population.T, features), batches),
         bounds,
         maxiter=150,
         tol=1e-3,
@@ -73,14 +73,14 @@ def rank_error(scores: FloatArray, batches: Sequence[Batch]) -> FloatArray:
 
 
 def held_out_scores(
-    evidence: Evidence, batches: Sequence[Batch], seed: int, folds: int
+    features: EpisodeFeatures, batches: Sequence[Batch], seed: int, folds: int
 ) -> FloatArray:
     """Each ranked episode's raw score under a formula that was fitted without its batch."""
-    scores = np.full(len(evidence.metrics), np.nan)
+    scores = np.full(len(features.metrics), np.nan)
     for fold in range(min(folds, len(batches))):
         fitted = [batch for at, batch in enumerate(batches) if at % folds != fold]
         held_out = np.concatenate([batch.episodes for batch in batches[fold::folds]])
-        scores[held_out] = fit(evidence, fitted, seed).raw_scores(evidence)[held_out]
+        scores[held_out] = fit(features, fitted, seed).raw_scores(features)[held_out]
     return scores
 
 
@@ -89,8 +89,8 @@ def align(raw: FloatArray, among: NDArray[np.bool_], mean: float, deviation: flo
     return mean + deviation * (raw - raw[among].mean()) / (raw[among].std() or 1.0)
 
 
-def _raw_scores(candidates: FloatArray, evidence: Evidence) -> FloatArray:
+def _raw_scores(candidates: FloatArray, features: EpisodeFeatures) -> FloatArray:
     """[candidates, episodes], from rows of weights followed by the two penalties."""
     weights, collision, failure = candidates[:, :-2], candidates[:, -2:-1], candidates[:, -1:]
-    merit = weights @ evidence.metrics.T / weights.sum(axis=1, keepdims=True)
-    return merit / collision**evidence.collided / failure**evidence.failed
+    weighted_mean = weights @ features.metrics.T / weights.sum(axis=1, keepdims=True)
+    return weighted_mean / collision**features.collided / failure**features.failed

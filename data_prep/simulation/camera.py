@@ -32,7 +32,7 @@ class Camera:
         self._shown = mujoco.MjvOption()
         self._shown.sitegroup[:] = 0  # Meta-World's goal markers are sites
 
-    def picture(self, pose: Vector) -> NDArray[np.uint8]:
+    def render(self, pose: Vector) -> NDArray[np.uint8]:
         self._data.qpos = pose
         mujoco.mj_kinematics(self._model, self._data)
         mujoco.mj_camlight(self._model, self._data)

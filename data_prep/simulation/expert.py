@@ -11,8 +11,8 @@ from densejudge.data_prep.simulation.tasks import (
     State,
     Task,
     Vector,
+    distance_to_success,
     length,
-    shortfall,
 )
 from densejudge.data_prep.simulation.world import HAND_PER_STEP, shared_world
 
@@ -98,13 +98,13 @@ def steps_to_finish(task: Task, pose: Vector) -> float:
     world = shared_world(task.scene, with_carton=False)
     world.set_pose(pose)
     state = world.state(task)
-    before = shortfall(task, state)
+    before = distance_to_success(task, state)
     if before <= 0:
         return 0.0
     for step in range(LOOK_AHEAD_STEPS):
         world.step(expert_action(task, state))
         state = world.state(task)
-        after = shortfall(task, state)
+        after = distance_to_success(task, state)
         if after <= 0:
             return step + before / (before - after)
         before = after

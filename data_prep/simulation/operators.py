@@ -8,8 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from densejudge.data_prep.simulation.expert import OPEN, expert_action
-from densejudge.data_prep.simulation.perception import Fallibility, GivingUp
-from densejudge.data_prep.simulation.tasks import FPS, State, Task, Vector, length, shortfall
+from densejudge.data_prep.simulation.perception import ErrorRates, GivingUp
+from densejudge.data_prep.simulation.tasks import (
+    FPS,
+    State,
+    Task,
+    Vector,
+    distance_to_success,
+    length,
+)
 
 
 @dataclass(frozen=True)
@@ -17,7 +24,7 @@ class Operator:
     """Ranges are drawn from once an episode; chances are per episode."""
 
     name: str
-    fallibility: Fallibility
+    error_rates: ErrorRates
     speed: tuple[float, float]
     tremor: tuple[float, float]
     reaction_steps: int
@@ -26,14 +33,14 @@ class Operator:
     gives_up: float
     source = "teleop"
 
-    def start(self, task: Task, random: np.random.Generator) -> "OperatorAtWork":
-        return OperatorAtWork(self, task, random)
+    def start(self, task: Task, random: np.random.Generator) -> "OperatorController":
+        return OperatorController(self, task, random)
 
 
 OPERATORS = (
     Operator(
         "operator-practised",
-        Fallibility(misplaces_item=0.08, misplaces_goal=0.13, distraction=0.2, oblivious=0.3),
+        ErrorRates(misplaces_item=0.08, misplaces_goal=0.13, distraction=0.2, never_notices=0.3),
         speed=(0.9, 1.1),
         tremor=(0.06, 0.2),
         reaction_steps=2,
@@ -43,7 +50,7 @@ OPERATORS = (
     ),
     Operator(
         "operator-novice",
-        Fallibility(misplaces_item=0.1, misplaces_goal=0.2, distraction=0.25, oblivious=0.45),
+        ErrorRates(misplaces_item=0.1, misplaces_goal=0.2, distraction=0.25, never_notices=0.45),
         speed=(0.85, 1.1),
         tremor=(0.12, 0.4),
         reaction_steps=3,
@@ -54,8 +61,8 @@ OPERATORS = (
 )
 
 
-class OperatorAtWork:
-    """One operator in one episode."""
+class OperatorController:
+    """Chooses one operator's actions during one episode."""
 
     def __init__(self, operator: Operator, task: Task, random: np.random.Generator) -> None:
         self.events: list[str] = []
@@ -88,8 +95,8 @@ class OperatorAtWork:
 
     def _intend(self, belief: State) -> Vector:
         still = np.zeros(3)
-        if shortfall(self._task, belief) > 0 and "gave_up" not in self.events:
-            self._change_mind(belief)
+        if distance_to_success(self._task, belief) > 0 and "gave_up" not in self.events:
+            self._maybe_interrupt(belief)
         if "gave_up" in self.events:
             return still
         if self._retracing:
@@ -105,7 +112,7 @@ class OperatorAtWork:
         self._path.append(action[:3])
         return action[:3]
 
-    def _change_mind(self, belief: State) -> None:
+    def _maybe_interrupt(self, belief: State) -> None:
         if self._giving_up.is_due(belief):
             self.events.append("gave_up")
         elif self._step == self._back_off_at:

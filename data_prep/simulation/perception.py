@@ -21,13 +21,13 @@ from densejudge.data_prep.simulation.tasks import (
 
 
 @dataclass(frozen=True)
-class Fallibility:
-    """Chances per episode."""
+class ErrorRates:
+    """The chance of each kind of perception error, per episode."""
 
     misplaces_item: float
     misplaces_goal: float
     distraction: float  # of taking the carton for the item for a while
-    oblivious: float  # of never noticing a mistake or a mishap
+    never_notices: float  # of never noticing a mistake or a slip
 
 
 class GivingUp:
@@ -45,7 +45,7 @@ class GivingUp:
 
 class Perception:
     def __init__(
-        self, task: Task, fallibility: Fallibility, carton: Vector, random: np.random.Generator
+        self, task: Task, error_rates: ErrorRates, carton: Vector, random: np.random.Generator
     ) -> None:
         self.events: list[str] = []
         self._task = task
@@ -56,22 +56,22 @@ class Perception:
         self._has_gripped = False
         self._steps_mistaken = 0
         self._patience = (
-            np.inf if random.random() < fallibility.oblivious else random.uniform(6, 15)
+            np.inf if random.random() < error_rates.never_notices else random.uniform(6, 15)
         )
-        self._second_thoughts = 0.03  # how near a wrong goal the item comes before doubt begins
-        if random.random() < fallibility.misplaces_item:
+        self._notice_distance = 0.03  # how near a wrong goal the item comes before doubt begins
+        if random.random() < error_rates.misplaces_item:
             self._misplace_item(random)
-        if random.random() < fallibility.misplaces_goal:
+        if random.random() < error_rates.misplaces_goal:
             self._misplace_goal(random)
         self._decoy: Vector | None = None
         self._decoy_range = random.uniform(0.04, 0.1)
         self._decoy_steps = 0
-        if random.random() < fallibility.distraction:
+        if random.random() < error_rates.distraction:
             beside = random.choice((-0.035, 0.035))  # or the open fingers pass on either side
             self._decoy = carton + random.normal((0, beside, -0.035), (0.02, 0.02, 0))
             self._decoy_steps = int(random.integers(20, 34))
 
-    def look(self, truth: State, grip: float) -> State:
+    def observe(self, truth: State, grip: float) -> State:
         """The belief, given the true state and the grip that was last commanded."""
         belief = self._follow_item(replace(truth, goal=self._goal), grip)
         if self._is_mistaken(belief, truth):
@@ -88,15 +88,15 @@ class Perception:
             self._item_error[2] = random.uniform(0.05, 0.065)
 
     def _misplace_goal(self, random: np.random.Generator) -> None:
-        to_rival = np.array(self._task.rival.goal) - self._goal
+        to_opposite = np.array(self._task.opposite.goal) - self._goal
         if random.random() < 0.35:
             self.events.append("wrong_goal")
-            self._goal = self._goal + to_rival
-            self._second_thoughts = random.uniform(0.3, 0.6) * length(to_rival)
+            self._goal = self._goal + to_opposite
+            self._notice_distance = random.uniform(0.3, 0.6) * length(to_opposite)
         else:
             self.events.append("stopped_short")
             share = (0.15, 0.28) if self._task.scene == "drawer" else (0.24, 0.3)
-            self._goal = self._goal + random.uniform(*share) * to_rival
+            self._goal = self._goal + random.uniform(*share) * to_opposite
 
     def _follow_item(self, seen: State, grip: float) -> State:
         if grip > 0 and is_gripping(self._task, seen):
@@ -132,7 +132,7 @@ class Perception:
         close_by = self._has_gripped or length(belief.item - belief.hand) < 0.03
         if close_by and length(belief.item - truth.item) > 0.02:
             return True
-        arriving = length(belief.item - belief.goal) < self._second_thoughts
+        arriving = length(belief.item - belief.goal) < self._notice_distance
         return self._has_gripped and arriving and length(belief.goal - truth.goal) > 0
 
     def _correct(self, truth: State) -> None:

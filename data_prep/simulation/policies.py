@@ -9,7 +9,7 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from densejudge.data_prep.simulation.expert import CLOSE, OPEN, expert_action
-from densejudge.data_prep.simulation.perception import Fallibility, GivingUp
+from densejudge.data_prep.simulation.perception import ErrorRates, GivingUp
 from densejudge.data_prep.simulation.tasks import TASKS, State, Task, Vector
 from densejudge.data_prep.simulation.world import shared_world
 
@@ -20,42 +20,42 @@ SPEED = 0.8
 
 
 @dataclass(frozen=True)
-class Training:
+class PolicyConfig:
     name: str
     demonstrations: int  # of each task
     epochs: int
-    fallibility: Fallibility
+    error_rates: ErrorRates
     action_noise: tuple[float, float]  # a range, drawn from once an episode
     gives_up: float
 
 
-TRAININGS = (
-    Training(
+POLICY_CONFIGS = (
+    PolicyConfig(
         "bc-strong",
         demonstrations=24,
         epochs=40,
-        fallibility=Fallibility(
-            misplaces_item=0.05, misplaces_goal=0.1, distraction=0.22, oblivious=0.12
+        error_rates=ErrorRates(
+            misplaces_item=0.05, misplaces_goal=0.1, distraction=0.22, never_notices=0.12
         ),
         action_noise=(0.02, 0.12),
         gives_up=0.03,
     ),
-    Training(
+    PolicyConfig(
         "bc-medium",
         demonstrations=8,
         epochs=60,
-        fallibility=Fallibility(
-            misplaces_item=0.1, misplaces_goal=0.2, distraction=0.3, oblivious=0.48
+        error_rates=ErrorRates(
+            misplaces_item=0.1, misplaces_goal=0.2, distraction=0.3, never_notices=0.48
         ),
         action_noise=(0.04, 0.2),
         gives_up=0.1,
     ),
-    Training(
+    PolicyConfig(
         "bc-weak",
         demonstrations=4,
         epochs=90,
-        fallibility=Fallibility(
-            misplaces_item=0.18, misplaces_goal=0.36, distraction=0.35, oblivious=0.85
+        error_rates=ErrorRates(
+            misplaces_item=0.18, misplaces_goal=0.36, distraction=0.35, never_notices=0.85
         ),
         action_noise=(0.06, 0.28),
         gives_up=0.22,
@@ -66,18 +66,18 @@ TRAININGS = (
 @dataclass(frozen=True)
 class Policy:
     name: str
-    fallibility: Fallibility
+    error_rates: ErrorRates
     action_noise: tuple[float, float]
     gives_up: float
     network: MLPRegressor
     source = "policy"
 
-    def start(self, task: Task, random: np.random.Generator) -> "PolicyAtWork":
-        return PolicyAtWork(self, task, random)
+    def start(self, task: Task, random: np.random.Generator) -> "PolicyController":
+        return PolicyController(self, task, random)
 
 
-class PolicyAtWork:
-    """One policy in one episode. Its actions are sampled around the network's output."""
+class PolicyController:
+    """Chooses one policy's actions during one episode: the network's output, plus noise."""
 
     def __init__(self, policy: Policy, task: Task, random: np.random.Generator) -> None:
         self.events: list[str] = []
@@ -96,12 +96,12 @@ class PolicyAtWork:
         return np.array([*velocity.clip(-1, 1), CLOSE if action[3] > 0 else OPEN])
 
 
-def clone(training: Training) -> Policy:
-    """Train one policy for all the tasks. The same training always gives the same policy."""
+def train_policy(config: PolicyConfig) -> Policy:
+    """Train one policy for all the tasks. The same config always gives the same policy."""
     steps = [
         step
         for task in TASKS
-        for index in range(training.demonstrations)
+        for index in range(config.demonstrations)
         for step in _demonstrate(task, FIRST_DEMONSTRATION_SEED + index)
     ]
     features, actions = map(np.array, zip(*steps, strict=True))
@@ -109,8 +109,8 @@ def clone(training: Training) -> Policy:
         hidden_layer_sizes=(96, 96),
         batch_size=64,
         learning_rate_init=2e-3,
-        max_iter=training.epochs,
-        n_iter_no_change=training.epochs,
+        max_iter=config.epochs,
+        n_iter_no_change=config.epochs,
         random_state=0,
     )
     # One thread, so that the sums, and with them the weights, do not depend on the core count.
@@ -119,13 +119,11 @@ def clone(training: Training) -> Policy:
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
     ):
         network.fit(features, actions)
-    return Policy(
-        training.name, training.fallibility, training.action_noise, training.gives_up, network
-    )
+    return Policy(config.name, config.error_rates, config.action_noise, config.gives_up, network)
 
 
 def _demonstrate(task: Task, seed: int) -> list[tuple[Vector, Vector]]:
-    """The expert is jostled as it works, so that its demonstrations include corrections."""
+    """Noise is added to the expert's actions, so that its demonstrations include corrections."""
     random = np.random.default_rng([seed, TASKS.index(task)])
     world = shared_world(task.scene, with_carton=False)
     world.reset(seed)

@@ -26,7 +26,7 @@ def plan_trials(actors: Sequence[Actor], episodes: int, seed: int) -> list[Trial
 def record(trial: Trial) -> Recording:
     rollout = roll_out(trial)
     camera = shared_camera(trial.task.scene)
-    frames = np.array([camera.picture(pose) for pose in rollout.poses])
+    frames = np.array([camera.render(pose) for pose in rollout.poses])
     return Recording(
         instruction=trial.task.instruction,
         clip=encode_clip(frames),

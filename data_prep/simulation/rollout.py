@@ -1,4 +1,4 @@
-"""One episode: an actor meets a scene and its mishap, until the recording stops."""
+"""Run one actor in one scene, with any slip that the scene has, until the recording stops."""
 
 from dataclasses import dataclass
 
@@ -22,15 +22,15 @@ from densejudge.data_prep.simulation.tasks import (
     Task,
     Vector,
     distance_left,
+    distance_to_success,
     free_gap,
     length,
-    shortfall,
 )
 from densejudge.data_prep.simulation.world import World, shared_world
 
 Actor = Operator | Policy
 
-MISHAP_CHANCE = {"mats": 0.33, "drawer": 0.18}
+SLIP_CHANCE = {"mats": 0.33, "drawer": 0.18}
 SLIP_STEPS = {"mats": 4, "drawer": 11}
 SLIPS_WITH_SHARE_LEFT = {"mats": (0.72, 0.92), "drawer": (0.35, 0.65)}
 AT_REST = 0.012
@@ -61,9 +61,9 @@ def roll_out(trial: Trial) -> Rollout:
     world = shared_world(task.scene, with_carton=True)
     world.reset(trial.seed)
     random = np.random.default_rng([trial.seed, *actor.name.encode()])
-    perception = Perception(task, actor.fallibility, world.carton(), random)
-    worker = actor.start(task, random)
-    mishap = Mishap(task, trial.seed, world)
+    perception = Perception(task, actor.error_rates, world.carton(), random)
+    controller = actor.start(task, random)
+    slip = Slip(task, trial.seed, world)
     tail = int(random.integers(18, 27))
 
     poses: list[Vector] = []
@@ -73,13 +73,15 @@ def roll_out(trial: Trial) -> Rollout:
     grip = OPEN
     while len(poses) < STEP_CAP and not _is_over(task, beliefs, tail):
         truths.append(world.state(task))
-        beliefs.append(perception.look(truths[-1], grip))
+        beliefs.append(perception.observe(truths[-1], grip))
         poses.append(world.pose())
-        actions.append(worker.act(beliefs[-1]))
+        actions.append(controller.act(beliefs[-1]))
         grip = actions[-1][3]
-        world.step(mishap.interfere(truths[-1], actions[-1]))
+        world.step(slip.apply(truths[-1], actions[-1]))
 
-    unfinished = max(frame for frame, truth in enumerate(truths) if shortfall(task, truth) > 0)
+    unfinished = max(
+        frame for frame, truth in enumerate(truths) if distance_to_success(task, truth) > 0
+    )
     return Rollout(
         poses=np.array(poses),
         joints=np.column_stack([np.array(poses)[:, :ARM_JOINTS], _commanded_opening(actions)]),
@@ -87,7 +89,7 @@ def roll_out(trial: Trial) -> Rollout:
         progress=true_progress(task, np.array(poses)),
         done_frame=unfinished + 1 if unfinished + 1 < len(poses) else None,
         expert_steps=steps_to_finish(task, poses[0]),
-        events=sorted({*perception.events, *worker.events, *mishap.events}),
+        events=sorted({*perception.events, *controller.events, *slip.events}),
     )
 
 
@@ -99,7 +101,7 @@ def _is_over(task: Task, beliefs: list[State], tail: int) -> bool:
     if len(beliefs) < tail:
         return False
     halted = all(length(belief.hand - beliefs[-1].hand) < AT_REST for belief in beliefs[-tail:])
-    return halted or all(shortfall(task, b) <= 0 for b in beliefs[-tail:])
+    return halted or all(distance_to_success(task, b) <= 0 for b in beliefs[-tail:])
 
 
 def _commanded_opening(actions: list[Vector]) -> Vector:
@@ -110,22 +112,22 @@ def _commanded_opening(actions: list[Vector]) -> Vector:
     return (np.array(gaps) - CLOSED_GAP) / (OPEN_GAP - CLOSED_GAP)
 
 
-class Mishap:
+class Slip:
     """The item slips from the fingers on its way: the block drops, or the drawer rolls back.
 
-    It belongs to the scene's seed, so every actor meets the same one.
+    It belongs to the scene's seed, so it is the same for every actor.
     """
 
     def __init__(self, task: Task, seed: int, world: World) -> None:
-        random = np.random.default_rng([seed, *b"mishap"])
+        random = np.random.default_rng([seed, *b"mishap"])  # other bytes would change the sample
         self.events: list[str] = []
         self._task, self._world = task, world
-        self._slipping = SLIP_STEPS[task.scene] * (random.random() < MISHAP_CHANCE[task.scene])
+        self._slipping = SLIP_STEPS[task.scene] * (random.random() < SLIP_CHANCE[task.scene])
         distance = distance_left(world.state(task))
         self._due_at = distance * random.uniform(*SLIPS_WITH_SHARE_LEFT[task.scene])
         self._roll_speed = random.uniform(0.25, 0.45)
 
-    def interfere(self, state: State, action: Vector) -> Vector:
+    def apply(self, state: State, action: Vector) -> Vector:
         if not self._slipping:
             return action
         if not self.events:

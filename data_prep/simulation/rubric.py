@@ -44,7 +44,7 @@ def score(success: bool, smoothness: float, safety: float, efficiency: float) ->
 
 def smoothness(arm_joints: Vector) -> float:
     acceleration = np.diff(arm_joints, n=2, axis=0)
-    return _marks(float(np.sqrt(np.mean(acceleration**2))), *ACCELERATION)
+    return _linear_score(float(np.sqrt(np.mean(acceleration**2))), *ACCELERATION)
 
 
 def safety(poses: Vector) -> float:
@@ -56,8 +56,8 @@ def efficiency(rollout: Rollout) -> float:
     """A failure has no finishing time to judge, and earns the progress it ended on."""
     if rollout.done_frame is None:
         return float(rollout.progress[-1])
-    return _marks(rollout.done_frame / rollout.expert_steps, *SLOWNESS)
+    return _linear_score(rollout.done_frame / rollout.expert_steps, *SLOWNESS)
 
 
-def _marks(value: float, full: float, none: float) -> float:
+def _linear_score(value: float, full: float, none: float) -> float:
     return float(np.interp(value, (full, none), (1, 0)))

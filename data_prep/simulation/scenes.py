@@ -33,7 +33,7 @@ def build_model(scene: SceneName, with_carton: bool) -> mujoco.MjModel:
     _retune_arm(spec)
     _plain_backdrop(spec)
     if scene == "drawer":
-        _dress_drawer(spec)
+        _customise_drawer(spec)
     else:
         _add_block_and_mats(spec)
     if with_carton:
@@ -89,7 +89,7 @@ def _plain_backdrop(spec: mujoco.MjSpec) -> None:
     _add_box(spec.worldbody, (0, 0.6, -0.01), (3, 3, 0.01), (0.46, 0.45, 0.43), solid=False)
 
 
-def _dress_drawer(spec: mujoco.MjSpec) -> None:
+def _customise_drawer(spec: mujoco.MjSpec) -> None:
     """Give the drawer a colour of its own, and a handle that the fingers can close around."""
     spec.body("drawercase_link").geoms[0].rgba = [0.12, 0.3, 0.16, 1]
     drawer = spec.body("drawer_link")
@@ -126,7 +126,7 @@ def _add_block_and_mats(spec: mujoco.MjSpec) -> None:
 
 
 def _add_carton(spec: mujoco.MjSpec) -> None:
-    """A bystander, so light that knocking it over leaves no trace in the arm's joints."""
+    """An obstacle, so light that knocking it over leaves no trace in the arm's joints."""
     carton = spec.worldbody.add_body(
         name="carton", pos=[0.5, 0.6, CARTON_HALF_SIZE[2]], mass=0.03, inertia=[6e-5, 6e-5, 1e-5]
     )

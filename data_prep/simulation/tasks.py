@@ -51,7 +51,7 @@ class Task:
         return HANDLE_WIDTH if self.scene == "drawer" else BLOCK_WIDTH
 
     @property
-    def rival(self) -> "Task":
+    def opposite(self) -> "Task":
         """The other task of the same scene."""
         return next(task for task in TASKS if task.scene == self.scene and task != self)
 
@@ -87,7 +87,7 @@ def free_gap(gap: float, grip: float) -> float:
     return min(OPEN_GAP, max(CLOSED_GAP, gap - GAP_PER_STEP * grip))
 
 
-def shortfall(task: Task, state: State) -> float:
+def distance_to_success(task: Task, state: State) -> float:
     """How far the state is from counting as done. Zero or less is success."""
     to_goal = state.goal - state.item
     if task.scene == "drawer":

@@ -53,7 +53,7 @@ _COLUMNS: dict[str, Callable[[Row, str], Any]] = {
 }
 _KNOWN = ("episode", "score", "rater", *_COLUMNS)
 # If one of these were misspelt and passed over, training would go on and learn the wrong thing.
-_VITAL = ("success", "score", "source", "done_frame", "split", "instruction")
+_CHECKED_FOR_TYPOS = ("success", "score", "source", "done_frame", "split", "instruction")
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def read_label_table(
 
 
 def label_row(episode: Episode) -> dict[str, Any]:
-    """The row of a label table that gives the episode its labels back."""
+    """The episode's labels as a row of a label table."""
     known = {**vars(episode.labels), "task": episode.task, "instruction": episode.instruction}
     return {"episode": episode.id, "score": known["score"], **{c: known[c] for c in _COLUMNS}}
 
@@ -148,7 +148,7 @@ def _unused_columns(
     for ours, theirs in {**columns, **raters}.items():
         if ours not in present:
             raise UserError(f"{path}: there is no column {theirs!r}. Correct --columns.")
-    absent = [vital for vital in _VITAL if vital not in present]
+    absent = [name for name in _CHECKED_FOR_TYPOS if name not in present]
     refuse_misspelt(path, unused, absent, ", or pass --columns {meant}={name}")
     if {"score", *_COLUMNS}.isdisjoint(present):
         raise UserError(
@@ -177,7 +177,7 @@ def _episode_finder(ids: Sequence[str]) -> Callable[[Row], str]:
 
 
 def _episode_key(id: str) -> str:
-    """Equal for the ways of typing one episode: 7, 007, 7.0, Episode_000007.mp4."""
+    """A key that is equal for all ways of typing one id: 7, 007, 7.0, Episode_000007.mp4."""
     # NFKC, because macOS stores the é of a file's name as two characters, and people type one.
     folder, _, name = unicodedata.normalize("NFKC", id).lower().replace("\\", "/").rpartition("/")
     if Path(name).suffix in VIDEO_SUFFIXES:

@@ -1,4 +1,4 @@
-"""Where a command may write a new table."""
+"""Check the path that a command will write a new table to."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Read a CSV or JSON Lines file, as people save them, into rows that know where they came from."""
+"""Read and write CSV and JSON Lines tables. Each row keeps its location, for error messages."""
 
 import csv
 import difflib
@@ -21,7 +21,7 @@ T = TypeVar("T")
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "unknown"})
 _FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs text that starts so, unless ' comes first
 # Text pasted from a web page, or from another file, brings characters that cannot be seen.
-_UNSEEN = str.maketrans({"\xa0": " ", "\u200b": None, "\ufeff": None})
+_INVISIBLE = str.maketrans({"\xa0": " ", "\u200b": None, "\ufeff": None})
 BOOLEANS = {
     **dict.fromkeys(["true", "yes", "y", "1", "1.0", "1,0", "是"], True),
     **dict.fromkeys(["false", "no", "n", "0", "0.0", "0,0", "否"], False),
@@ -35,7 +35,7 @@ OUTCOMES = {
 
 @dataclass(frozen=True)
 class Row:
-    """One row. Each accessor gives None for a blank cell, and names the row when it refuses."""
+    """One row. Each accessor gives None for a blank cell, and its errors name the row."""
 
     where: str
     cells: Mapping[str, Any]
@@ -51,12 +51,12 @@ class Row:
             raise UserError(f"{self.where}: {column} holds several values. Give it one.")
         if isinstance(value, float):  # pandas writes a blank as NaN, and then 7 as 7.0
             value = None if math.isnan(value) else int(value) if value.is_integer() else value
-        text = "" if value is None else str(value).translate(_UNSEEN).strip()
+        text = "" if value is None else str(value).translate(_INVISIBLE).strip()
         return (text[1:] if text[:1] == "'" and text[1:].startswith(_FORMULA) else text) or None
 
     def words(self, column: str) -> str | None:
         """`text`, except that NA and the like, which R and pandas write for a blank, are blank."""
-        return self._filled(column) and self.text(column)
+        return self._unless_blank(column) and self.text(column)
 
     def name(self, column: str) -> str | None:
         """A name that may be a number, which a spreadsheet may have turned from 7 into 7.0."""
@@ -64,20 +64,20 @@ class Row:
         return text and plain_number(text)
 
     def instruction(self, column: str) -> str | None:
-        """`words` that a judge will read."""
+        """`words`, checked against the limit on the length of an instruction."""
         text = self.words(column)
         check_instruction(text or "", self.where)
         return text
 
     def choice(self, column: str, choices: Mapping[str, T], expected: str) -> T | None:
-        value = self._filled(column)
+        value = self._unless_blank(column)
         if value is not None and value.lower() not in choices:
             raise self.refuse(column, f"it must be {expected}")
         return None if value is None else choices[value.lower()]
 
     def number(self, column: str, *, thousands: bool = True) -> float | None:
-        """Without `thousands` the column's values are too small for them, so 8,333 is 8.333."""
-        value = self._filled(column)
+        """The cell as a number. If the column cannot hold `thousands`, 8,333 is read as 8.333."""
+        value = self._unless_blank(column)
         if value is None:
             return None
         if thousands and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", value):
@@ -91,7 +91,7 @@ class Row:
         return number
 
     def count(self, column: str) -> int | None:
-        if re.fullmatch(r"[1-9][.,]\d{3}", self._filled(column) or ""):
+        if re.fullmatch(r"[1-9][.,]\d{3}", self._unless_blank(column) or ""):
             raise self.refuse(column, "that could be thousands or decimals. Write only digits")
         number = self.number(column)
         if number is not None and (number < 0 or not number.is_integer()):
@@ -102,14 +102,14 @@ class Row:
         shown = json.dumps(self.text(column) or "", ensure_ascii=False)
         return UserError(f"{self.where}: {column} is {shown}, but {reason}.")
 
-    def _filled(self, column: str) -> str | None:
+    def _unless_blank(self, column: str) -> str | None:
         # NFKC turns the full-width digits and letters of a Chinese keyboard into plain ones.
         value = unicodedata.normalize("NFKC", self.text(column) or "")
         return None if value.lower() in _BLANKS else value
 
 
 def column_name(header: str) -> str:
-    plain = unicodedata.normalize("NFKC", header.translate(_UNSEEN))
+    plain = unicodedata.normalize("NFKC", header.translate(_INVISIBLE))
     return re.sub(r"[\s-]+", "_", plain.strip().lower())
 
 
@@ -151,7 +151,7 @@ def read_rows(path: Path, key: str | None = None, renames: Mapping[str, str] = {
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """A table without its empty columns, whose text stays text in a spreadsheet."""
+    """Write a CSV file without its empty columns, escaping text that Excel would run."""
 
     def cell(value: Any) -> Any:
         if isinstance(value, str) and value.lstrip().startswith(_FORMULA):
@@ -159,7 +159,7 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         return str(value).lower() if isinstance(value, bool) else value
 
     names = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
-    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark
+    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the BOM
         csv.writer(file).writerows([names, *([cell(row[name]) for name in names] for row in rows)])
 
 
@@ -168,7 +168,7 @@ def _require_distinct(names: Sequence[str], where: object) -> None:
         raise UserError(f"{where}: there are two columns {min(twice)!r}. Rename or remove one.")
 
 
-def _named(headers: list[str], renames: Mapping[str, str]) -> list[str]:
+def _column_names(headers: list[str], renames: Mapping[str, str]) -> list[str]:
     names = [column_name(header) for header in headers]
     # A renamed column takes the place of one that already had its new name.
     taken = {renames[name] for name in names if name in renames}
@@ -183,16 +183,20 @@ def _csv_rows(
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
         return enumerate(reader, start=1)
 
-    headers = ((n, cells) for n, cells in numbered(False) if key in _named(cells, renames))
+    headers = ((n, cells) for n, cells in numbered(False) if key in _column_names(cells, renames))
     header_number, header = next(headers, (0, None))
     if header is None:
         return None
-    names = _named(header, renames)
+    names = _column_names(header, renames)
     _require_distinct(names, path)
     rows = []
     for number, cells in numbered(True):
         # Tables that were joined end to end repeat their header.
-        if number <= header_number or _named(cells, renames) == names or not "".join(cells).strip():
+        if (
+            number <= header_number
+            or _column_names(cells, renames) == names
+            or not "".join(cells).strip()
+        ):
             continue
         if "".join(cells[len(names) :]).strip():
             raise UserError(
@@ -219,7 +223,7 @@ def _json_rows(path: Path, text: str, renames: Mapping[str, str]) -> Iterator[Ro
     for where, record in records:
         if not isinstance(record, dict):
             raise UserError(f"{where}: this is not a JSON object. Write one object on each line.")
-        names = _named(list(record), renames)
+        names = _column_names(list(record), renames)
         _require_distinct(names, where)
         cells = zip(names, record.values(), strict=True)
         yield Row(where, {name: value for name, value in cells if name})

@@ -18,7 +18,7 @@ _USES: dict[str, Use] = {"train": "train", "test": "test"}
 
 
 def text_mark(text: str) -> str:
-    """By which a checkpoint knows a wording that it was trained on, without holding the text."""
+    """A hash of a wording. A checkpoint stores these in place of the texts it was trained on."""
     return hashlib.sha256(same_text(text).encode()).hexdigest()[:12]
 
 
@@ -43,9 +43,9 @@ class Wordings:
 
 
 class OtherTasks:
-    """Which instructions ask for something else.
+    """For each instruction, the instructions of other tasks, to use as negative examples.
 
-    Those that share a task, a wording or a trajectory do not: the last may be partly the same task.
+    Two instructions that share a task, a wording or a trajectory count as the same task.
     """
 
     def __init__(self, episodes: Sequence[Episode], wordings: Wordings) -> None:
@@ -57,22 +57,22 @@ class OtherTasks:
         for instruction, own in self._names.items():
             own.update(wordings.names(instruction))
         self._instructions = [instruction for instruction in self._names if instruction]
-        self._places: dict[str, list[int]] = defaultdict(list)
-        for place, instruction in enumerate(self._instructions):
+        self._indices: dict[str, list[int]] = defaultdict(list)
+        for index, instruction in enumerate(self._instructions):
             for name in self._names[instruction]:
-                self._places[name].append(place)
+                self._indices[name].append(index)
 
     def of(self, instruction: str) -> Sequence[str]:
-        alike = {at for name in self._names[instruction] for at in self._places.get(name, ())}
-        return _AllBut(self._instructions, alike)
+        alike = {at for name in self._names[instruction] for at in self._indices.get(name, ())}
+        return _ListWithout(self._instructions, alike)
 
 
-class _AllBut(Sequence[str]):
-    """A list without a few of its places, which costs no copy of the rest."""
+class _ListWithout(Sequence[str]):
+    """A view of a list without the items at a few indices. It does not copy the list."""
 
-    def __init__(self, texts: Sequence[str], places: Iterable[int]) -> None:
+    def __init__(self, texts: Sequence[str], indices: Iterable[int]) -> None:
         self._texts = texts
-        self._kept_before = [place - gone for gone, place in enumerate(sorted(places))]
+        self._kept_before = [index - removed for removed, index in enumerate(sorted(indices))]
 
     def __len__(self) -> int:
         return len(self._texts) - len(self._kept_before)

@@ -64,14 +64,14 @@ def test_text_that_a_spreadsheet_would_run_is_written_as_text_and_read_back(tmp_
 
 def test_the_fit_recovers_a_planted_ordering():
     random = np.random.default_rng(0)
-    evidence = rank_fit.Evidence(random.random((200, 4)), *(random.random((2, 200)) < 0.3))
+    features = rank_fit.EpisodeFeatures(random.random((200, 4)), *(random.random((2, 200)) < 0.3))
     planted = rank_fit.Formula(np.array([0.5, 0.05, 0.3, 0.15]), 1.5, 3.0)
-    truth = planted.raw_scores(evidence)
+    truth = planted.raw_scores(features)
     batches = [
         rank_fit.Batch(rows, rankdata(-truth[rows])) for rows in np.arange(120).reshape(12, 10)
     ]
-    fitted = rank_fit.fit(evidence, batches, seed=0)
-    assert spearmanr(fitted.raw_scores(evidence)[120:], truth[120:])[0] > 0.99
+    fitted = rank_fit.fit(features, batches, seed=0)
+    assert spearmanr(fitted.raw_scores(features)[120:], truth[120:])[0] > 0.99
     assert fitted.weights == pytest.approx(planted.weights, abs=0.06)
 
 
@@ -79,12 +79,12 @@ def test_agreement_is_measured_on_batches_that_were_not_fitted():
     """Two batches follow opposite metrics, so each is perfect fitted and useless held out."""
     rising = np.linspace(0.1, 1, 6)
     metrics = np.tile(np.c_[rising, rising[::-1]], (2, 1))
-    evidence = rank_fit.Evidence(metrics, *np.zeros((2, 12), bool))
+    features = rank_fit.EpisodeFeatures(metrics, *np.zeros((2, 12), bool))
     batches = [
         rank_fit.Batch(np.arange(6), rankdata(rising)),
         rank_fit.Batch(np.arange(6, 12), rankdata(-rising)),
     ]
-    assert rank_fit.rank_error(rank_fit.held_out_scores(evidence, batches, 0, 5), batches) == 3
+    assert rank_fit.rank_error(rank_fit.held_out_scores(features, batches, 0, 5), batches) == 3
 
 
 def test_the_command_writes_a_label_table_on_peoples_scale(tmp_path, capsys):
@@ -99,8 +99,8 @@ def test_the_command_writes_a_label_table_on_peoples_scale(tmp_path, capsys):
         for n, s in enumerate(shake)
     ]
     data = write_lerobot(tmp_path / "data", episodes)
-    people = 8.0 - rankdata(shake) / 4
-    rows = [f"{n},{n // 4},{shake[n]},{people[n]},policy" for n in range(12)]
+    human_scores = 8.0 - rankdata(shake) / 4
+    rows = [f"{n},{n // 4},{shake[n]},{human_scores[n]},policy" for n in range(12)]
     (data / "labels.csv").write_text("\n".join(["episode,batch,rank,score,source", *rows]))
 
     rank_guided.main([str(data), "--output", str(tmp_path / "rg.csv")])
@@ -108,7 +108,7 @@ def test_the_command_writes_a_label_table_on_peoples_scale(tmp_path, capsys):
     scores = np.array([label.score for label in labels])
     assert spearmanr(scores, -shake)[0] > 0.95
     assert [scores[:12].mean(), scores[:12].std()] == pytest.approx(
-        [people[:12].mean(), people[:12].std()], abs=0.01
+        [human_scores[:12].mean(), human_scores[:12].std()], abs=0.01
     )
     assert labels[0].source == "policy"
     assert float(re.search(r"not fitted .* mean SRCC ([\d.]+\d)", capsys.readouterr().out)[1]) > 0.9

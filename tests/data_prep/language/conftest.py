@@ -5,7 +5,7 @@ import torch
 import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from densejudge.data_prep.paraphrasing.writer import TYPES, Request, _conversation
+from densejudge.data_prep.paraphrasing.generator import TYPES, Request, _conversation
 
 OPEN, CLOSE = "Open the drawer.", "Close the drawer."
 _SIZES = {
@@ -73,7 +73,7 @@ def entailment_model(tmp_path_factory):
             **_SIZES,
         )
         model = hf.BertForSequenceClassification(config).eval()
-        targets = torch.tensor([[1.0 - chance, chance] for chance in chances.values()])
+        targets = torch.tensor([[1.0 - rng, rng] for rng in chances.values()])
         inputs = tokenizer(list(chances), padding=True, return_tensors="pt")
         _train(model, steps, **inputs, labels=targets)
         return str(_saved(model, tokenizer, tmp_path_factory.mktemp("entailment")))

@@ -3,7 +3,7 @@ import pytest
 from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.language.details import Details
 from densejudge.data_prep.language.normalisation import alphanumeric
-from densejudge.data_prep.paraphrasing.checkers import SameDetails
+from densejudge.data_prep.paraphrasing.checkers import DetailsChecker
 
 OPEN, BLUE = "Open the drawer.", "Put the red block on the blue mat."
 
@@ -35,7 +35,7 @@ OPEN, BLUE = "Open the drawer.", "Put the red block on the blue mat."
     ],
 )
 def test_a_changed_detail_is_named(instruction, wording, reason):
-    assert reason in SameDetails().objection(Wording(instruction, wording))
+    assert reason in DetailsChecker().rejection_reason(Wording(instruction, wording))
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_a_changed_detail_is_named(instruction, wording, reason):
     ],
 )
 def test_the_same_details_in_other_words_pass(instruction, wording):
-    assert SameDetails().objection(Wording(instruction, wording)) is None
+    assert DetailsChecker().rejection_reason(Wording(instruction, wording)) is None
 
 
 def test_what_a_text_denies_rules_out_that_task_only():

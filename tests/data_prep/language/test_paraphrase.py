@@ -10,8 +10,8 @@ from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.language.embedding import Embedder
 from densejudge.data_prep.paraphrase import main
 from densejudge.data_prep.paraphrasing import checkers
-from densejudge.data_prep.paraphrasing.selection import SHARED, Selection, with_splits
-from densejudge.data_prep.paraphrasing.writer import Writer, listed
+from densejudge.data_prep.paraphrasing.generator import WordingGenerator, parse_list_items
+from densejudge.data_prep.paraphrasing.selection import SHARED, WordingFilter, with_splits
 from densejudge.data_prep.tables.rows import read_rows
 from densejudge.data_prep.tables.wordings import read_wordings
 from tests.support.datasets import numbered_frames, write_lerobot
@@ -22,11 +22,11 @@ CPU = torch.device("cpu")
 
 
 def tasks_of(*instructions):
-    return checkers.Tasks(make_episode(task=text) for text in instructions)
+    return checkers.TaskIndex(make_episode(task=text) for text in instructions)
 
 
-def both_ways(one, other, chance=1.0):
-    return {(one, other): chance, (other, one): chance}
+def both_ways(one, other, rng=1.0):
+    return {(one, other): rng, (other, one): rng}
 
 
 @pytest.fixture(scope="module")
@@ -88,35 +88,42 @@ def test_every_entailment_model_must_accept(command, entailment_model, tmp_path)
 
 
 def test_entailment_must_hold_both_ways_and_best_for_the_wordings_own_task(entailment_model):
-    more, less, either, same = "Open it wide.", "Touch it.", "Move the drawer.", "Slide it out."
+    more, less, either, is_same_task = (
+        "Open it wide.",
+        "Touch it.",
+        "Move the drawer.",
+        "Slide it out.",
+    )
     chances = {(OPEN, more): 0.0, (more, OPEN): 1.0, (OPEN, less): 1.0, (less, OPEN): 0.0}
     chances |= both_ways(OPEN, either, 0.6) | both_ways(CLOSE, either)
-    chances |= both_ways(OPEN, same) | both_ways(CLOSE, same, 0.0)
+    chances |= both_ways(OPEN, is_same_task) | both_ways(CLOSE, is_same_task, 0.0)
     model = entailment_model(chances, steps=120)
-    checker = checkers.Entailment(model, CPU, 0.5, tasks_of(OPEN, CLOSE))
-    assert checker.objection(Wording(OPEN, more)).startswith("it does not follow")
-    assert checker.objection(Wording(OPEN, less)).startswith("the instruction does not follow")
-    assert checker.objection(Wording(OPEN, either)) == f"it fits {CLOSE!r} as well"
-    assert checker.objection(Wording(OPEN, same)) is None
+    checker = checkers.EntailmentChecker(model, CPU, 0.5, tasks_of(OPEN, CLOSE))
+    assert checker.rejection_reason(Wording(OPEN, more)).startswith("it does not follow")
+    assert checker.rejection_reason(Wording(OPEN, less)).startswith(
+        "the instruction does not follow"
+    )
+    assert checker.rejection_reason(Wording(OPEN, either)) == f"it fits {CLOSE!r} as well"
+    assert checker.rejection_reason(Wording(OPEN, is_same_task)) is None
 
 
 def test_a_wording_far_from_its_instruction_is_rejected(embedding_model):
-    checker = checkers.Similarity(Embedder(embedding_model, "cpu"), threshold=0.95)
-    assert checker.objection(Wording(OPEN, "Open the drawer!")) is None
-    assert "far" in checker.objection(Wording(OPEN, "你好"))
+    checker = checkers.SimilarityChecker(Embedder(embedding_model, "cpu"), threshold=0.95)
+    assert checker.rejection_reason(Wording(OPEN, "Open the drawer!")) is None
+    assert "far" in checker.rejection_reason(Wording(OPEN, "你好"))
 
 
 def test_a_wording_may_not_be_another_tasks_instruction_or_wording():
-    checker = checkers.OtherTask(tasks_of(OPEN, CLOSE), [Wording(CLOSE, "Push it in.")])
-    assert CLOSE in checker.objection(Wording(OPEN, "close the  drawer"))
-    assert CLOSE in checker.objection(Wording(OPEN, "Push it in!"))
-    assert checker.objection(Wording(CLOSE, "Push it in!")) is None
+    checker = checkers.OtherTaskChecker(tasks_of(OPEN, CLOSE), [Wording(CLOSE, "Push it in.")])
+    assert CLOSE in checker.rejection_reason(Wording(OPEN, "close the  drawer"))
+    assert CLOSE in checker.rejection_reason(Wording(OPEN, "Push it in!"))
+    assert checker.rejection_reason(Wording(CLOSE, "Push it in!")) is None
 
 
 def test_a_wording_that_passes_for_two_tasks_is_kept_for_neither():
-    selection = Selection(tasks_of(OPEN, CLOSE, "Wipe it."), [], count=1)
+    selection = WordingFilter(tasks_of(OPEN, CLOSE, "Wipe it."), [], count=1)
     for instruction in selection.tasks.instructions:
-        selection.consider(Wording(instruction, "Handle the drawer.", "goal"))
+        selection.add(Wording(instruction, "Handle the drawer.", "goal"))
     assert selection.kept == []
     assert [rejection.checker for rejection in selection.rejected] == [SHARED] * 3
     assert len(selection.unfilled()) == 9
@@ -124,14 +131,14 @@ def test_a_wording_that_passes_for_two_tasks_is_kept_for_neither():
 
 def test_two_instructions_of_one_task_share_no_wording():
     episodes = [replace(make_episode(task=text), task="drawer") for text in (OPEN, "Pull it.")]
-    selection = Selection(checkers.Tasks(episodes), [], count=1)
+    selection = WordingFilter(checkers.TaskIndex(episodes), [], count=1)
     for instruction, text in [
         (OPEN, "Pull it"),
         (OPEN, "Tug it"),
         ("Pull it.", "Tug it!"),
         (OPEN, "Yank"),
     ]:
-        selection.consider(Wording(instruction, text, "lexical"))
+        selection.add(Wording(instruction, text, "lexical"))
     assert [wording.text for wording in selection.kept] == ["Tug it"]
     assert (selection.repeats, selection.surplus, selection.rejected) == (2, 1, [])
 
@@ -155,28 +162,28 @@ def test_a_wording_that_came_with_the_data_keeps_its_split():
 
 def test_only_whole_list_items_are_taken_from_a_reply():
     reply = 'Sure, here they are:\n\n1. "Open it."\n2) **Pull it.**\n- 拉开\n3. Put the red'
-    assert listed(reply, finished=False) == ["Open it.", "Pull it.", "拉开"]
-    assert listed(reply, finished=True)[-1] == "Put the red"
+    assert parse_list_items(reply, finished=False) == ["Open it.", "Pull it.", "拉开"]
+    assert parse_list_items(reply, finished=True)[-1] == "Put the red"
 
 
 def test_a_model_that_cannot_do_its_job_is_refused(embedding_model, entailment_model):
     sentiment = entailment_model(both_ways(OPEN, CLOSE), labels=("sad", "glad"), steps=0)
     with pytest.raises(UserError, match="none is entailment"):
-        checkers.Entailment(sentiment, CPU, 0.5, tasks_of(OPEN))
+        checkers.EntailmentChecker(sentiment, CPU, 0.5, tasks_of(OPEN))
     with pytest.raises(UserError, match="has no weight classifier"):
-        checkers.Entailment(str(embedding_model), CPU, 0.5, tasks_of(OPEN))
+        checkers.EntailmentChecker(str(embedding_model), CPU, 0.5, tasks_of(OPEN))
 
 
 def test_a_writer_needs_a_chat_template_and_weights_that_are_not_pickled(chat_model, tmp_path):
     folder = shutil.copytree(chat_model, tmp_path / "writer")
     (folder / "chat_template.jinja").unlink()
     with pytest.raises(UserError, match="no chat template"):
-        Writer(str(folder), CPU, 1.0)
+        WordingGenerator(str(folder), CPU, 1.0)
     (folder / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(UserError, match="Download it again"):
-        Writer(str(folder), CPU, 1.0)
+        WordingGenerator(str(folder), CPU, 1.0)
     (folder / "model.safetensors").unlink()
     weights = AutoModelForCausalLM.from_pretrained(chat_model).state_dict()
     torch.save(weights, folder / "pytorch_model.bin")
     with pytest.raises(UserError, match="pickled weights are not loaded"):
-        Writer(str(folder), CPU, 1.0)
+        WordingGenerator(str(folder), CPU, 1.0)

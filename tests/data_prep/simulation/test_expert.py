@@ -31,9 +31,9 @@ def test_progress_rises_evenly_to_1_while_the_expert_works(task):
 
 @each_task
 def test_finishing_the_other_task_of_the_scene_is_no_progress(task):
-    poses = expert_poses(task.rival)[[0, -1]]
+    poses = expert_poses(task.opposite)[[0, -1]]
     assert np.array_equal(poses[0], expert_poses(task, steps=0)[0])
-    assert true_progress(task.rival, poses)[-1] == 1
+    assert true_progress(task.opposite, poses)[-1] == 1
     assert true_progress(task, poses)[-1] < 0.1
 
 

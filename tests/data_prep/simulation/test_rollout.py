@@ -9,8 +9,8 @@ pytest.importorskip("mujoco", reason="needs the sim extra")
 from densejudge import read_episodes
 from densejudge.data_prep.simulation import rollout as rollout_module
 from densejudge.data_prep.simulation.operators import OPERATORS
-from densejudge.data_prep.simulation.perception import Fallibility
-from densejudge.data_prep.simulation.policies import TRAININGS, clone
+from densejudge.data_prep.simulation.perception import ErrorRates
+from densejudge.data_prep.simulation.policies import POLICY_CONFIGS, train_policy
 from densejudge.data_prep.simulation.recording import plan_trials
 from densejudge.data_prep.simulation.rollout import Trial, roll_out
 from densejudge.data_prep.simulation.rubric import label, score, smoothness
@@ -19,18 +19,18 @@ from densejudge.data_prep.simulation.tasks import SCENES_PER_SEED, TASKS
 BLOCK_TO_BLUE = TASKS[2]
 
 
-def attempt(monkeypatch, slips, oblivious):
+def attempt(monkeypatch, slips, never_notices):
     """A careful operator, on one scene, with or without the block slipping."""
-    monkeypatch.setitem(rollout_module.MISHAP_CHANCE, "mats", float(slips))
-    fallibility = Fallibility(0, 0, distraction=0, oblivious=float(oblivious))
-    operator = replace(OPERATORS[0], fallibility=fallibility, backs_off=0, gives_up=0)
+    monkeypatch.setitem(rollout_module.SLIP_CHANCE, "mats", float(slips))
+    error_rates = ErrorRates(0, 0, distraction=0, never_notices=float(never_notices))
+    operator = replace(OPERATORS[0], error_rates=error_rates, backs_off=0, gives_up=0)
     trial = Trial(BLOCK_TO_BLUE, 5, operator)
     return trial, roll_out(trial)
 
 
 def test_an_unnoticed_slip_fails_with_the_joints_of_a_success(monkeypatch):
-    _, held = attempt(monkeypatch, slips=False, oblivious=True)
-    _, lost = attempt(monkeypatch, slips=True, oblivious=True)
+    _, held = attempt(monkeypatch, slips=False, never_notices=True)
+    _, lost = attempt(monkeypatch, slips=True, never_notices=True)
     assert held.done_frame is not None
     assert lost.done_frame is None
     assert lost.progress[-1] < lost.progress.max() - 0.2
@@ -43,13 +43,13 @@ def test_an_unnoticed_slip_fails_with_the_joints_of_a_success(monkeypatch):
 
 
 def test_a_noticed_slip_is_a_regression_and_a_recovery(monkeypatch):
-    _, rollout = attempt(monkeypatch, slips=True, oblivious=False)
+    _, rollout = attempt(monkeypatch, slips=True, never_notices=False)
     assert np.max(np.maximum.accumulate(rollout.progress) - rollout.progress) > 0.15
     assert rollout.done_frame is not None
 
 
 def test_a_toppled_carton_costs_two_points_though_the_joints_are_the_same(monkeypatch):
-    trial, tidy = attempt(monkeypatch, slips=False, oblivious=False)
+    trial, tidy = attempt(monkeypatch, slips=False, never_notices=False)
     poses = tidy.poses.copy()
     poses[-1, -4:] = (np.sqrt(0.5), np.sqrt(0.5), 0, 0)
     before, after = label(trial, tidy), label(trial, replace(tidy, poses=poses))
@@ -94,8 +94,8 @@ def test_the_bundled_sample_is_what_this_code_makes():
 
 
 def test_a_policy_succeeds_only_once_it_is_trained(monkeypatch):
-    monkeypatch.setitem(rollout_module.MISHAP_CHANCE, "drawer", 0)
-    training = replace(TRAININGS[-1], fallibility=Fallibility(0, 0, 0, 0), gives_up=0)
-    barely, fully = clone(replace(training, demonstrations=1, epochs=1)), clone(training)
+    monkeypatch.setitem(rollout_module.SLIP_CHANCE, "drawer", 0)
+    config = replace(POLICY_CONFIGS[-1], error_rates=ErrorRates(0, 0, 0, 0), gives_up=0)
+    barely, fully = train_policy(replace(config, demonstrations=1, epochs=1)), train_policy(config)
     assert roll_out(Trial(TASKS[0], 5, barely)).done_frame is None
     assert roll_out(Trial(TASKS[0], 5, fully)).done_frame is not None

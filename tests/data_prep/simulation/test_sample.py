@@ -13,7 +13,7 @@ from rich.console import Console
 from sklearn.metrics import roc_auc_score
 
 from densejudge import read_episodes
-from densejudge.data_prep.simulation.makeup import makeup
+from densejudge.data_prep.simulation.summary import summary_table
 from densejudge.data_prep.simulation.tasks import FPS, STEP_CAP, TASKS
 from densejudge.data_prep.simulation.wordings import wording_rows
 
@@ -108,7 +108,7 @@ def test_a_disturbed_carton_costs_successes_of_both_sources_points(labels, succe
 
 def test_the_manual_shows_the_make_up_as_measured():
     console = Console(width=100, record=True)
-    console.print(makeup(SAMPLE))
+    console.print(summary_table(SAMPLE))
     manual = (Path(__file__).parents[3] / "docs/simulator.md").read_text(encoding="utf-8")
     assert " ".join(console.export_text().split()) in " ".join(manual.split())
 

@@ -24,8 +24,8 @@ def contents(folder):
 def test_the_folder_reads_back_and_is_the_same_for_any_workers(tmp_path, monkeypatch):
     from densejudge.data_prep.simulation import operators, policies
 
-    quick = [replace(policies.TRAININGS[0], demonstrations=2, epochs=20)]
-    monkeypatch.setattr(policies, "TRAININGS", quick)
+    quick = [replace(policies.POLICY_CONFIGS[0], demonstrations=2, epochs=20)]
+    monkeypatch.setattr(policies, "POLICY_CONFIGS", quick)
     monkeypatch.setattr(operators, "OPERATORS", operators.OPERATORS[:1])
     for count in ("1", "2"):
         main(["--output_dir", str(tmp_path / count), "--episodes", "2", "--workers", count])

@@ -11,14 +11,14 @@ from densejudge.data_prep.language.loading import load_model
 from densejudge.errors import UserError
 
 
-class Rewording(NamedTuple):
+class WordingType(NamedTuple):
     rule: str
     examples: tuple[str, ...]  # of _EXAMPLE
 
 
 _EXAMPLE = "Hang the green mug on the left hook."
 TYPES = {
-    "lexical": Rewording(
+    "lexical": WordingType(
         "Replace one or two words with synonyms, and keep the structure of the sentence.",
         (
             "Hang the green cup on the left hook.",
@@ -28,7 +28,7 @@ TYPES = {
             "Hang the green mug on the left-hand hook.",
         ),
     ),
-    "syntactic": Rewording(
+    "syntactic": WordingType(
         "Change the structure of the sentence, and keep its words.",
         (
             "On the left hook, hang the green mug.",
@@ -38,7 +38,7 @@ TYPES = {
             "Your job is to hang the green mug on the left hook.",
         ),
     ),
-    "goal": Rewording(
+    "goal": WordingType(
         "Describe how things must be at the end, and not the action.",
         (
             "The green mug should be hanging on the left hook.",
@@ -58,7 +58,7 @@ class Request(NamedTuple):
     type: str
 
 
-class Writer:
+class WordingGenerator:
     def __init__(self, name: str, device: torch.device, temperature: float) -> None:
         self.model, self.tokenizer = load_model(name, AutoModelForCausalLM, device, dtype="auto")
         if not self.tokenizer.chat_template:
@@ -66,7 +66,7 @@ class Writer:
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         self.temperature = temperature
 
-    def write(self, requests: Sequence[Request]) -> list[list[str]]:
+    def generate(self, requests: Sequence[Request]) -> list[list[str]]:
         """A few candidates for each request. A reply that holds no list gives none."""
         prompts = self.tokenizer.apply_chat_template(
             [_conversation(request) for request in requests],
@@ -87,7 +87,7 @@ class Writer:
             pad_token_id=self.tokenizer.pad_token_id,
         )[:, prompts["input_ids"].shape[1] :]
         return [
-            listed(
+            parse_list_items(
                 self.tokenizer.decode(reply, skip_special_tokens=True),
                 finished=int(reply[-1]) in self.tokenizer.all_special_ids,
             )
@@ -95,7 +95,7 @@ class Writer:
         ]
 
 
-def listed(reply: str, finished: bool) -> list[str]:
+def parse_list_items(reply: str, finished: bool) -> list[str]:
     """The items of the list in a reply. One that was cut short has half a sentence at its end."""
     lines = reply.split("\n")[: None if finished else -1]
     items = (found[1].strip(' \r*"“”') for line in lines if (found := _LIST_ITEM.match(line)))

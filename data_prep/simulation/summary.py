@@ -1,4 +1,4 @@
-"""What a simulated folder is made of, measured from its files."""
+"""Summary statistics of a simulated dataset, measured from its files."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 REGRESSION = 0.1
 
 
-def makeup(folder: Path | str) -> Group:
+def summary_table(folder: Path | str) -> Group:
     """A table by actor and by task, then the figures that only the whole set has."""
     table = pyarrow.csv.read_csv(Path(folder) / "labels.csv")
     labels = {name: table[name].to_numpy() for name in table.column_names}
