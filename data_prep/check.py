@@ -9,9 +9,9 @@ from rich.table import Table
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.splits import split_episodes
-from densejudge.data_prep.episodes.summary import describe, doubts, require_instructions
+from densejudge.data_prep.episodes.summary import data_warnings, describe, require_instructions
 from densejudge.data_prep.episodes.targets import assume_demonstrations, require_outcomes
-from densejudge.data_prep.readers import MOST_SKIPS_LOGGED
+from densejudge.data_prep.readers import MAX_SKIPS_LOGGED
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
 
@@ -36,11 +36,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     for name, description in describe(episodes).items():
         table.add_row(name, description)
     console.print(table)
-    for note in [*episodes.notes, *doubts(episodes)]:
+    for note in [*episodes.notes, *data_warnings(episodes)]:
         console.print(f"Note: {note}")
 
     errors = len(episodes.skipped)
-    for id, cause in list(episodes.skipped.items())[MOST_SKIPS_LOGGED:]:  # reading named the rest
+    for id, cause in list(episodes.skipped.items())[MAX_SKIPS_LOGGED:]:  # reading named the rest
         console.print(f"Skipped episode {id}: {cause}", style="yellow")
     for episode in episodes if args.decode else ():
         if error_message := _first_decoding_error(episode):

@@ -16,7 +16,7 @@ from densejudge.hub import download_errors, why_cut_off
 
 log = logging.getLogger(__name__)
 
-_MOST_PARTS_SHOWN = 20
+_MAX_PARTS_SHOWN = 20
 _THREADS = 8
 _OWN_PROGRESS_BAR_BYTES = 100_000_000
 
@@ -69,7 +69,7 @@ class HubDataset:
                 sizes[name.removeprefix(prefix).partition("/")[0]] += self.sizes[name]
         shown = [
             f"{self.id}/{prefix}{part} ({decimal(size)})"
-            for part, size in sorted(sizes.most_common(_MOST_PARTS_SHOWN))
+            for part, size in sorted(sizes.most_common(_MAX_PARTS_SHOWN))
         ]
         more = len(sizes) - len(shown)
         return (", ".join(shown) or "none") + (f" and {more:,} smaller" if more else "")

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import TypeVar
 
@@ -12,8 +14,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # One process may have a share that takes far longer than another's.
-PATIENCE = timedelta(hours=4)
+DISTRIBUTED_TIMEOUT = timedelta(hours=4)
 _EVERYWHERE = "This is raised on every process."
+_in_lockstep = ContextVar("in_lockstep", default=False)
 
 
 def process_count() -> int:
@@ -30,7 +33,7 @@ def is_first_process() -> bool:
     return process_number() == 0
 
 
-def from_each_process(value: T) -> list[T]:
+def all_gather(value: T) -> list[T]:
     """Every process's value, in their order. All must call this, and each waits for the rest."""
     if process_count() == 1:
         return [value]
@@ -43,7 +46,7 @@ def from_each_process(value: T) -> list[T]:
 def require_agreement(value: object, subject: str) -> None:
     """A file that one process alone failed to read would put the others' results out of step."""
     if process_count() > 1:
-        _require_equal(from_each_process(_digest(value)), subject)
+        _require_equal(all_gather(_digest(value)), subject)
 
 
 def _digest(value: object) -> bytes:
@@ -69,7 +72,20 @@ def join_processes() -> None:
         from accelerate import PartialState
 
         if not torch.distributed.is_initialized():
-            PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
+            PartialState(cpu=not torch.cuda.is_available(), timeout=DISTRIBUTED_TIMEOUT)
+
+
+@contextmanager
+def in_lockstep() -> Iterator[None]:
+    """Inside this block nothing is shared out: every process does all of the work.
+
+    A model that ZeRO-3 has partitioned can only be run by all processes together.
+    """
+    token = _in_lockstep.set(True)
+    try:
+        yield
+    finally:
+        _in_lockstep.reset(token)
 
 
 def share_out(
@@ -84,12 +100,15 @@ def share_out(
     count = process_count()
     if count == 1:
         return work(items)
+    if _in_lockstep.get():
+        require_agreement((len(items), list(ids)), "which items can be read")
+        return work(items)
     try:
         own, failure = work(items[process_number() :: count]), None
     except Exception as error:
         own, failure = [], error
     sent = (_digest((len(items), list(ids))), own, failure)
-    digests, shares, failures = zip(*from_each_process(sent), strict=True)
+    digests, shares, failures = zip(*all_gather(sent), strict=True)
     _require_equal(digests, "which items can be read")
     if failure := failure or next(filter(None, failures), None):
         failure.add_note(_EVERYWHERE)

@@ -11,19 +11,30 @@ from densejudge.command import console, new_parser, run
 from densejudge.data_prep.readers import locate
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
-from densejudge.eval.rollouts.findings import findings
-from densejudge.eval.rollouts.output import RECORD_FILE, REPORT_FILE, Subject, claim, write_tables
-from densejudge.eval.rollouts.panel import Panel
-from densejudge.eval.rollouts.rabc import frame_numbers, write_rabc
+from densejudge.eval.rollouts.cache import ResultCache
+from densejudge.eval.rollouts.judges import AuditJudges
+from densejudge.eval.rollouts.output import (
+    RECORD_FILE,
+    REPORT_FILE,
+    AuditInputs,
+    check_output_dir,
+    write_tables,
+)
+from densejudge.eval.rollouts.rabc import read_frame_tables, write_rabc
 from densejudge.eval.rollouts.reading import dataset_paths, read_rollouts
 from densejudge.eval.rollouts.report import write_report
 from densejudge.eval.rollouts.report.filmstrips import with_filmstrip
+from densejudge.eval.rollouts.results import compute_results
 from densejudge.eval.rollouts.settings import AuditSettings
-from densejudge.eval.rollouts.sheet import SHEET_FILE, Sheet, offer_sheet, worth_labelling
-from densejudge.eval.rollouts.store import Store
-from densejudge.eval.rollouts.terminal import print_findings
+from densejudge.eval.rollouts.terminal import print_results
+from densejudge.eval.rollouts.to_label import (
+    TO_LABEL_FILE,
+    ToLabelFile,
+    select_for_labelling,
+    write_to_label_file,
+)
 from densejudge.folders import new_run_folder
-from densejudge.processes import from_each_process, is_first_process
+from densejudge.processes import all_gather, is_first_process
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -41,47 +52,52 @@ def main(argv: Sequence[str] | None = None) -> None:
     ReadSettings.add_flags(parser, "reading the data")
     args = parser.parse_args(argv)
 
-    sheet = Sheet.given_as(vars(args).get("labels"), args.output_dir)
-    flags = {"recalibrate": True, **vars(args), "labels": sheet.adds_to} if sheet else vars(args)
-    reading, settings = ReadSettings.taken_from(flags), AuditSettings.taken_from(flags)
-    paths, panel = dataset_paths(args.paths), Panel.of(args.judge)
-    if settings.rabc and panel.grader and not panel.prm:
+    filled_in = ToLabelFile.from_labels_flag(vars(args).get("labels"), args.output_dir)
+    flags, earlier_dir = vars(args), None
+    if filled_in:
+        flags = {"recalibrate": True, **flags, "labels": filled_in.adds_to}
+        if filled_in.path.with_name(RECORD_FILE).exists():
+            earlier_dir = filled_in.path.parent  # that audit's judgements are used again
+    read_settings, settings = ReadSettings.taken_from(flags), AuditSettings.taken_from(flags)
+    paths, judges = dataset_paths(args.paths), AuditJudges.from_checkpoints(args.judge)
+    if settings.rabc and judges.grader and not judges.prm:
         raise UserError("--rabc needs progress curves. Give a PRM as --judge.")
-    subject = Subject([str(locate(path).resolve()) for path in paths], panel.identities)
-    earlier_dir = (
-        sheet.path.parent if sheet and sheet.path.with_name(RECORD_FILE).exists() else None
-    )
-    output_dir = from_each_process(args.output_dir or earlier_dir or new_run_folder("audit"))[0]
-    claim(output_dir, subject)
+    inputs = AuditInputs([str(locate(path).resolve()) for path in paths], judges.names_by_digest)
+    output_dir = all_gather(args.output_dir or earlier_dir or new_run_folder("audit"))[0]
+    check_output_dir(output_dir, inputs)
 
-    rollouts = read_rollouts(paths, reading)
-    if sheet:
-        rollouts = sheet.label(rollouts)
-    numbers = frame_numbers(paths) if settings.rabc else None
+    rollouts = read_rollouts(paths, read_settings)
+    if filled_in:
+        rollouts = filled_in.apply(rollouts)
+    frame_tables = read_frame_tables(paths) if settings.rabc else None
 
     console.print(
         f"Finished episodes are kept. If this stops, run it with --output_dir {output_dir}"
     )
-    store = Store(output_dir, earlier_dir)
-    rollouts, curves = panel.judge(rollouts, settings, store)
-    rollouts = rollouts.each(lambda r: with_filmstrip(r, settings.frame_size, store), "Filming")
+    cache = ResultCache(output_dir, earlier_dir)
+    rollouts, curves = judges.judge(rollouts, settings, cache)
+    rollouts = rollouts.map(
+        lambda r: with_filmstrip(r, settings.frame_size, cache), "Making thumbnails"
+    )
     if not is_first_process():
         return
 
-    found = findings(rollouts, curves, panel.calibration, settings)
-    write_tables(found, subject, output_dir)
-    doubtful = worth_labelling(found.episodes, settings.sustain) if found.needs_labels else []
-    to_label = offer_sheet(output_dir / SHEET_FILE, doubtful, reading.labels) if doubtful else ()
-    write_report(found, args.judge, to_label, output_dir / REPORT_FILE)
+    results = compute_results(rollouts, curves, judges.calibration, settings)
+    write_tables(results, inputs, output_dir)
+    to_label: set[str] = set()
+    to_label_path = output_dir / TO_LABEL_FILE
+    if results.needs_labels and (picks := select_for_labelling(results.episodes, settings.sustain)):
+        to_label = write_to_label_file(to_label_path, picks, read_settings.labels)
+    write_report(results, args.judge, to_label, output_dir / REPORT_FILE)
 
-    print_findings(found)
+    print_results(results)
     if to_label:
         console.print(
-            f"No success label checks these verdicts. Fill in {output_dir / SHEET_FILE}, and run "
+            f"No success label checks these verdicts. Fill in {to_label_path}, and run "
             "this again with it as --labels."
         )
-    for account in write_rabc(found, numbers, output_dir) if numbers else ():
-        console.print(f"Wrote {account}.")
+    for summary in write_rabc(results, frame_tables, output_dir) if frame_tables else ():
+        console.print(f"Wrote {summary}.")
     console.print(f"\nOpen {output_dir / REPORT_FILE}")
 
 

@@ -27,7 +27,7 @@ from densejudge.eval.scorecard.scorer import (
 from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml, require_writable
 from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.models.grader.judge import WholeEpisodeJudge
-from densejudge.models.hardware import JUDGING_REMEDY, short_of_memory
+from densejudge.models.hardware import JUDGING_REMEDY, explain_out_of_memory
 from densejudge.models.judge import Judge
 from densejudge.models.loading import checkpoint_folder, load_judge
 from densejudge.pretrained import chosen_device
@@ -84,7 +84,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             f"was trained or chosen on the other {held_out.seen}, which are left out."
         )
 
-    with short_of_memory(JUDGING_REMEDY):
+    with explain_out_of_memory(JUDGING_REMEDY):
         scorecard = scorer.scorecard(judge, held_out, seen)
     if is_first_process():
         write_scorecard(scorecard, output_dir)

@@ -16,9 +16,16 @@ from densejudge.data_prep.episodes.splits import read_split
 from densejudge.errors import UserError
 from densejudge.text import read_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD_FILE = "judge.json"
 WEIGHTS_FILE = "model.safetensors"  # the name under which the Trainer resumes
+
+# Format 2 differs from format 1 in these parts of weights' names, and in new optional settings.
+_RENAMED_SINCE_FORMAT_1 = {
+    "heads.seen.": "heads.visual_head.",
+    "heads.felt.": "heads.joint_head.",
+    "glance.tell.": "glance.to_embedding.",
+}
 
 
 class Calibration(BaseModel):
@@ -44,18 +51,18 @@ class Training(BaseModel):
     progress_end: float = 1.0
     datasets: list[str] = []  # the public datasets that its episodes are known to come from
     taught: list[str] = []  # the parts of a grader's verdict that it had labels for
-    wordings: list[str] = []  # a mark of each instruction and wording that it was trained on
+    wordings: list[str] = []  # a hash of each instruction and wording that it was trained on
     reasoning_written: int = 0  # a reasoner's episodes whose reasoning came from the label table
     reasoning_generated: int = 0  # and those for which it was composed
     negatives_generated: bool = False  # it also learned from negatives, whose text is composed
     # The fingerprints that earlier runs, continued with --init_from, trained or chose on.
     inherited: dict[str, Part] = {}
-    # Marks of what would flatter a test: its trajectories, and episodes that its split left out.
+    # Hashes of what must not count as unseen: its trajectories, and episodes its split left out.
     related: list[str] = []
 
 
 class JudgeCard(BaseModel):
-    """The contents of `judge.json`."""
+    """The contents of `judge.json`: a judge's config. Its figures are in the scorecard."""
 
     format_version: int = FORMAT_VERSION
     kind: str
@@ -116,12 +123,16 @@ def write_card(folder: Path, card: JudgeCard) -> None:
     (folder / CARD_FILE).write_text(text, encoding="utf-8")
 
 
-def load_weights(folder: Path, model: nn.Module) -> None:
-    path = folder / WEIGHTS_FILE
+def read_weights(folder: Path) -> dict[str, Tensor]:
     try:
-        stored = load_file(path)
+        stored = load_file(folder / WEIGHTS_FILE)
     except (OSError, SafetensorError):
-        raise _no_weights(path) from None
+        raise _no_weights(folder / WEIGHTS_FILE) from None
+    return {current_name(name): weight for name, weight in stored.items()}
+
+
+def load_weights(folder: Path, model: nn.Module) -> None:
+    path, stored = folder / WEIGHTS_FILE, read_weights(folder)
     expected = {name: weight.shape for name, weight in trained_weights(model).items()}
     if expected != {name: weight.shape for name, weight in stored.items()}:
         raise UserError(
@@ -129,6 +140,13 @@ def load_weights(folder: Path, model: nn.Module) -> None:
             "files of one checkpoint, with the backbone it was trained on."
         )
     model.load_state_dict(stored, strict=False)
+
+
+def current_name(stored: str) -> str:
+    """What a weight of any format is called now."""
+    for old, new in _RENAMED_SINCE_FORMAT_1.items():
+        stored = stored.replace(old, new)
+    return stored
 
 
 def trained_weights(model: nn.Module) -> dict[str, nn.Parameter]:

@@ -26,7 +26,7 @@ def caption(camera: str) -> str:
     return f"\n{role(camera).replace(SCENE, 'other view')}:"
 
 
-def one_ahead(decode: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def prefetched(decode: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, but a thread works on the next item while the caller has this one."""
     with ThreadPoolExecutor(1) as thread:
         ready = None

@@ -3,6 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -19,6 +20,7 @@ from densejudge.models.readout import JudgeModel
 log = logging.getLogger(__name__)
 
 Instruction = str | Sequence[str] | None  # several wordings are averaged; None is the episode's
+Frames = Sequence[int] | None  # None is all of them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +38,11 @@ class Grade:
 
 
 class Judge(ABC):
-    """Gives progress for each frame and a grade for each episode. Open one with `load_judge`."""
+    """Gives progress for each frame and a grade for each episode. Open one with `load_judge`.
+
+    A subclass of your own needs only `progress` and `grade`. The trained judges work the other way
+    round, from batches: see `BatchedJudge`.
+    """
 
     kind: ClassVar[str]
     native: ClassVar[Literal["progress", "grade"]]  # the other is adapted from this one
@@ -46,7 +52,7 @@ class Judge(ABC):
 
     @abstractmethod
     def progress(
-        self, episode: Episode, frames: Sequence[int] | None = None, instruction: Instruction = None
+        self, episode: Episode, frames: Frames = None, instruction: Instruction = None
     ) -> FloatArray:
         """Progress in [0, 1] at each frame asked for, or at all of them."""
 
@@ -54,9 +60,34 @@ class Judge(ABC):
     def grade(self, episode: Episode, instruction: Instruction = None) -> Grade:
         """The verdict on the episode, under its own instruction unless another is given."""
 
+    def progress_many(
+        self,
+        episodes: Sequence[Episode],
+        frames: Sequence[Frames] | None = None,
+        instruction: Instruction = None,
+    ) -> list[FloatArray]:
+        """`progress` for each episode, in order. `frames` has a list for each."""
+        return [self.progress(*pair, instruction) for pair in zip_frames(episodes, frames)]
+
+    def grade_many(
+        self, episodes: Sequence[Episode], instruction: Instruction = None
+    ) -> list[Grade]:
+        """`grade` for each episode, in order."""
+        return [self.grade(episode, instruction) for episode, _ in zip_frames(episodes, None)]
+
     def final_progress(self, episode: Episode, instructions: Sequence[str]) -> FloatArray:
-        """The last frame's progress under each instruction. A judge may do them all at once."""
+        """The last frame's progress under each instruction."""
         return np.array([self.progress(episode, [-1], text)[0] for text in instructions])
+
+    def final_progress_many(
+        self, episodes: Sequence[Episode], instructions: Sequence[Sequence[str]]
+    ) -> list[FloatArray]:
+        """`final_progress` for each episode, which has its own list of instructions."""
+        return [self.final_progress(*pair) for pair in zip(episodes, instructions, strict=True)]
+
+    def reusing_answers(self) -> AbstractContextManager[object]:
+        """A block in which the weights do not change, so that a repeated request is judged once."""
+        return nullcontext()
 
     def calibration_notes(self) -> list[str]:
         unvalidated = "unvalidated: the success threshold was not calibrated on real failures"
@@ -72,6 +103,23 @@ class Judge(ABC):
     def show_cameras(self, episodes: Iterable[Episode]) -> None:
         for used in dict.fromkeys(tuple(name for _, name in self.cameras_for(e)) for e in episodes):
             log.info(f"Cameras: {describe_cameras(used)}.")
+
+
+def zip_frames(
+    episodes: Sequence[Episode], frames: Sequence[Frames] | None
+) -> list[tuple[Episode, Frames]]:
+    """Each episode with the frames that are asked of it."""
+    if isinstance(episodes, Episode):
+        raise UserError("episodes is a single episode. Give a list, or call progress or grade.")
+    if frames is None:
+        return [(episode, None) for episode in episodes]
+    episodes = list(episodes)
+    if len(frames) != len(episodes) or any(map(np.isscalar, frames)):
+        raise UserError(
+            f"frames needs a list of frame numbers for each of the {len(episodes)} episodes, such "
+            "as [[0, -1], [5]]. None in place of a list is all of that episode's frames."
+        )
+    return list(zip(episodes, frames, strict=True))
 
 
 def wordings_for(episode: Episode, instruction: Instruction) -> list[str]:

@@ -7,8 +7,9 @@ import torch
 from densejudge.errors import UserError
 from densejudge.folders import RECIPE_FILE
 from densejudge.hub import local_path
-from densejudge.models.checkpoint import CARD_FILE, is_untuned, load_weights, read_card
+from densejudge.models.checkpoint import CARD_FILE, JudgeCard, is_untuned, load_weights, read_card
 from densejudge.models.grader.judge import Grader
+from densejudge.models.hardware import Runtime
 from densejudge.models.judge import Judge
 from densejudge.models.prm import PrmJudge
 from densejudge.models.reasoner.judge import Reasoner, UntunedReasoner
@@ -34,20 +35,24 @@ def load_judge(checkpoint: str | Path, *, device: str | None = None) -> Judge:
     A backbone that was never tuned opens as a judge too, which reasons as AutoEval-P is asked to.
     """
     folder = checkpoint_folder(checkpoint)
-    place = chosen_device(device)
+    runtime = Runtime(chosen_device(device))
     if is_untuned(folder):
-        return UntunedReasoner(UntunedReasoner.card_for(checkpoint), place)
+        return UntunedReasoner(UntunedReasoner.card_for(checkpoint), runtime)
     card = read_card(folder)
+    # Building the model draws initial weights, which must not move the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        judge = judge_class(card, folder)(card, runtime)
+    load_weights(folder, judge.model)
+    return judge
+
+
+def judge_class(card: JudgeCard, folder: Path) -> type[PrmJudge | Grader | Reasoner]:
     if card.kind not in _KINDS:
         raise UserError(
             f"{folder / CARD_FILE}: a {card.kind!r} is unknown here. Upgrade densejudge."
         )
-    if unknown := card.settings.keys() - _KINDS[card.kind].architecture.model_fields.keys():
+    if unknown := card.settings.keys() - _KINDS[card.kind].settings_class.model_fields.keys():
         raise UserError(
             f"{folder / CARD_FILE}: the setting {min(unknown)} is unknown here. Upgrade densejudge."
         )
-    # Building the model draws initial weights, which must not move the caller's random numbers.
-    with torch.random.fork_rng(devices=[]):
-        judge = _KINDS[card.kind](card, place)
-    load_weights(folder, judge.model)
-    return judge
+    return _KINDS[card.kind]

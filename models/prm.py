@@ -5,10 +5,10 @@ each camera. Φ sees no frame number and no other frame, so progress over an int
 of two numbers however the episode is cut, ordered or batched.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from math import ceil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,16 +18,16 @@ from torch import Tensor
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
-from densejudge.models.backbone import Backbone, load_backbone
-from densejudge.models.checkpoint import JudgeCard
-from densejudge.models.frames import FrameLoader, caption, one_ahead, resize
-from densejudge.models.judge import Grade, Instruction, Judge, wordings_for
-from densejudge.models.packing import BranchStates, Piece, Prompt, read_branches, read_in_turn
-from densejudge.models.readout import SUMMARY_WIDTH, ExactLinear, JudgeModel, Readout
+from densejudge.models.backbone.backbone import Backbone
+from densejudge.models.backbone.prompt import BranchStates, Piece, Prompt, is_image
+from densejudge.models.batched import BatchedJudge, Request, in_batches
+from densejudge.models.frames import FrameLoader, caption, prefetched, resize
+from densejudge.models.judge import Frames, Grade, Instruction
+from densejudge.models.readout import POOLED_WIDTH, Float32Linear, JudgeModel, Readout
 from densejudge.models.settings import PrmSettings
 
 _IMAGE_TOKENS_PER_PASS = {"cpu": 768, "cuda": 8192}
-_FEW_STATES = 2  # for which a second pass costs more than it saves
+_FEW_STATES = 2  # for so few, a pass of its own for the context costs more than it saves
 _FRAMES_DECODED_AT_ONCE = 48
 
 
@@ -74,99 +74,74 @@ class PrmOutput(NamedTuple):
         deviations = (self.levels - self.progress[:, None]).square()
         return (self.bin_logits.softmax(-1) * deviations).sum(-1).sqrt()
 
-    def readings(self) -> Tensor:
-        """[3, states], in the order of `Readings`."""
-        return torch.stack([self.progress.clamp(0, 1), self.spread, self.success_logit.sigmoid()])
+    def readings(self) -> list["Reading"]:
+        columns = [self.progress.clamp(0, 1), self.spread, self.success_logit.sigmoid()]
+        return [Reading(*row) for row in torch.stack(columns, dim=1).tolist()]
+
+
+class Reading(NamedTuple):
+    """The PRM's answer for one state."""
+
+    progress: float
+    spread: float  # the standard deviation of the bins: the judge's uncertainty
+    p_success: float  # if the episode ended at this frame
+
+
+@dataclass(frozen=True)
+class Readings:
+    """The fields of `Reading`, with one value for each frame asked for."""
+
+    progress: FloatArray
+    spread: FloatArray
+    p_success: FloatArray
 
 
 class PrmModel(JudgeModel):
     def __init__(self, backbone: Backbone, bins: int) -> None:
         super().__init__(backbone)
         self.readout = Readout(backbone.hidden_size)
-        self.bin_head = ExactLinear(SUMMARY_WIDTH, bins)
-        self.success_head = ExactLinear(SUMMARY_WIDTH, 1)
+        self.bin_head = Float32Linear(POOLED_WIDTH, bins)
+        self.success_head = Float32Linear(POOLED_WIDTH, 1)
 
-    def read(self, prompts: Sequence[Prompt]) -> PrmOutput:
-        return self._heads(read_branches(self.backbone, prompts))
+    def predict(self, prompts: Sequence[Prompt]) -> PrmOutput:
+        return self.heads(self.backbone.hidden_states(prompts))
 
-    def score(self, prompt: Prompt, at_once: int) -> Tensor:
-        """[3, states]: the readings that `read` would give, at less cost for many states."""
-        if len(prompt.branches) <= _FEW_STATES:
-            return self.read([prompt]).readings()
-        parts = read_in_turn(self.backbone, prompt, at_once)
-        return torch.cat([self._heads(states).readings() for states in parts], dim=1)
-
-    def _heads(self, states: BranchStates) -> PrmOutput:
-        summary = self.readout(states)
-        return PrmOutput(self.bin_head(summary), self.success_head(summary)[:, 0])
+    def heads(self, states: BranchStates) -> PrmOutput:
+        pooled = self.readout(states)
+        return PrmOutput(self.bin_head(pooled), self.success_head(pooled)[:, 0])
 
 
-@dataclass(frozen=True)
-class Readings:
-    """One value for each frame asked for."""
-
-    progress: FloatArray
-    spread: FloatArray  # the standard deviation of the bins: the judge's uncertainty
-    p_success: FloatArray  # if the episode ended at this frame
-
-
-class PrmJudge(Judge):
+class PrmJudge(BatchedJudge[PrmSettings, Reading]):
     kind = "prm"
     native = "progress"
-    architecture = PrmSettings
+    settings_class = PrmSettings
     model: PrmModel
 
-    def __init__(self, card: JudgeCard, device: torch.device) -> None:
-        self.settings = PrmSettings.checked(card.settings)
-        backbone = load_backbone(self.settings, device)
-        self.card = card.model_copy(update={"settings": backbone.settings.model_dump()})
-        self.model = PrmModel(backbone, self.settings.bins).to(device).eval()
+    def build_model(self, backbone: Backbone) -> PrmModel:
+        return PrmModel(backbone, self.settings.bins)
 
     def read(
-        self, episode: Episode, frames: Sequence[int] | None = None, instruction: Instruction = None
+        self, episode: Episode, frames: Frames = None, instruction: Instruction = None
     ) -> Readings:
         """Progress, its uncertainty and the chance of success, at each frame asked for."""
-        by_wording = self._read_each(episode, frames, wordings_for(episode, instruction))
-        return Readings(*by_wording.mean(axis=0))
+        return self.read_many([episode], [frames], instruction)[0]
 
-    def final_progress(self, episode: Episode, instructions: Sequence[str]) -> FloatArray:
-        return self._read_each(episode, [-1], wordings_for(episode, instructions))[:, 0, 0]
+    def read_many(
+        self,
+        episodes: Sequence[Episode],
+        frames: Sequence[Frames] | None = None,
+        instruction: Instruction = None,
+    ) -> list[Readings]:
+        return [
+            Readings(*np.reshape(by_wording, (len(by_wording), -1, 3)).mean(axis=0).T)
+            for by_wording in self.ask(episodes, frames, instruction)
+        ]
 
-    @torch.no_grad()
-    def _read_each(
-        self, episode: Episode, frames: Sequence[int] | None, instructions: Sequence[str]
-    ) -> FloatArray:
-        """[instructions, the three readings, frames]. A frame is decoded and encoded once."""
-        wanted, order = np.unique(np.array(episode.resolve(frames), int), return_inverse=True)
-        backbone, cameras = self.model.eval().backbone, self.cameras_for(episode)
-        goal = episode.goal if self.settings.use_goal else None
-        budget = _IMAGE_TOKENS_PER_PASS.get(backbone.device.type, _IMAGE_TOKENS_PER_PASS["cpu"])
-        per_pass = max(1, budget // (backbone.grid**2 * len(cameras)))
+    def progress_from(self, answers: Sequence[Reading]) -> FloatArray:
+        return np.array([reading.progress for reading in answers])
 
-        decode = partial(
-            prm_prompt,
-            FrameLoader(backbone.image_size),
-            episode,
-            instruction=instructions[0],
-            cameras=cameras,
-            goal=goal,
-        )
-        at_once = per_pass * ceil(_FRAMES_DECODED_AT_ONCE / per_pass)
-        parts = [wanted[at : at + at_once].tolist() for at in range(0, len(wanted), at_once)]
-        columns = [torch.empty(len(instructions), 3, 0)]
-        for prompt in one_ahead(decode, parts):
-            readings = [self.model.score(replace(prompt, task=t), per_pass) for t in instructions]
-            columns.append(torch.stack(readings).cpu())
-        return torch.cat(columns, dim=2).double().numpy()[:, :, order]
-
-    def progress(
-        self, episode: Episode, frames: Sequence[int] | None = None, instruction: Instruction = None
-    ) -> FloatArray:
-        return self.read(episode, frames, instruction).progress
-
-    def grade(self, episode: Episode, instruction: Instruction = None) -> Grade:
-        last = self.read(episode, [-1], instruction)
-        progress, p_success = float(last.progress[0]), float(last.p_success[0])
+    def grade_from(self, episode: Episode, answers: Sequence[Reading]) -> Grade:
+        progress, _, p_success = np.mean(answers, axis=0).tolist()
         return Grade(
             score=LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * progress,
             success=p_success >= self.card.calibration.success_threshold,
@@ -176,3 +151,59 @@ class PrmJudge(Judge):
                 *self.calibration_notes(),
             ),
         )
+
+    def answer(self, requests: Sequence[Request]) -> list[Reading]:
+        """Short prompts share a pass. A long one has several, against its cached context."""
+        backbone = self.model.backbone
+        budget = _IMAGE_TOKENS_PER_PASS.get(backbone.device.type, _IMAGE_TOKENS_PER_PASS["cpu"])
+        most_images = max(1, budget // backbone.processor.tokens_per_image)
+        decoded = chain.from_iterable(prefetched(self._prompts, _by_episode(requests)))
+        costs = (((own, prompt), _count_images(prompt)) for own, prompt in decoded)
+
+        readings: dict[Request, Reading] = {}
+        for batch in in_batches(costs, most_images):
+            prompts = [prompt for _, prompt in batch]
+            if len(prompts) == 1 and len(prompts[0].branches) > _FEW_STATES:
+                size = max(1, most_images // sum(map(is_image, prompts[0].branches[0])))
+                chunks = backbone.hidden_states_in_chunks(prompts[0], size)
+                found = [r for states in chunks for r in self.model.heads(states).readings()]
+            else:
+                found = self.model.predict(prompts).readings()
+            readings.update(zip(chain.from_iterable(own for own, _ in batch), found, strict=True))
+        return [readings[request] for request in requests]
+
+    def _prompts(self, requests: Sequence[Request]) -> list[tuple[list[Request], Prompt]]:
+        """One episode's requests by instruction, with their prompt. A frame is decoded once."""
+        episode, frames = requests[0].episode, sorted({request.frame for request in requests})
+        whole = prm_prompt(
+            FrameLoader(self.model.backbone.image_size),
+            episode,
+            frames,
+            instruction="",
+            cameras=self.cameras_for(episode),
+            goal=episode.goal if self.settings.use_goal else None,
+        )
+        states = dict(zip(frames, whole.branches, strict=True))
+        by_instruction = defaultdict(list)
+        for request in requests:
+            by_instruction[request.instruction].append(request)
+        return [
+            (own, Prompt(instruction, whole.context, [states[request.frame] for request in own]))
+            for instruction, own in by_instruction.items()
+        ]
+
+
+def _by_episode(requests: Sequence[Request]) -> Iterator[list[Request]]:
+    """Groups of requests on one episode, with few enough frames to decode at once."""
+    grouped: dict[Episode, dict[int, list[Request]]] = defaultdict(lambda: defaultdict(list))
+    for request in requests:
+        grouped[request.episode][request.frame].append(request)
+    for by_frame in grouped.values():
+        frames = sorted(by_frame)
+        for start in range(0, len(frames), _FRAMES_DECODED_AT_ONCE):
+            part = frames[start : start + _FRAMES_DECODED_AT_ONCE]
+            yield [request for frame in part for request in by_frame[frame]]
+
+
+def _count_images(prompt: Prompt) -> int:
+    return sum(map(is_image, chain(prompt.context, *prompt.branches)))

@@ -1,4 +1,4 @@
-"""What the judges' models share: the backbone, and the summary that their heads read."""
+"""What the judges' models share: the backbone, and the pooled features that their heads read."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -7,10 +7,10 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from densejudge.models.backbone import Backbone
-from densejudge.models.packing import BranchStates
+from densejudge.models.backbone.backbone import Backbone
+from densejudge.models.backbone.prompt import BranchStates
 
-SUMMARY_WIDTH = 256
+POOLED_WIDTH = 256
 _REGIONS = 4  # a side
 _REGION_WIDTH = 32
 
@@ -21,17 +21,21 @@ class JudgeModel(nn.Module, ABC):
         self.backbone = backbone
 
     @abstractmethod
-    def read(self, inputs: Any) -> Any:
-        """`forward`, but never under the mixed precision that a Trainer wraps that in."""
+    def predict(self, inputs: Any) -> Any:
+        """What `forward` computes. Judging calls this, since a Trainer wraps that in autocast."""
 
     def forward(self, inputs: Any) -> Any:
-        return self.read(inputs)
+        return self.predict(inputs)
 
     def activation_checkpointing_enable(self, **options: Any) -> None:
-        self.backbone.language.activation_checkpointing_enable(**options)
+        self.backbone.enable_checkpointing(options)
+
+    def gradient_checkpointing_enable(self, **options: Any) -> None:
+        """The name that the Trainer calls before transformers 5.23."""
+        self.backbone.enable_checkpointing(options)
 
 
-class ExactLinear(nn.Linear):
+class Float32Linear(nn.Linear):
     """Computes in float32, under mixed precision and when DeepSpeed has cast it to bf16.
 
     In bf16, progress near 1 would move in steps of 0.004.
@@ -44,25 +48,27 @@ class ExactLinear(nn.Linear):
 
 
 class Readout(nn.Module):
-    """Sums up a branch from its last token and from regions of its image, which say where.
+    """Pools a branch from its last token, and from regions of its image to keep positions.
 
-    The task gates the summary, since one picture can mean opposite things under two instructions,
-    and a shortened backbone's later tokens barely differ between them. The gate takes the maximum
-    over the task's tokens, because a mean drowns the one word that tells two tasks apart.
+    The instruction gates the result, since one image can mean opposite things under two tasks, and
+    a shortened backbone's later tokens barely differ between them. The gate takes the maximum over
+    the instruction's tokens, because a mean would lose the one word that tells two tasks apart.
     """
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
-        self.region = ExactLinear(hidden, _REGION_WIDTH)
-        self.neck = ExactLinear(hidden + _REGIONS**2 * _REGION_WIDTH, SUMMARY_WIDTH)
-        self.gate = ExactLinear(hidden, SUMMARY_WIDTH)
-        self.mix = ExactLinear(SUMMARY_WIDTH, SUMMARY_WIDTH)
+        self.region = Float32Linear(hidden, _REGION_WIDTH)
+        self.neck = Float32Linear(hidden + _REGIONS**2 * _REGION_WIDTH, POOLED_WIDTH)
+        self.gate = Float32Linear(hidden, POOLED_WIDTH)
+        self.mix = Float32Linear(POOLED_WIDTH, POOLED_WIDTH)
 
     def forward(self, states: BranchStates) -> Tensor:
         regions = rearrange(self.region(_normalised(states.image)), "n h w c -> n c h w")
         regions = nn.functional.adaptive_avg_pool2d(regions, _REGIONS).flatten(1)
-        seen = self.neck(torch.cat([_normalised(states.answer), regions], dim=1))
-        gated = nn.functional.gelu(seen) * self.gate(_normalised(states.task)).amax(dim=1)
+        features = self.neck(torch.cat([_normalised(states.last_token), regions], dim=1))
+        gated = nn.functional.gelu(features) * self.gate(_normalised(states.instruction)).amax(
+            dim=1
+        )
         return nn.functional.gelu(self.mix(gated))
 
 

@@ -1,13 +1,22 @@
 """What a judge is made of and how it builds its inputs. All of this is saved in its checkpoint."""
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from typing import Literal
+
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+)
 
 from densejudge.settings import Settings
 
 
 class BackboneSettings(Settings):
     model: str = "Qwen/Qwen3-VL-4B-Instruct"
-    """The backbone: a Qwen3-VL, Qwen2.5-VL or SmolVLM model, by Hub id or folder."""
+    """The backbone: an instruction-tuned image-text model of transformers, by Hub id or folder."""
     revision: str | None = None
     """The backbone's revision on the Hub. By default the newest, which is then recorded."""
     image_size: int = Field(448, ge=16, le=2048)
@@ -19,11 +28,26 @@ class BackboneSettings(Settings):
     language_layers: PositiveInt | None = None
     """Keep only this many layers of the language model. By default all."""
     lora_rank: NonNegativeInt = 16
-    """The rank of the language model's adapters. 0 trains the heads alone."""
+    """The rank of the adapters. 0 leaves the language model frozen."""
     lora_alpha: PositiveFloat = 32
     """The adapters' output is scaled by lora_alpha / lora_rank."""
     full_fine_tuning: bool = False
     """Train the language model's layers themselves, in place of adapters."""
+    vision_tuning: Literal["frozen", "lora", "last_blocks", "full"] = "frozen"
+    """How the vision tower trains. Any but `frozen` encodes each image again at every step."""
+    vision_tuned_blocks: PositiveInt = 2
+    """How many of the tower's blocks train under `last_blocks`."""
+
+    @field_validator("vision_tuning")
+    @classmethod
+    def _lora_needs_a_rank(cls, tuning: str, info: ValidationInfo) -> str:
+        if tuning == "lora" and info.data.get("lora_rank") == 0:
+            raise ValueError("lora_rank is 0. Raise it, or choose last_blocks")
+        return tuning
+
+    @property
+    def tunes_vision(self) -> bool:
+        return self.vision_tuning != "frozen"
 
     @property
     def tunes_language(self) -> bool:

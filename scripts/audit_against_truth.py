@@ -16,15 +16,15 @@ from rich.table import Table
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
-from densejudge.eval.figures.bootstrap import Undefined, estimate, over
+from densejudge.eval.figures.bootstrap import Undefined, estimate, statistic_of
 from densejudge.eval.figures.metrics import accuracy, srcc
+from densejudge.eval.rollouts.cache import ResultCache
 from densejudge.eval.rollouts.curves import Curve
-from densejudge.eval.rollouts.findings import Findings, findings
-from densejudge.eval.rollouts.panel import Panel
-from densejudge.eval.rollouts.reading import read_rollouts, with_own_curves
+from densejudge.eval.rollouts.judges import AuditJudges
+from densejudge.eval.rollouts.reading import read_rollouts, with_input_curves
+from densejudge.eval.rollouts.results import AuditResults, compute_results
 from densejudge.eval.rollouts.rollout import Rollouts
 from densejudge.eval.rollouts.settings import AuditSettings
-from densejudge.eval.rollouts.store import Store
 
 METRICS = {"success": accuracy, "MP": srcc, "PPL": srcc, "CRA": srcc, "STR": srcc}
 
@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     AuditSettings.add_flags(parser)
     args = parser.parse_args(argv)
     settings = AuditSettings.taken_from(vars(args) | {"held_out": True})
-    exact = AuditSettings.checked(
+    truth_settings = AuditSettings.checked(
         settings.model_dump(include={"opd_version", "rate", "sustain", "whole_curve"})
     )
 
@@ -49,24 +49,26 @@ def main(argv: Sequence[str] | None = None) -> None:
         if rollout.labels.progress is not None
         and (args.operators or rollout.labels.source != "teleop")
     ]
-    panel = Panel.of([args.judge])
-    if not unlabelled or panel.prm is None:
+    judges = AuditJudges.from_checkpoints([args.judge])
+    if not unlabelled or judges.prm is None:
         raise UserError("this needs a PRM, and rollouts with true progress.")
-    judged, _ = panel.judge(replace(rollouts, kept=unlabelled), settings, Store(args.output_dir))
-    true, source = with_own_curves(judged, settings.rate, truth=True)
+    judged, _ = judges.judge(
+        replace(rollouts, kept=unlabelled), settings, ResultCache(args.output_dir)
+    )
+    true, source = with_input_curves(judged, settings.rate, use_true_progress=True)
 
     for title, ours, theirs in [
         ("as recorded", judged, true),
         ("with idle tails", with_idle_tails(judged), with_idle_tails(true)),
     ]:
-        found = findings(ours, "judge", panel.calibration, settings)
-        console.print(f"\n{found.data}, {title}: {len(found.episodes)} episodes", style="bold")
-        compare(found, findings(theirs, source, None, exact))
-    console.print(f"\nMethod: {'; '.join(found.method.phrases())}.")
+        results = compute_results(ours, "judge", judges.calibration, settings)
+        console.print(f"\n{results.data}, {title}: {len(results.episodes)} episodes", style="bold")
+        compare(results, compute_results(theirs, source, None, truth_settings))
+    console.print(f"\nMethod: {'; '.join(results.metric_settings.descriptions())}.")
 
 
 def with_idle_tails(rollouts: Rollouts) -> Rollouts:
-    """As if each recording froze on its last frame, until twice the length of the longest.
+    """The rollouts with their last point repeated, up to twice the length of the longest.
 
     A PRM reads one frame at a time, so the repeated frame needs no judging.
     """
@@ -75,22 +77,24 @@ def with_idle_tails(rollouts: Rollouts) -> Rollouts:
 
     def idle(curve: Curve) -> Curve:
         tail = (0, length - len(curve.progress))
-        return Curve(np.pad(curve.progress, tail, "edge"), np.pad(curve.evidence, tail, "edge"))
+        return Curve(
+            np.pad(curve.progress, tail, "edge"), np.pad(curve.success_scores, tail, "edge")
+        )
 
     return replace(rollouts, kept=[replace(r, curve=idle(curve)) for r, curve in curves.items()])
 
 
-def compare(judged: Findings, true: Findings) -> None:
-    standings = [found.leaderboard.boards[0].standings for found in (judged, true)]
-    policies = [standing.policy for standing in standings[1]]
+def compare(judged: AuditResults, true: AuditResults) -> None:
+    rows = [results.leaderboard.rankings[0].rows for results in (judged, true)]
+    policies = [row.policy for row in rows[1]]
     scenes = [episode.rollout.scene or episode for episode in true.episodes]
     table = Table("", "episodes (95%)", "order", *policies, box=box.SIMPLE_HEAD, show_edge=False)
     for name, metric in METRICS.items():
         # Rounded, so that values which are equal but for floating point tie.
         columns = [np.round([e.figures[name] for e in f.episodes], 9) for f in (true, judged)]
-        figure = estimate(over(metric, *columns), scenes)
+        figure = estimate(statistic_of(metric, *columns), scenes)
         interval = " ({:.2f}-{:.2f})".format(*figure["interval"]) if figure["interval"] else ""
-        ours, theirs = ({s.policy: s.means[name].value for s in side} for side in standings)
+        ours, theirs = ({s.policy: s.means[name].value for s in side} for side in rows)
         in_order = all(ours[a] > ours[b] for a in ours for b in ours if theirs[a] > theirs[b])
         table.add_row(
             name,
@@ -107,7 +111,7 @@ def compare(judged: Findings, true: Findings) -> None:
     peaks = [np.array([f.episodes[at].figures["MP"] for at in failed]) for f in (true, judged)]
     with suppress(Undefined):
         console.print(f"SRCC of MP among the {len(failed)} failures: {srcc(*peaks):.3f}")
-    for side, order in zip(("the judge", "true progress"), standings, strict=True):
+    for side, order in zip(("the judge", "true progress"), rows, strict=True):
         console.print(f"Leaderboard by {side}: {' > '.join(s.policy for s in order)}")
 
 

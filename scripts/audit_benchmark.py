@@ -13,13 +13,13 @@ from playwright.sync_api import sync_playwright
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.readers import SAMPLE
 from densejudge.data_prep.readers.settings import ReadSettings
-from densejudge.eval.rollouts.findings import findings
+from densejudge.eval.rollouts.cache import ResultCache
 from densejudge.eval.rollouts.output import REPORT_FILE
-from densejudge.eval.rollouts.reading import read_rollouts, with_own_curves
+from densejudge.eval.rollouts.reading import read_rollouts, with_input_curves
 from densejudge.eval.rollouts.report import write_report
 from densejudge.eval.rollouts.report.filmstrips import with_filmstrip
+from densejudge.eval.rollouts.results import compute_results
 from densejudge.eval.rollouts.settings import AuditSettings
-from densejudge.eval.rollouts.store import Store
 
 OPENINGS = 5
 _DRAWN = "new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))"
@@ -31,12 +31,20 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--episodes", type=int, default=1000)
     args = parser.parse_args(argv)
 
-    settings, store, path = AuditSettings(), Store(args.output_dir), args.output_dir / REPORT_FILE
-    sample, curves = with_own_curves(read_rollouts([SAMPLE], ReadSettings()), None, truth=True)
-    sample = sample.each(lambda r: with_filmstrip(r, settings.frame_size, store), "Filming")
+    settings, cache, path = (
+        AuditSettings(),
+        ResultCache(args.output_dir),
+        args.output_dir / REPORT_FILE,
+    )
+    sample, curves = with_input_curves(
+        read_rollouts([SAMPLE], ReadSettings()), None, use_true_progress=True
+    )
+    sample = sample.map(
+        lambda r: with_filmstrip(r, settings.frame_size, cache), "Making thumbnails"
+    )
     numbered = zip(range(args.episodes), cycle(sample.kept))
     copies = replace(sample, kept=[replace(r, id=str(number)) for number, r in numbered])
-    write_report(findings(copies, curves, None, settings), [], (), path)
+    write_report(compute_results(copies, curves, None, settings), [], (), path)
 
     seconds = []
     with sync_playwright() as playwright:

@@ -3,8 +3,10 @@
   scoring     a PRM against the bare backbone, and against the pairwise protocol
   caching     PRM training with the feature cache and without
   grpo        a GRPO step against TRL's stock trainer
+  scorecard   a reasoner's scorecard against that of an earlier release; needs a git clone
   scale       ten times the episodes, and ten times their length
   throughput  every training script under its GPU recipe; by default only on a GPU
+  dry_run     the same scripts against their dry runs' estimates; by default only on a GPU
 
 Close other programs first.
 """
@@ -17,27 +19,33 @@ from tempfile import TemporaryDirectory
 import torch
 from transformers.utils.logging import disable_progress_bar
 
-from benchmarking import caching, grpo, scale, scoring, throughput
+from benchmarking import caching, dry_run, grpo, scale, scorecard, scoring, throughput
 from benchmarking.bench import Bench
-from benchmarking.random_backbone import save_random_qwen3_vl_4b
+from benchmarking.random_backbone import TEXT_SHAPES, save_random_qwen3_vl
 from densejudge.command import console, new_parser, run
 from densejudge.models.hardware import has_fast_bf16, use_cpu_threads
 from densejudge.models.settings import BackboneSettings
 from densejudge.pretrained import chosen_device
 
-RANDOM_4B = "random_qwen3_vl_4b"
-MODULES = {"scoring": scoring, "caching": caching, "grpo": grpo, "scale": scale}
+MODULES = {
+    "scoring": scoring,
+    "caching": caching,
+    "grpo": grpo,
+    "scorecard": scorecard,
+    "scale": scale,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     device = chosen_device()
     on_gpu = device.type == "cuda"
     parser = new_parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=[*MODULES, "throughput"])
+    parser.add_argument("--only", nargs="+", choices=[*MODULES, "throughput", "dry_run"])
     parser.add_argument(
         "--model",
-        default=RANDOM_4B if on_gpu else "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
-        help=f"A backbone, or {RANDOM_4B} to build one with no network. By default %(default)s.",
+        default="random_qwen3_vl_4b" if on_gpu else "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
+        help=f"A backbone, or {' or '.join(TEXT_SHAPES)} to build one with no network. By "
+        "default %(default)s.",
     )
     parser.add_argument("--image_size", type=int, default=448 if on_gpu else 256)
     parser.add_argument("--vision_layers", type=int, help="By default all.")
@@ -52,14 +60,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     console.print(f"{args.model} on {machine}, in {'bf16' if has_fast_bf16(device) else 'float32'}")
     measures = {name: module.measure for name, module in MODULES.items()}
     measures["throughput"] = partial(throughput.measure, peak_teraflops=args.peak_teraflops)
+    measures["dry_run"] = dry_run.measure
 
     with TemporaryDirectory() as scratch:
-        if args.model == RANDOM_4B:
-            args.model = str(save_random_qwen3_vl_4b(Path(scratch, "backbone")))
+        if args.model in TEXT_SHAPES:
+            args.model = str(save_random_qwen3_vl(args.model, Path(scratch, "backbone")))
         bench = Bench(BackboneSettings.taken_from(vars(args)), Path(scratch), args.quick)
         for name in args.only or (measures if on_gpu else MODULES):
             for what, value, goal, detail in measures[name](bench):
-                console.print(f"{what:<48}{value:>7.2f}  {goal:<8} {detail}")
+                console.print(f"{what:<60}{value:>7.2f}  {goal:<12} {detail}")
 
 
 if __name__ == "__main__":

@@ -66,10 +66,10 @@ def real_data():
 def backbones(tmp_path_factory):
     import torch
 
-    from tests.support.backbones import FAMILIES, save_tiny_backbone
+    from tests.support.backbones import ALL_FAMILIES, save_tiny_backbone
 
     torch.set_num_threads(1)  # more only get in each other's way on tensors this small
-    return {name: save_tiny_backbone(name, tmp_path_factory.mktemp(name)) for name in FAMILIES}
+    return {name: save_tiny_backbone(name, tmp_path_factory.mktemp(name)) for name in ALL_FAMILIES}
 
 
 @pytest.fixture(scope="session", params=["smolvlm", "qwen2_5_vl", "qwen3_vl"])
@@ -88,6 +88,7 @@ def flags(backbones, blocks):
 
     def build(output_dir, **changes):
         values = {
+            "config": "smolvlm2_cpu",
             "model": backbones["smolvlm"],
             "data": blocks,
             "output_dir": output_dir,

@@ -10,9 +10,7 @@ def other(monkeypatch):
     """This is the first of two processes. The function sets what the second sends."""
     for name, value in {"WORLD_SIZE": "2", "RANK": "0", "LOCAL_RANK": "0"}.items():
         monkeypatch.setenv(name, value)
-    return lambda reply: monkeypatch.setattr(
-        processes, "from_each_process", lambda own: [own, reply(own)]
-    )
+    return lambda reply: monkeypatch.setattr(processes, "all_gather", lambda own: [own, reply(own)])
 
 
 def test_shares_of_unequal_size_come_back_in_order(other):

@@ -5,86 +5,117 @@ The warm-up is a run of its own, in the output folder's warmup/.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-
-from trl import GRPOConfig
 
 from densejudge.command import run
 from densejudge.data_prep.episodes.targets import is_graded
-from densejudge.models.loading import WARMUP_FOLDER
+from densejudge.eval.scorecard.scorer import Scorer
 from densejudge.models.reasoner.judge import Reasoner
-from densejudge.models.reasoner.settings import ReasonerSettings
+from densejudge.train.estimating.report import print_dry_run
+from densejudge.train.estimating.workloads import reasoner_workloads
 from densejudge.train.grading.calibration import calibrate
-from densejudge.train.grading.card import grader_card
 from densejudge.train.grading.examples import GraderExamples
+from densejudge.train.reasoning.card import reasoner_card
 from densejudge.train.reasoning.glance import STEPS_PER_WARMUP_STEP, fit_glance
 from densejudge.train.reasoning.grpo import ReasonerTrainer
 from densejudge.train.reasoning.questions import Questions
 from densejudge.train.reasoning.recipe import (
-    GRPO_KEYS,
     ReasonerRecipe,
+    apply_flags_to_warmup,
     grpo_arguments,
-    require_room_for_groups,
     require_something_to_train,
+    require_whole_groups,
     warmup_arguments,
-    with_flags_as_meant,
 )
+from densejudge.train.reasoning.stages import plan_stages
 from densejudge.train.reasoning.warmup import WarmupObjective
-from densejudge.train.runs.recipe import parse_recipe
-from densejudge.train.runs.run import Run
-from densejudge.train.runs.trainer import JudgeTrainer
+from densejudge.train.runs.arguments import set_up_run
+from densejudge.train.runs.building import build_judge
+from densejudge.train.runs.checkpoints import Checkpoints
+from densejudge.train.runs.data import prepare_data
+from densejudge.train.runs.evaluator import Evaluator, report_result
+from densejudge.train.runs.recipe import Recipe, parse_recipe
+from densejudge.train.runs.resource_errors import explain_resource_errors
+from densejudge.train.runs.supervised import SupervisedTrainer
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    recipe = with_flags_as_meant(parse_recipe(ReasonerRecipe, Reasoner.kind, __doc__, argv))
+    # All of the input is checked before a model is loaded or a file is written.
+    recipe = apply_flags_to_warmup(parse_recipe(ReasonerRecipe, Reasoner.kind, __doc__, argv))
     settings = recipe.settings
     require_something_to_train(settings)
-    training = Run(recipe, Reasoner.kind, is_graded)
-    data, parent = training.data, training.parent
+    arguments, folder = set_up_run(Reasoner.kind, recipe)
+    data = prepare_data(settings, is_graded)
+    stages = plan_stages(recipe, folder, data.split, arguments)
     penalised = settings.paraphrase_weight > 0 and data.has_wordings
-    wordings = settings.wordings_per_episode if penalised else 1
+    num_wordings = settings.wordings_per_episode if penalised else 1
     if settings.stages != "warmup":
-        require_room_for_groups(settings, wordings, training.arguments)
+        require_whole_groups(settings, num_wordings, arguments)
+    scorer = Scorer(settings, settings.for_benchmarks(), data.wordings_file)
 
-    card = grader_card(training, ReasonerSettings)
-    if parent is not None:
-        card.training.reasoning_written = parent.training.reasoning_written
-        card.training.reasoning_generated = parent.training.reasoning_generated
-        card.training.negatives_generated = parent.training.negatives_generated
-        if settings.stages == "grpo":  # only a warm-up can teach a new field
-            card.training.taught = parent.training.taught
-    judge = Reasoner(card, training.arguments.device)
+    card = reasoner_card(settings, data, folder.resume_from)
+    judge = build_judge(Reasoner, card, recipe, arguments)
+    judge.show_cameras(data.split.train)
     examples = GraderExamples(
         data.split.train,
         data.wordings,
         settings,
-        judge.viewer,
+        judge.summariser,
         image_size=judge.model.backbone.image_size,
-        seed=training.arguments.seed,
+        seed=arguments.seed,
     )
+    questions = Questions(examples, num_wordings, settings.num_generations)
+    objective = None if settings.stages == "grpo" else WarmupObjective(judge, examples.episodes)
+    if recipe.dry_run:
+        print_dry_run(judge.model, data, reasoner_workloads(judge, questions, recipe))
+        return
 
-    if settings.stages != "grpo":
-        judge.card.training.negatives_generated |= settings.cut_rate + settings.wrong_task_rate > 0
-        objective = WarmupObjective(judge, examples.episodes)
-        warmup: Run[ReasonerRecipe] | None = training
+    # In each stage, every checkpoint is scored on validation, and only the best sees the test.
+    evaluator = Evaluator(judge, calibrate, scorer, data, settings)
+    if stages.grpo:  # written now, so that a run that is killed in the warm-up can be resumed
+        stages.grpo.write_recipe_and_split(judge.card)
+    if stages.warmup and objective:
+        warm_up(judge, examples, objective, recipe, stages.warmup, evaluator)
+    if stages.grpo:
         if settings.stages == "both":
-            alone = replace(recipe, settings=settings.model_copy(update={"stages": "warmup"}))
-            warmup = training.first_stage(WARMUP_FOLDER, alone, judge, GRPO_KEYS)
-        if warmup is not None:
-            warmup.configure(warmup_arguments(settings))
-            trainer = partial(JudgeTrainer, judge.model, examples, objective)
-            warmup.load_start(judge)
-            if judge.model.glance is not None and warmup.folder.resume_from is None:
-                steps = STEPS_PER_WARMUP_STEP * settings.sft_steps
-                fit_glance(judge.model.glance, judge.model.backbone, examples, steps)
-            warmup.train(judge, trainer, partial(calibrate, judge))
+            stages.start_grpo_from_warmup(judge)
+        run_grpo(judge, questions, recipe, stages.grpo, evaluator)
 
-    if settings.stages != "warmup":
-        training.configure(grpo_arguments(settings, recipe.trainer), GRPOConfig)
-        questions = Questions(examples, wordings, settings.num_generations)
-        grpo = partial(ReasonerTrainer, judge.model, questions, settings)
-        training.train(judge, grpo, partial(calibrate, judge))
+
+def warm_up(
+    judge: Reasoner,
+    examples: GraderExamples,
+    objective: WarmupObjective,
+    recipe: Recipe[ReasonerRecipe],
+    checkpoints: Checkpoints,
+    evaluator: Evaluator,
+) -> None:
+    model, arguments = judge.model, warmup_arguments(recipe, checkpoints.path)
+    with explain_resource_errors(recipe.settings, arguments, checkpoints.path):
+        if model.glance is not None and checkpoints.resume_from is None:
+            steps = STEPS_PER_WARMUP_STEP * recipe.settings.sft_steps
+            fit_glance(model.glance, model.backbone, examples, steps)
+        trainer = SupervisedTrainer(model, examples, objective, arguments, checkpoints, evaluator)
+        trainer.fit()
+        best = checkpoints.copy_best_to_run_folder()
+        report_result(trainer.test(best), checkpoints.path)
+
+
+def run_grpo(
+    judge: Reasoner,
+    questions: Questions,
+    recipe: Recipe[ReasonerRecipe],
+    checkpoints: Checkpoints,
+    evaluator: Evaluator,
+) -> None:
+    """The judge's weights at this point are the reference of the KL term."""
+    settings, arguments = recipe.settings, grpo_arguments(recipe, checkpoints.path)
+    with explain_resource_errors(settings, arguments, checkpoints.path):
+        trainer = ReasonerTrainer(
+            judge.model, questions, settings, arguments, checkpoints, evaluator
+        )
+        trainer.fit()
+        best = checkpoints.copy_best_to_run_folder()
+        report_result(trainer.test(best), checkpoints.path)
 
 
 if __name__ == "__main__":

@@ -4,40 +4,63 @@ With no arguments it trains on the bundled simulated sample, with a recipe that 
 """
 
 from collections.abc import Sequence
-from functools import partial
 
 from densejudge.command import run
 from densejudge.data_prep.episodes.targets import is_supervised
+from densejudge.eval.scorecard.scorer import Scorer
 from densejudge.models.prm import PrmJudge
-from densejudge.models.settings import PrmSettings
+from densejudge.train.estimating.report import print_dry_run
+from densejudge.train.estimating.workloads import prm_workload
 from densejudge.train.progress.calibration import calibrate
 from densejudge.train.progress.examples import PrmExamples
 from densejudge.train.progress.losses import PrmObjective
 from densejudge.train.progress.recipe import PrmRecipe
+from densejudge.train.runs.arguments import set_up_run
+from densejudge.train.runs.building import build_judge
+from densejudge.train.runs.card import new_card
+from densejudge.train.runs.checkpoints import Checkpoints
+from densejudge.train.runs.data import prepare_data
+from densejudge.train.runs.evaluator import Evaluator, report_result
 from densejudge.train.runs.recipe import parse_recipe
-from densejudge.train.runs.run import Run
-from densejudge.train.runs.trainer import JudgeTrainer
+from densejudge.train.runs.resource_errors import explain_resource_errors
+from densejudge.train.runs.supervised import SupervisedTrainer
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    # All of the input is checked before a model is loaded or a file is written.
     recipe = parse_recipe(PrmRecipe, PrmJudge.kind, __doc__, argv)
     settings = recipe.settings
-    training = Run(recipe, PrmJudge.kind, is_supervised)
+    arguments, folder = set_up_run(PrmJudge.kind, recipe)
+    data = prepare_data(settings, is_supervised)
+    scorer = Scorer(settings, settings.for_benchmarks(), data.wordings_file)
+    checkpoints = Checkpoints(folder, recipe, data.split, arguments)
 
-    card = training.new_card(PrmSettings, settings.progress_end)
-    judge = PrmJudge(card, training.arguments.device)
-
+    card = new_card(PrmJudge, settings, data, folder.resume_from)
+    judge = build_judge(PrmJudge, card, recipe, arguments)
+    judge.show_cameras(data.split.train)
     examples = PrmExamples(
-        training.data.split.train,
-        training.data.wordings,
+        data.split.train,
+        data.wordings,
         settings,
         image_size=judge.model.backbone.image_size,
         max_cameras=settings.max_cameras,
         use_goal=settings.use_goal,
-        seed=training.arguments.seed,
+        seed=arguments.seed,
     )
-    trainer = partial(JudgeTrainer, judge.model, examples, PrmObjective(settings))
-    training.train(judge, trainer, partial(calibrate, judge))
+    if recipe.dry_run:
+        print_dry_run(judge.model, data, [prm_workload(examples, arguments)])
+        return
+
+    # Each checkpoint is calibrated and scored on validation. Only the best one sees the test.
+    objective = PrmObjective(settings)
+    evaluator = Evaluator(judge, calibrate, scorer, data, settings)
+    with explain_resource_errors(settings, arguments, folder.path):
+        trainer = SupervisedTrainer(
+            judge.model, examples, objective, arguments, checkpoints, evaluator
+        )
+        trainer.fit()
+        best = checkpoints.copy_best_to_run_folder()
+        report_result(trainer.test(best), folder.path)
 
 
 if __name__ == "__main__":

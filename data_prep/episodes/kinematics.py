@@ -9,7 +9,7 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray, JointLog
 from densejudge.errors import UserError
 from densejudge.settings import Settings
 
-FEWEST_STEPS = 5  # jerk needs four positions, and its spread one more
+MIN_STEPS = 5  # jerk needs four positions, and its spread one more
 POSE_JOINTS = 16  # two arms of up to eight joints
 MOTION_FEATURES = 24
 
@@ -73,7 +73,7 @@ def arm_angles(episode: Episode, settings: JointSettings, fps: float) -> FloatAr
     frames = np.arange(len(angles))
     steps = np.arange(0, frames[-1] + 1e-6, episode.fps / fps)
     resampled = np.stack([np.interp(steps, frames, joint) for joint in angles.T], axis=1)
-    return resampled if len(steps) >= FEWEST_STEPS else None
+    return resampled if len(steps) >= MIN_STEPS else None
 
 
 def _gripper_channels(episode: Episode, log: JointLog, settings: JointSettings) -> list[int]:
@@ -99,7 +99,7 @@ def statistics(angles: FloatArray) -> Statistics:
     )
 
 
-def rich_features(angles: FloatArray) -> FloatArray:
+def kinematic_features(angles: FloatArray) -> FloatArray:
     """MOTION_FEATURES numbers that suit any arm, then its final pose and each joint's travel."""
     pose = np.zeros((2, POSE_JOINTS))
     kept = angles[:, :POSE_JOINTS]

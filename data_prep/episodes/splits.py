@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from densejudge.data_prep.episodes.episode import Episode, Part
 from densejudge.data_prep.episodes.streams import digest
-from densejudge.data_prep.language.normalisation import same_text
+from densejudge.data_prep.language.normalisation import normalise_text
 from densejudge.data_prep.tables.wordings import Wordings
 from densejudge.errors import UserError
 from densejudge.text import read_json
@@ -42,7 +42,7 @@ def read_split(folder: Path) -> SplitRecord:
     return read_json(folder / SPLIT_FILE)
 
 
-def marks(episode: Episode) -> list[str]:
+def recording_digests(episode: Episode) -> list[str]:
     """Digests that identify a recording: of its content, and of any trajectory it is a clip of."""
     trajectory = episode.labels.trajectory
     return [episode.fingerprint, *([digest(trajectory.encode())] if trajectory else [])]
@@ -52,7 +52,7 @@ def group_numbers(episodes: Sequence[Episode]) -> list[int]:
     """A number per episode, shared by those with the same task and seed, trajectory or content."""
 
     def group_keys(episode: Episode) -> Iterable[object]:
-        yield from marks(episode)
+        yield from recording_digests(episode)
         if episode.labels.seed is not None:
             yield episode.task, episode.labels.seed
 
@@ -92,10 +92,10 @@ def split_episodes(
     """
     if held_out:
         test = [episode for episode in episodes if episode.id in held_out]
-        tested = {mark for episode in test for mark in marks(episode)}
+        tested = {mark for episode in test for mark in recording_digests(episode)}
         others = [episode for episode in episodes if episode.id not in held_out]
         cause = "it shows the recording of a held-out episode"
-        left_out = {e.id: cause for e in others if tested.intersection(marks(e))}
+        left_out = {e.id: cause for e in others if tested.intersection(recording_digests(e))}
         if not (rest := [episode for episode in others if episode.id not in left_out]):
             raise UserError(f"{episodes[0].origin.path}: every episode is held out. Keep some.")
         split = split_episodes(
@@ -192,7 +192,7 @@ def _assign_groups(
 
 def _task_names(episodes: Iterable[Episode], wordings: Wordings) -> set[str]:
     texts = {(episode.task, episode.instruction) for episode in episodes}
-    return {name for task, text in texts for name in (same_text(task), *wordings.names(text))}
+    return {name for task, text in texts for name in (normalise_text(task), *wordings.names(text))}
 
 
 def _assign_tasks(

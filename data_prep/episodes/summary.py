@@ -11,18 +11,18 @@ from scipy.stats import spearmanr
 from densejudge.data_prep.episodes.cameras import SCENE, role
 from densejudge.data_prep.episodes.episode import Episode, Labels
 from densejudge.data_prep.episodes.kinematics import first_nan_row
-from densejudge.data_prep.scores.raters import each_against_the_rest
+from densejudge.data_prep.scores.raters import leave_one_rater_out
 from densejudge.errors import UserError
 
-_MOST_LISTED = 8
-_MOST_WARNINGS = 20
+_MAX_LISTED = 8
+_MAX_WARNINGS = 20
 
 
-def tally(values: Iterable[object]) -> str:
+def format_counts(values: Iterable[object]) -> str:
     """Each value with its count, the commonest first: `a (3), b (1)`."""
     counts = Counter(values).most_common()
-    listed = [f"{value} ({count})" for value, count in counts[:_MOST_LISTED]]
-    more = [f"{len(counts) - _MOST_LISTED} more"] if len(counts) > _MOST_LISTED else []
+    listed = [f"{value} ({count})" for value, count in counts[:_MAX_LISTED]]
+    more = [f"{len(counts) - _MAX_LISTED} more"] if len(counts) > _MAX_LISTED else []
     return ", ".join(listed + more)
 
 
@@ -40,7 +40,7 @@ def describe(episodes: Sequence[Episode]) -> dict[str, str]:
     for label in (field.name for field in fields(Labels) if field.default is None):
         known = [v for episode in episodes if (v := getattr(episode.labels, label)) is not None]
         if known and label in ("success", "source", "policy", "robot", "split", "dataset"):
-            labels.append(f"{label}: {tally(known)}")
+            labels.append(f"{label}: {format_counts(known)}")
         elif known and label == "hops":
             labels.append(f"pair records: {sum(len(hops.values) for hops in known):,}")
         elif known and label == "trajectory":
@@ -51,15 +51,15 @@ def describe(episodes: Sequence[Episode]) -> dict[str, str]:
         f"{rater}: SRCC {spearmanr(own, others)[0]:.2f} with the others, on {len(own)} episodes"
         if np.ptp(own) and np.ptp(others)
         else f"{rater}: agreement is undefined, since the shared scores do not vary"
-        for rater, (_, own, others) in each_against_the_rest(episodes).items()
+        for rater, (_, own, others) in leave_one_rater_out(episodes).items()
     ]
     return {
         "Episodes": f"{len(episodes)}, with {sum(lengths):,} frames ({minutes:.1f} minutes)",
         "Length": f"{min(lengths)} to {max(lengths)} frames, median {np.median(lengths):.0f}",
-        "Frames a second": tally(f"{episode.fps:.4g}" for episode in episodes),
-        "Tasks": tally(episode.task or "no instruction" for episode in episodes),
-        "Cameras": tally(describe_cameras(episode.cameras) for episode in episodes),
-        "Joints": tally(_describe_joints(episode) for episode in episodes),
+        "Frames a second": format_counts(f"{episode.fps:.4g}" for episode in episodes),
+        "Tasks": format_counts(episode.task or "no instruction" for episode in episodes),
+        "Cameras": format_counts(describe_cameras(episode.cameras) for episode in episodes),
+        "Joints": format_counts(_describe_joints(episode) for episode in episodes),
         "Labels": "\n".join(labels) or "none",
     } | ({"Raters": "\n".join(raters)} if raters else {})
 
@@ -71,7 +71,7 @@ def _describe_joints(episode: Episode) -> str:
     return f"{episode.joints.shape[1]} channels{names}"
 
 
-def name_data(episodes: Sequence[Episode]) -> str:
+def dataset_names(episodes: Sequence[Episode]) -> str:
     """The datasets' names for a scorecard, without the folders they lie in on this machine."""
     simulated = {e.origin.path for e in episodes if "simulated" in (e.labels.robot or "").lower()}
     return ", ".join(
@@ -88,7 +88,7 @@ def require_instructions(episodes: Sequence[Episode]) -> None:
         )
 
 
-def doubts(episodes: Sequence[Episode]) -> list[str]:
+def data_warnings(episodes: Sequence[Episode]) -> list[str]:
     """Warnings about duplicate episodes and NaN in joints. Neither stops training."""
     copies, gaps = [], []
     first_with: dict[str, str] = {}
@@ -108,7 +108,7 @@ def doubts(episodes: Sequence[Episode]) -> list[str]:
 
 
 def _first_few(warnings: list[str], what: str) -> list[str]:
-    more = len(warnings) - _MOST_WARNINGS
+    more = len(warnings) - _MAX_WARNINGS
     if more <= 0:
         return warnings
-    return [*warnings[:_MOST_WARNINGS], f"{more:,} more episodes {what}."]
+    return [*warnings[:_MAX_WARNINGS], f"{more:,} more episodes {what}."]

@@ -12,7 +12,7 @@ from densejudge.errors import UserError
 log = logging.getLogger(__name__)
 
 DONE = 0.99  # a progress label from here up means that the task is done
-WELL_SHORT = 0.75  # a success cut at or below this progress is a failure
+CLEARLY_UNFINISHED = 0.75  # a success cut at or below this progress is a failure
 
 
 def assume_demonstrations(episodes: Sequence[Episode]) -> list[Episode]:
@@ -119,7 +119,7 @@ def success_targets(episode: Episode, progress: FloatArray | None) -> FloatArray
     if episode.labels.success is False:
         targets[:] = 0.0
     if progress is not None:
-        targets[progress <= WELL_SHORT] = 0.0
+        targets[progress <= CLEARLY_UNFINISHED] = 0.0
         targets[progress >= DONE] = np.nan if episode.labels.success is False else 1.0
     if episode.labels.success is not None:
         targets[-1] = episode.labels.success

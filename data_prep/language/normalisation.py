@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 
-def same_text(text: str) -> str:
+def normalise_text(text: str) -> str:
     """The text with case, spacing and typography normalised, and without a closing full stop.
 
     Checkpoints store hashes of the result, so it must not change.
@@ -16,5 +16,5 @@ def same_text(text: str) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def alphanumeric(text: str) -> str:
-    """`same_text` without spaces or punctuation. A number keeps its sign and its decimal point."""
-    return re.sub(r"(?![-.]\d)[\W_]", "", same_text(text))
+    """`normalise_text` without spaces or punctuation. A number keeps its sign and its point."""
+    return re.sub(r"(?![-.]\d)[\W_]", "", normalise_text(text))

@@ -12,7 +12,7 @@ from densejudge.data_prep.episodes.episode import Episode, Wording
 from densejudge.data_prep.language.details import NAMING_KINDS, Details
 from densejudge.data_prep.language.embedding import Embedder
 from densejudge.data_prep.language.loading import load_model
-from densejudge.data_prep.language.normalisation import alphanumeric, same_text
+from densejudge.data_prep.language.normalisation import alphanumeric, normalise_text
 from densejudge.errors import UserError
 
 _NEAREST_OTHERS = 2  # other tasks to check a wording against; each costs two entailment passes
@@ -33,7 +33,7 @@ class TaskIndex:
         for episode in episodes:
             if key := alphanumeric(episode.instruction):
                 # Keyed as the wordings table is, so that every spelling gets its wordings.
-                spellings.setdefault(same_text(episode.instruction), episode.instruction)
+                spellings.setdefault(normalise_text(episode.instruction), episode.instruction)
                 self._tasks[key].add(episode.task)
         self.instructions = list(spellings.values())
 

@@ -24,8 +24,8 @@ from densejudge.data_prep.tables.labels import parse_columns, read_label_table
 from densejudge.data_prep.tables.scores import Scale
 from densejudge.data_prep.tables.wordings import (
     WORDINGS_FILE,
+    normalise_text,
     read_wordings,
-    same_text,
 )
 from densejudge.errors import UserError
 from densejudge.hub import local_path, split_hub_path
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 PathLike = str | Path
 SAMPLE = "sample"  # as a path, the simulated sample that ships in the package
 SAMPLE_FOLDER = Path(__file__).resolve().parents[1] / "sample"
-MOST_SKIPS_LOGGED = 50
+MAX_SKIPS_LOGGED = 50
 
 
 def read_episodes(
@@ -119,9 +119,9 @@ def read_episodes(
             for recording in found.recordings:
                 recording.labels.setdefault("policy", names[given])
         open_all(found, origin, cameras, need_video, result)
-    for id, cause in islice(result.skipped.items(), MOST_SKIPS_LOGGED):
+    for id, cause in islice(result.skipped.items(), MAX_SKIPS_LOGGED):
         log.warning(f"Skipped episode {id}: {cause}")
-    if (more := len(result.skipped) - MOST_SKIPS_LOGGED) > 0:
+    if (more := len(result.skipped) - MAX_SKIPS_LOGGED) > 0:
         log.warning(f"Skipped {more:,} more episodes. data_prep/check.py names them all.")
     return result
 
@@ -165,10 +165,10 @@ def _attach_wordings(path: Path, recordings: list[Recording]) -> None:
         return
     listed: dict[str, list[Wording]] = defaultdict(list)
     for wording in read_wordings(path):
-        listed[same_text(wording.instruction)].append(wording)
+        listed[normalise_text(wording.instruction)].append(wording)
     by_instruction = {text: tuple(wordings) for text, wordings in listed.items()}
     for recording in recordings:
-        recording.wordings += by_instruction.get(same_text(recording.instruction), ())
+        recording.wordings += by_instruction.get(normalise_text(recording.instruction), ())
 
 
 def _holds_rollouts(found: Found, name: str) -> bool:

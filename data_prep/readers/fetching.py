@@ -28,7 +28,7 @@ _SIDE_FILES = {
     *(videos.INSTRUCTION_FILE, videos.STAGES_FILE, videos.CURVE_FILE),
 }
 # Several JSON files are downloaded to see which holds pair records only if they are this small.
-_MOST_BYTES_TO_INSPECT = 100_000_000
+_MAX_BYTES_TO_INSPECT = 100_000_000
 _ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar|tgz|7z)\b.*")  # also .tar.gz and .tar.part-aa
 
 
@@ -103,7 +103,7 @@ def _needed_by_metadata(dataset: HubDataset, folder: str) -> list[str]:
         return [name for table in tables for name in _named_in_rows(dataset, table, ["file_name"])]
 
     records = [n for n in own if n.lower().endswith(pairs.SUFFIXES) and not _is_side_file(n)]
-    is_large = sum(dataset.sizes[name] for name in records) > _MOST_BYTES_TO_INSPECT
+    is_large = sum(dataset.sizes[name] for name in records) > _MAX_BYTES_TO_INSPECT
     if len(records) > 1 and is_large and not any(map(_is_video, below)):
         raise UserError(
             f"{dataset.name}: it holds {len(records)} JSON files. Give each that you mean: "

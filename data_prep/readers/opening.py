@@ -16,7 +16,7 @@ from densejudge.errors import UserError
 
 # In these formats no two episodes share an open file, so threads can open them side by side.
 _OPENED_IN_THREADS = (roboreward.FORMAT, "manifest", "videos")
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 
 
 @dataclass(repr=False)
@@ -66,7 +66,7 @@ def open_all(
             return str(error)
 
     episodes, skipped = [], {}
-    threads = min(_MOST_THREADS, (os.cpu_count() or 1) // 2)
+    threads = min(_MAX_THREADS, (os.cpu_count() or 1) // 2)
     with ThreadPoolExecutor(max(1, threads)) as pool:
         each = pool.map if threads > 1 and found.format in _OPENED_IN_THREADS else map
         shown = tqdm(found.recordings, "Opening episodes", leave=False, disable=None, delay=2)

@@ -7,7 +7,7 @@ import numpy as np
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 
 
-def each_against_the_rest(
+def leave_one_rater_out(
     episodes: Sequence[Episode],
 ) -> dict[str, tuple[list[Episode], FloatArray, FloatArray]]:
     """For each rater: the episodes that others scored too, their scores, and the others' means."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import overload
 
 from densejudge.data_prep.episodes.episode import Episode, Use, Wording
-from densejudge.data_prep.language.normalisation import same_text
+from densejudge.data_prep.language.normalisation import normalise_text
 from densejudge.data_prep.tables.rows import read_rows, refuse_misspelt
 from densejudge.errors import UserError
 
@@ -17,9 +17,9 @@ _COLUMNS = {"instruction", "wording", "type", "split"}
 _USES: dict[str, Use] = {"train": "train", "test": "test"}
 
 
-def text_mark(text: str) -> str:
+def text_hash(text: str) -> str:
     """A hash of a wording. A checkpoint stores these in place of the texts it was trained on."""
-    return hashlib.sha256(same_text(text).encode()).hexdigest()[:12]
+    return hashlib.sha256(normalise_text(text).encode()).hexdigest()[:12]
 
 
 class Wordings:
@@ -28,17 +28,17 @@ class Wordings:
     def __init__(self, wordings: Iterable[Wording] = ()) -> None:
         self._by_instruction: dict[str, dict[str, Wording]] = defaultdict(dict)
         for wording in sorted(wordings, key=lambda wording: wording.use == "test"):
-            instruction, text = same_text(wording.instruction), same_text(wording.text)
+            instruction, text = normalise_text(wording.instruction), normalise_text(wording.text)
             if text != instruction:
                 self._by_instruction[instruction][text] = wording
 
     def of(self, instruction: str, use: Use) -> list[Wording]:
-        known = self._by_instruction.get(same_text(instruction), {})
+        known = self._by_instruction.get(normalise_text(instruction), {})
         return [wording for wording in known.values() if wording.use == use]
 
     def names(self, instruction: str) -> set[str]:
-        """The instruction and all its wordings, as `same_text` has them."""
-        own = same_text(instruction)
+        """The instruction and all its wordings, as `normalise_text` has them."""
+        own = normalise_text(instruction)
         return {own, *self._by_instruction.get(own, ())}
 
 
@@ -51,7 +51,7 @@ class OtherTasks:
     def __init__(self, episodes: Sequence[Episode], wordings: Wordings) -> None:
         self._names: dict[str, set[str]] = defaultdict(set)
         for episode in episodes:
-            self._names[episode.instruction].add(same_text(episode.task))
+            self._names[episode.instruction].add(normalise_text(episode.task))
             if episode.labels.trajectory is not None:
                 self._names[episode.instruction].add(f"\n{episode.labels.trajectory}")
         for instruction, own in self._names.items():
@@ -97,8 +97,8 @@ def gather_wordings(episodes: Sequence[Episode], path: Path | None = None) -> Wo
     if path is None:
         return Wordings(own_wordings(episodes))
     wordings = read_wordings(path)
-    instructions = {same_text(episode.instruction) for episode in episodes}
-    if not any(same_text(wording.instruction) in instructions for wording in wordings):
+    instructions = {normalise_text(episode.instruction) for episode in episodes}
+    if not any(normalise_text(wording.instruction) in instructions for wording in wordings):
         raise UserError(
             f"{path}: none of its instructions is in the data, which has "
             f"{episodes[0].instruction!r}. Copy that text into the instruction column."

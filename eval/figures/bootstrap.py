@@ -31,7 +31,8 @@ def estimate(
     baselines: Mapping[str, Statistic] = {},
     n: int | None = None,
 ) -> Figure:
-    """The statistic over all items. `groups` says for each item which it is resampled with."""
+    """The statistic with its bootstrap interval. `groups` has each item's group: whole groups are
+    resampled."""
     everything = np.arange(len(groups))
     figure = Figure(
         value=None,
@@ -63,13 +64,13 @@ def _or_none(statistic: Statistic, items: Items) -> float | None:
     return None
 
 
-def over(metric: Callable[..., float], *columns: NDArray[Any]) -> Statistic:
-    """A metric of columns that have one value for each item."""
+def statistic_of(metric: Callable[..., float], *columns: NDArray[Any]) -> Statistic:
+    """A statistic that applies `metric` to columns that have one value for each item."""
     return lambda items: metric(*(column[items] for column in columns))
 
 
-def pooled(totals: Sequence[float], counts: Sequence[int], if_none: str) -> Statistic:
-    """A mean over things of which each item has several: its frames, or its pairs."""
+def pooled_mean(totals: Sequence[float], counts: Sequence[int], if_none: str) -> Statistic:
+    """A statistic that divides the items' summed totals by their summed counts, as of frames."""
     total, count = np.array(totals, float), np.array(counts, float)
 
     def statistic(items: Items) -> float:

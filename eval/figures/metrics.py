@@ -17,7 +17,10 @@ REGRESSIONS = "regressions"
 
 
 def ordered_pairs(labels: FloatArray, predicted: FloatArray) -> dict[str, tuple[int, int]]:
-    """(right, all) among the pairs of one episode's frames, given in time order. A tie is wrong."""
+    """For each kind of frame pair, how many the prediction orders rightly, and how many there are.
+
+    The frames are one episode's, in time order. A tie counts as wrong.
+    """
     # Rounded so that a gap of exactly 0.15 falls in one bin whatever the labels' precision.
     gap = np.round(labels.astype(float)[:, None] - labels[None, :], 6)
     right = predicted[:, None] > predicted[None, :]
@@ -50,7 +53,7 @@ def best_auc(truth: BoolArray, feature: FloatArray) -> float:
     return max(auc(truth, feature), auc(truth, -feature))
 
 
-def best_cut_accuracy(truth: BoolArray, feature: FloatArray) -> float:
+def best_threshold_accuracy(truth: BoolArray, feature: FloatArray) -> float:
     """The accuracy of the best threshold on one feature, in either direction, on this same data."""
     accuracies = [majority_accuracy(truth)]
     for scores in (feature, -feature):

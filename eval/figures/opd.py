@@ -38,7 +38,7 @@ def opd(
     figures = {
         "MP": peak,
         **{name: float(peak >= level) for name, level in MILESTONES.items()},
-        "PPL": _share(progress[-1] ** 2, travelled),
+        "PPL": _capped_ratio(progress[-1] ** 2, travelled),
         "CRA": float(drawdown.mean()),
         "STR": float(np.mean(steps < STAGNANT_STEP)),
     }
@@ -47,11 +47,11 @@ def opd(
 
     succeeded = peak >= COMPLETE if success is None else bool(success)
     figures["M100"] = float(succeeded)
-    figures["PPL"] = _share(peak**2, travelled)
-    figures["CRA"] = _share(figures["CRA"], peak)
+    figures["PPL"] = _capped_ratio(peak**2, travelled)
+    figures["CRA"] = _capped_ratio(figures["CRA"], peak)
     if drawdown.any():
         trough = int(drawdown.argmax())
-        figures["DRR"] = _share(progress[trough:].max() - progress[trough], drawdown[trough])
+        figures["DRR"] = _capped_ratio(progress[trough:].max() - progress[trough], drawdown[trough])
     if succeeded:
         figures["SQS"] = (
             0.5 * figures["PPL"] + 0.3 * (1 - figures["CRA"]) + 0.2 * (1 - figures["STR"])
@@ -78,5 +78,5 @@ def checked_curve(curve: ArrayLike, name: str = "the curve") -> FloatArray:
     return progress
 
 
-def _share(part: float, whole: float) -> float:
+def _capped_ratio(part: float, whole: float) -> float:
     return min(1.0, float(part / whole)) if whole else 0.0

@@ -13,7 +13,7 @@ _FAILURE, _SUCCESS = 2, 4  # the highest and the lowest level of each; 3 is neit
 
 
 def level(value: FloatArray) -> FloatArray:
-    """From progress, or a chance of success."""
+    """The level from 1 to 5 for a progress or a chance of success."""
     return np.floor(LOWEST + (HIGHEST - LOWEST) * value + 0.5)
 
 
@@ -29,12 +29,15 @@ def flips(original: float, reworded: FloatArray) -> FloatArray:
 
 
 def errors(truth: float, reworded: FloatArray) -> FloatArray:
-    """ME is the mean."""
+    """For each rewording, its distance from the true level. ME is the mean."""
     return np.nan_to_num(np.abs(reworded - truth), nan=max(truth - LOWEST, HIGHEST - truth))
 
 
 def turns_to_failure(original: float, under_other_tasks: FloatArray) -> FloatArray:
-    """It must have been a success first, or a judge that fails everything would be sensitive."""
+    """For each other task's instruction, whether it turns a success into a failure.
+
+    The original must be a success, or a judge that fails everything would count as sensitive.
+    """
     return ((original >= _SUCCESS) & (under_other_tasks <= _FAILURE)).astype(float)
 
 

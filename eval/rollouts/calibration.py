@@ -1,4 +1,4 @@
-"""Hold the verdicts against true outcomes: how often they agree, and the threshold that fits."""
+"""Compare success verdicts with success labels, and fit the threshold to those labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ import numpy as np
 
 from densejudge.eval.figures.bootstrap import Items
 from densejudge.eval.figures.thresholds import best_threshold
-from densejudge.eval.rollouts.means import Mean, rate
-from densejudge.eval.rollouts.measuring import Measured, evidence_of
+from densejudge.eval.rollouts.means import Mean, proportion
 from densejudge.eval.rollouts.rollout import Rollout
+from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics, peak_success_score
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """On the labelled episodes that no judge was trained or chosen on."""
+    """How often verdicts match labels, on the episodes that no judge was trained or chosen on."""
 
     share: Mean
     successes: int  # by label
@@ -31,27 +31,32 @@ class Agreement:
         )
 
 
-def agreement(episodes: Sequence[Measured], verdict: str) -> Agreement | None:
-    """A reasoner's broken answer counts as the wrong verdict."""
+def agreement(episodes: Sequence[RolloutMetrics], verdict: str) -> Agreement | None:
+    """The agreement of one verdict column with the labels, or None if no episode has both.
+
+    A reasoner's answer that cannot be parsed counts as the wrong verdict.
+    """
     judged = []
     for episode in episodes:
         rollout = episode.rollout
-        truth, said = rollout.labels.success, episode.verdict(verdict)
+        truth, predicted = rollout.labels.success, episode.verdict(verdict)
         if (
-            said is None
+            predicted is None
             and rollout.grade
             and rollout.grade.error
             and rollout.grade.reasoning is not None
         ):
-            said = not truth
-        if truth is not None and said is not None and not rollout.seen:
-            judged.append((episode, truth, said))
+            predicted = not truth
+        if truth is not None and predicted is not None and not rollout.seen_in:
+            judged.append((episode, truth, predicted))
     if not judged:
         return None
-    outcomes = [(truth, said) for _, truth, said in judged]
+    outcomes = [(truth, predicted) for _, truth, predicted in judged]
     successes = sum(truth is True for truth, _ in outcomes)
     return Agreement(
-        share=rate([(episode, float(truth == said)) for episode, truth, said in judged]),
+        share=proportion(
+            [(episode, float(truth == predicted)) for episode, truth, predicted in judged]
+        ),
         successes=successes,
         failures=len(outcomes) - successes,
         false_successes=outcomes.count((False, True)),
@@ -59,35 +64,35 @@ def agreement(episodes: Sequence[Measured], verdict: str) -> Agreement | None:
     )
 
 
-def recalibrated(rollouts: Sequence[Rollout], sustain: int, before: float) -> tuple[float, str]:
-    """The threshold that fits the labels, and an account of it."""
+def fit_threshold(rollouts: Sequence[Rollout], sustain: int, before: float) -> tuple[float, str]:
+    """The threshold that gets the most labels right, and a note about it for the report."""
     pairs = [
         (value, rollout.labels.success)
         for rollout in rollouts
         if rollout.labels.success is not None
-        and not rollout.seen
-        and (value := evidence_of(rollout, sustain)) is not None
+        and not rollout.seen_in
+        and (value := peak_success_score(rollout, sustain)) is not None
     ]
     if len({success for _, success in pairs}) < 2:
         return before, (
             f"The threshold stays at {before:.4g}: to fit one, label both a success and a failure "
             "that no judge was trained on."
         )
-    evidence, truth = map(np.array, zip(*pairs, strict=True))
+    success_scores, truth = map(np.array, zip(*pairs, strict=True))
 
     def fit(indices: Items) -> float:
-        scores, success = evidence[indices], truth[indices]
+        scores, success = success_scores[indices], truth[indices]
         return best_threshold(scores[success], scores[~success], default=before, balanced=False)
 
     everything = np.arange(len(truth))
     after = fit(everything)
-    right_before = ((evidence >= before) == truth).sum()
-    unaided = sum(
-        (evidence[index] >= fit(np.delete(everything, index))) == truth[index]
+    right_before = ((success_scores >= before) == truth).sum()
+    right_leave_one_out = sum(
+        (success_scores[index] >= fit(np.delete(everything, index))) == truth[index]
         for index in everything
     )
     return after, (
         f"Fitted to {len(truth)} labels, the threshold is {after:.4g}; it was {before:.4g}. That "
         f"flatters its agreement with them. The old one got {right_before} right, and "
-        f"fitting without each label in turn gets {unaided}."
+        f"fitting without each label in turn gets {right_leave_one_out}."
     )

@@ -1,4 +1,4 @@
-"""A progress curve in time: where it is sampled, how it is smoothed, and what it shows."""
+"""Progress curves: sampling, smoothing, and finding successes, stalls and regressions."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -19,16 +19,16 @@ SMALLEST_REGRESSION = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """A value for each point after the start, where OPD takes progress to be 0."""
+    """Values at each sampled point. The start is not among them: OPD takes its progress to be 0."""
 
     progress: FloatArray
-    evidence: FloatArray  # of success: what the threshold is applied to
+    success_scores: FloatArray  # what the success threshold is applied to
     frames: Frames | None = None  # None without a video
     spread: FloatArray | None = None  # the judge's uncertainty
 
 
 class Span(NamedTuple):
-    """From one point to a later one. The start of the episode is point 0."""
+    """A stall or a regression between two points of a curve. The episode starts at point 0."""
 
     kind: Literal["stall", "regression"]
     start: int
@@ -36,13 +36,13 @@ class Span(NamedTuple):
 
 
 def sampled_frames(episode: Episode, rate: float) -> Frames:
-    """`rate` frames a second after the start, and the last frame."""
+    """The frames to judge: `rate` each second after the start, and the last frame."""
     last, stride = len(episode) - 1, max(1.0, episode.fps / rate)
     return np.unique([*np.arange(stride, last, stride).round(), last]).astype(np.intp)
 
 
-def spread_over(episode: Episode, points: int) -> Frames:
-    """The frames of a curve that does not name them: one each, or else evenly up to the last."""
+def evenly_spaced_frames(episode: Episode, points: int) -> Frames:
+    """Frames for a curve that came without any: every frame, or evenly spaced up to the last."""
     if points == len(episode):
         return np.arange(points)
     return np.linspace(0, len(episode) - 1, points + 1)[1:].round().astype(np.intp)
@@ -62,21 +62,21 @@ def without_small_turns(progress: FloatArray, smallest: float) -> FloatArray:
     return np.array(kept)
 
 
-def sustained(evidence: FloatArray, points: int) -> FloatArray:
-    """The least evidence among each point and those that follow it, `points` in all."""
-    return np.array([evidence[at : at + points].min() for at in range(len(evidence))])
+def window_minimum(success_scores: FloatArray, points: int) -> FloatArray:
+    """For each point, the lowest score in the window of `points` points that starts there."""
+    return np.array([success_scores[at : at + points].min() for at in range(len(success_scores))])
 
 
-def successful_points(evidence: FloatArray, threshold: float, points: int) -> BoolArray:
-    """The points of each run above the threshold that lasts long enough, or to the end."""
-    begun = sustained(evidence, points) >= threshold
-    return np.convolve(begun, np.ones(points))[: len(evidence)] > 0
+def successful_points(success_scores: FloatArray, threshold: float, points: int) -> BoolArray:
+    """Which points lie in a run above the threshold that lasts `points` points, or to the end."""
+    begun = window_minimum(success_scores, points) >= threshold
+    return np.convolve(begun, np.ones(points))[: len(success_scores)] > 0
 
 
-def troubles(progress: FloatArray) -> list[Span]:
+def stalls_and_regressions(progress: FloatArray) -> list[Span]:
     """The stalls and regressions of a curve, in order."""
-    path = np.array([0, *progress])
-    steps = np.diff(path)
+    from_zero = np.array([0, *progress])
+    steps = np.diff(from_zero)
     level = np.abs(steps) < STAGNANT_STEP
     stalls = [Span("stall", a, b) for a, b in _runs(level) if b - a >= SHORTEST_STALL]
     falling = (steps < 0) & ~level
@@ -86,7 +86,7 @@ def troubles(progress: FloatArray) -> list[Span]:
     regressions = [
         Span("regression", a, b)
         for a, b in _runs(falling)
-        if round(path[a] - path[b], 9) >= SMALLEST_REGRESSION
+        if round(from_zero[a] - from_zero[b], 9) >= SMALLEST_REGRESSION
     ]
     return sorted(stalls + regressions, key=lambda span: span.start)
 

@@ -1,4 +1,4 @@
-"""The policies in order, over all tasks and on each, and which of them can be told apart."""
+"""Rank the policies, over all tasks and on each, and test which differences are significant."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,10 +9,10 @@ from typing import get_args
 
 from densejudge.errors import UserError
 from densejudge.eval.figures.opd import MILESTONES
-from densejudge.eval.rollouts.clue import adaptation
-from densejudge.eval.rollouts.means import Difference, Mean, Sample, difference, mean, rate
-from densejudge.eval.rollouts.measuring import Measured
+from densejudge.eval.rollouts.embodied_clue import adaptation
+from densejudge.eval.rollouts.means import Difference, Mean, Sample, difference, mean, proportion
 from densejudge.eval.rollouts.rollout import Rollout
+from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics
 from densejudge.eval.rollouts.settings import AuditSettings, RankingFigure
 
 VERDICTS = ("success", "judged_success", "labelled_success", "grader_success")
@@ -29,22 +29,22 @@ FIGURES = {
 }
 _RANKED_BY = get_args(RankingFigure)
 _COMPARED = (*_RANKED_BY, "CRA", "STR", "seconds_to_success")
-_SIMILAR_MIX = 0.1  # the share of a policy's episodes that may be on other tasks than a rival's
+_SIMILAR_MIX = 0.1  # the largest share of episodes by which two policies' tasks may differ
 
 
 @dataclass(frozen=True)
-class Standing:
+class PolicyRow:
     policy: str
-    rank: int | None  # None if it lacks the figure that ranks
+    rank: int | None  # None if the policy has no value for the ranking figure
     episodes: int
     left_out: int
     means: dict[str, Mean]
 
 
 @dataclass(frozen=True)
-class Board:
+class Ranking:
     task: str | None  # None: all tasks
-    standings: list[Standing]  # the best first
+    rows: list[PolicyRow]  # the best first
     differences: dict[str, dict[tuple[str, str], Difference]]  # by figure; the better ranked first
 
     def within_noise_of(self, policy: str, figure: str) -> list[str]:
@@ -55,11 +55,11 @@ class Board:
 @dataclass(frozen=True)
 class Leaderboard:
     ranked_by: str
-    boards: list[Board]  # over all tasks, then for each
+    rankings: list[Ranking]  # over all tasks, then for each
 
 
 def leaderboard(
-    episodes: Sequence[Measured], left_out: Sequence[Rollout], settings: AuditSettings
+    episodes: Sequence[RolloutMetrics], left_out: Sequence[Rollout], settings: AuditSettings
 ) -> Leaderboard:
     known = [name for name in _RANKED_BY if any(name in episode.figures for episode in episodes)]
     if not known:
@@ -73,8 +73,8 @@ def leaderboard(
         )
     ranked_by = settings.rank_by or known[0]
     tasks = sorted({episode.rollout.task for episode in episodes})
-    boards = [
-        _board(
+    rankings = [
+        _ranking(
             task,
             [episode for episode in episodes if task in (None, episode.rollout.task)],
             Counter(rollout.policy for rollout in left_out if task in (None, rollout.task)),
@@ -83,11 +83,11 @@ def leaderboard(
         )
         for task in (None, *tasks)
     ]
-    return Leaderboard(ranked_by, boards)
+    return Leaderboard(ranked_by, rankings)
 
 
-def unlike_mixes(episodes: Sequence[Measured]) -> list[str]:
-    """Notes, if the means pool languages, or two policies' are over different shares of tasks."""
+def task_mix_notes(episodes: Sequence[RolloutMetrics]) -> list[str]:
+    """Warnings if the means pool several languages, or two policies ran different task mixes."""
     languages = sorted({e.rollout.labels.language for e in episodes if e.rollout.labels.language})
     notes = [f"The leaderboard pools the runs in {', '.join(languages)}."] if languages[1:] else []
     mixes = {
@@ -105,27 +105,27 @@ def unlike_mixes(episodes: Sequence[Measured]) -> list[str]:
     return notes
 
 
-def _board(
+def _ranking(
     task: str | None,
-    episodes: Sequence[Measured],
+    episodes: Sequence[RolloutMetrics],
     left_out: Counter[str],
     ranked_by: str,
     native_weight: float,
-) -> Board:
+) -> Ranking:
     by_policy = _by_policy(episodes)
     means = {
         policy: _means(by_policy.get(policy, []), native_weight)
         for policy in {*by_policy, *left_out}
     }
-    merit = {  # progress settles a tie
+    sort_key = {  # MP breaks a tie
         policy: [-round(own[name].value, 9) if name in own else inf for name in (ranked_by, "MP")]
         for policy, own in means.items()
     }
-    order = sorted(means, key=lambda policy: (merit[policy], policy))
-    standings = [
-        Standing(
+    order = sorted(means, key=lambda policy: (sort_key[policy], policy))
+    rows = [
+        PolicyRow(
             policy,
-            1 + sum(m < merit[policy] for m in merit.values())
+            1 + sum(m < sort_key[policy] for m in sort_key.values())
             if ranked_by in means[policy]
             else None,
             len(by_policy.get(policy, [])),
@@ -139,12 +139,12 @@ def _board(
         samples = {p: _sample(by_policy[p], name) for p in order if name in means[p]}
         if pairs := list(combinations(samples, 2)):
             differences[name] = {(a, b): difference(samples[a], samples[b]) for a, b in pairs}
-    return Board(task, standings, differences)
+    return Ranking(task, rows, differences)
 
 
-def _means(episodes: Sequence[Measured], native_weight: float) -> dict[str, Mean]:
+def _means(episodes: Sequence[RolloutMetrics], native_weight: float) -> dict[str, Mean]:
     means = {
-        name: rate(sample) if name in (*VERDICTS, *MILESTONES) else mean(sample, *limits)
+        name: proportion(sample) if name in (*VERDICTS, *MILESTONES) else mean(sample, *limits)
         for name, limits in FIGURES.items()
         if (sample := _sample(episodes, name))
     }
@@ -152,17 +152,17 @@ def _means(episodes: Sequence[Measured], native_weight: float) -> dict[str, Mean
         if sample := _sample(
             [e for e in episodes if e.rollout.labels.language == language], "success"
         ):
-            means[f"success_{language}"] = rate(sample)
+            means[f"success_{language}"] = proportion(sample)
     chinese = adaptation(episodes, native_weight)
     return means | ({"adaptation": chinese} if chinese else {})
 
 
-def _sample(episodes: Sequence[Measured], name: str) -> Sample:
-    """An episode with no seed is a scene of its own."""
+def _sample(episodes: Sequence[RolloutMetrics], name: str) -> Sample:
+    """Each episode's scene and its value of one figure. One with no seed is a scene of its own."""
     return [(e.rollout.scene or e, e.figures[name]) for e in episodes if name in e.figures]
 
 
-def _by_policy(episodes: Sequence[Measured]) -> dict[str, list[Measured]]:
+def _by_policy(episodes: Sequence[RolloutMetrics]) -> dict[str, list[RolloutMetrics]]:
     by_policy = defaultdict(list)
     for episode in episodes:
         by_policy[episode.rollout.policy].append(episode)

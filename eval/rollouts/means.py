@@ -30,34 +30,36 @@ class Mean(NamedTuple):
 class Difference(NamedTuple):
     value: float
     p: float
-    pairs: int  # 0 if the two samples are compared as a whole
+    pairs: int  # 0 for an unpaired test
 
     @property
     def within_noise(self) -> bool:
         return self.p >= SIGNIFICANCE
 
 
-def rate(sample: Sample) -> Mean:
+def proportion(sample: Sample) -> Mean:
     """The share of ones, with Wilson's interval. A scene counts once, however often it was run."""
     share, scenes = fmean(value for _, value in sample), len(_by_scene(sample))
     return Mean(share, *wilson_interval(share, scenes), len(sample))
 
 
 def mean(sample: Sample, lowest: float = -np.inf, highest: float = np.inf) -> Mean:
-    """The mean, with Student's interval. The values of one scene are taken to vary together."""
+    """The mean, with Student's interval. The standard error is clustered by scene."""
     centre, scenes = fmean(value for _, value in sample), _by_scene(sample).values()
     if len(scenes) == 1:
         return Mean(centre, None, None, len(sample))
-    excess = np.array([sum(values) - centre * len(values) for values in scenes])
-    error = np.sqrt(len(scenes) * excess.var(ddof=1)) / len(sample)
-    reach = float(stdtrit(len(scenes) - 1, 1 - SIGNIFICANCE / 2) * error)
-    return Mean(centre, max(lowest, centre - reach), min(highest, centre + reach), len(sample))
+    residuals = np.array([sum(values) - centre * len(values) for values in scenes])
+    error = np.sqrt(len(scenes) * residuals.var(ddof=1)) / len(sample)
+    half_width = float(stdtrit(len(scenes) - 1, 1 - SIGNIFICANCE / 2) * error)
+    return Mean(
+        centre, max(lowest, centre - half_width), min(highest, centre + half_width), len(sample)
+    )
 
 
 def difference(one: Sample, other: Sample) -> Difference:
-    """One's mean less the other's, by a permutation test on scenes.
+    """The difference of two means, with the p-value of a permutation test on scenes.
 
-    If the two share at least half of the scenes of each, it is a paired test on those.
+    If at least half of each sample's scenes are in both, the test is paired on those scenes.
     """
     ours, theirs = ({s: fmean(v) for s, v in _by_scene(sample).items()} for sample in (one, other))
     shared = [scene for scene in ours if scene in theirs]
@@ -65,16 +67,16 @@ def difference(one: Sample, other: Sample) -> Difference:
     if 2 * len(shared) >= max(len(ours), len(theirs)):
         gaps = np.array([ours[scene] - theirs[scene] for scene in shared])
         signs = 2.0 * random.integers(2, size=(_SHUFFLES, len(gaps)), dtype=np.int8) - 1
-        return _against_chance(float(gaps.mean()), signs @ gaps / len(gaps), len(gaps))
+        return _permutation_test(float(gaps.mean()), signs @ gaps / len(gaps), len(gaps))
     values = [*ours.values(), *theirs.values()]
-    dealt = random.permuted(np.tile(values, (_SHUFFLES, 1)), axis=1)
-    by_chance = dealt[:, : len(ours)].mean(axis=1) - dealt[:, len(ours) :].mean(axis=1)
-    return _against_chance(fmean(ours.values()) - fmean(theirs.values()), by_chance, 0)
+    shuffled = random.permuted(np.tile(values, (_SHUFFLES, 1)), axis=1)
+    permuted = shuffled[:, : len(ours)].mean(axis=1) - shuffled[:, len(ours) :].mean(axis=1)
+    return _permutation_test(fmean(ours.values()) - fmean(theirs.values()), permuted, 0)
 
 
-def _against_chance(observed: float, by_chance: FloatArray, pairs: int) -> Difference:
-    as_large = int((np.abs(by_chance) >= abs(observed) - 1e-9).sum())
-    return Difference(observed, (as_large + 1) / (len(by_chance) + 1), pairs)
+def _permutation_test(observed: float, permuted: FloatArray, pairs: int) -> Difference:
+    as_large = int((np.abs(permuted) >= abs(observed) - 1e-9).sum())
+    return Difference(observed, (as_large + 1) / (len(permuted) + 1), pairs)
 
 
 def _by_scene(sample: Sample) -> dict[Hashable, list[float]]:

@@ -1,4 +1,4 @@
-"""An audit's folder: whether it may be written to, and the tables that go in it."""
+"""Check an audit's output folder, and write its tables there."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,8 +8,8 @@ from typing import Any
 
 from densejudge.data_prep.tables.rows import write_table
 from densejudge.errors import UserError
-from densejudge.eval.rollouts.findings import Findings
 from densejudge.eval.rollouts.leaderboard import FIGURES, VERDICTS
+from densejudge.eval.rollouts.results import AuditResults
 from densejudge.eval.rollouts.rollout import Rollout
 from densejudge.folders import require_writable
 from densejudge.text import read_json
@@ -22,24 +22,27 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Subject:
-    """What an audit is of."""
+class AuditInputs:
+    """The data and the judges of an audit, as `audit.json` records them."""
 
     data: list[str]
     judges: dict[str, str]  # the digest of each checkpoint, and its name
 
 
-def claim(output_dir: Path, subject: Subject) -> None:
-    """An audit may be repeated with other settings, more data or one more judge, but not lost."""
+def check_output_dir(output_dir: Path, inputs: AuditInputs) -> None:
+    """Refuse a folder that holds another audit's results.
+
+    The same audit may be repeated there with other settings, more data or one more judge.
+    """
     require_writable(output_dir)
     if (output_dir / RECORD_FILE).exists():
         record = read_json(output_dir / RECORD_FILE)
         before = record if isinstance(record, dict) else {}
         if before.get("format_version") != FORMAT_VERSION:
             taken = f"an {RECORD_FILE} that this densejudge did not write"
-        elif other := {*before["data"]} - {*subject.data}:
+        elif other := {*before["data"]} - {*inputs.data}:
             taken = f"an audit of other data, {min(other)}"
-        elif other := {name for key, name in before["judges"].items() if key not in subject.judges}:
+        elif other := {name for key, name in before["judges"].items() if key not in inputs.judges}:
             taken = f"an audit by another judge, {min(other)} as it was then"
         else:
             return
@@ -50,25 +53,25 @@ def claim(output_dir: Path, subject: Subject) -> None:
     raise UserError(f"{output_dir}: it already holds {taken}. Choose another --output_dir.")
 
 
-def write_tables(findings: Findings, subject: Subject, output_dir: Path) -> None:
+def write_tables(results: AuditResults, inputs: AuditInputs, output_dir: Path) -> None:
     output_dir.mkdir(parents=True, exist_ok=True)
-    method = findings.method.columns()
+    columns = results.metric_settings.columns()
     record = {
         "format_version": FORMAT_VERSION,
-        **asdict(subject),
-        "method": method,
-        "episodes": len(findings.episodes),
-        "left_out": {rollout.id: cause for rollout, cause in findings.left_out.items()},
+        **asdict(inputs),
+        "method": columns,
+        "episodes": len(results.episodes),
+        "left_out": {rollout.id: cause for rollout, cause in results.left_out.items()},
         "agreement": {
             who: asdict(agreement) | {"share": agreement.share._asdict()}
-            for who, agreement in findings.agreements.items()
+            for who, agreement in results.agreements.items()
         },
-        "notes": findings.notes,
+        "notes": results.notes,
     }
     text = json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False)
     (output_dir / RECORD_FILE).write_text(text, encoding="utf-8")
-    for name, rows in zip(TABLES, (_episodes, _standings, _differences), strict=True):
-        _write(output_dir / name, list(rows(findings)), method | {"format_version": FORMAT_VERSION})
+    for name, rows in zip(TABLES, (_episodes, _leaderboard_rows, _differences), strict=True):
+        _write(output_dir / name, list(rows(results)), columns | {"format_version": FORMAT_VERSION})
 
 
 def _write(path: Path, rows: Sequence[Row], on_every_row: Mapping[str, object]) -> None:
@@ -82,11 +85,11 @@ def _rounded(row: Row) -> Row:
     return {name: round(v, 6) if isinstance(v, float) else v for name, v in row.items()}
 
 
-def _episodes(findings: Findings) -> Iterator[Row]:
-    for episode in findings.episodes:
+def _episodes(results: AuditResults) -> Iterator[Row]:
+    for episode in results.episodes:
         grade = episode.rollout.grade
         yield {
-            **_identity(episode.rollout),
+            **_id_columns(episode.rollout),
             **{name: episode.figures.get(name) for name in FIGURES},
             **{name: episode.verdict(name) for name in VERDICTS},
             "diagnosis": episode.diagnosis,
@@ -94,13 +97,13 @@ def _episodes(findings: Findings) -> Iterator[Row]:
             "reasoning": grade and grade.reasoning,
             "grade_notes": grade and "; ".join(grade.notes),
             "grade_error": grade and grade.error,
-            "seen_in": episode.rollout.seen,
+            "seen_in": episode.rollout.seen_in,
         }
-    for rollout, cause in findings.left_out.items():
-        yield _identity(rollout) | {"left_out": cause}
+    for rollout, cause in results.left_out.items():
+        yield _id_columns(rollout) | {"left_out": cause}
 
 
-def _identity(rollout: Rollout) -> Row:
+def _id_columns(rollout: Rollout) -> Row:
     return {
         "episode": rollout.id,
         "policy": rollout.policy,
@@ -111,32 +114,32 @@ def _identity(rollout: Rollout) -> Row:
     }
 
 
-def _standings(findings: Findings) -> Iterator[Row]:
-    ranked_by = findings.leaderboard.ranked_by
-    for board in findings.leaderboard.boards:
-        for standing in board.standings:
+def _leaderboard_rows(results: AuditResults) -> Iterator[Row]:
+    ranked_by = results.leaderboard.ranked_by
+    for ranking in results.leaderboard.rankings:
+        for row in ranking.rows:
             yield {
-                "scope": "overall" if board.task is None else "task",
-                "task": board.task,
-                "rank": standing.rank,
-                "policy": standing.policy,
-                "episodes": standing.episodes,
-                "left_out": standing.left_out,
+                "scope": "overall" if ranking.task is None else "task",
+                "task": ranking.task,
+                "rank": row.rank,
+                "policy": row.policy,
+                "episodes": row.episodes,
+                "left_out": row.left_out,
                 "ranked_by": ranked_by,
-                "within_noise_of": ", ".join(board.within_noise_of(standing.policy, ranked_by)),
+                "within_noise_of": ", ".join(ranking.within_noise_of(row.policy, ranked_by)),
                 **{
                     name + suffix: part
-                    for name, mean in standing.means.items()
+                    for name, mean in row.means.items()
                     for suffix, part in zip(("", "_low", "_high", "_n"), mean, strict=True)
                 },
             }
 
 
-def _differences(findings: Findings) -> Iterable[Row]:
+def _differences(results: AuditResults) -> Iterable[Row]:
     return (
         {
-            "scope": "overall" if board.task is None else "task",
-            "task": board.task,
+            "scope": "overall" if ranking.task is None else "task",
+            "task": ranking.task,
             "figure": figure,
             "policy": policy,
             "other": other,
@@ -145,7 +148,7 @@ def _differences(findings: Findings) -> Iterable[Row]:
             "paired_scenes": gap.pairs,
             "within_noise": gap.within_noise,
         }
-        for board in findings.leaderboard.boards
-        for figure, gaps in board.differences.items()
+        for ranking in results.leaderboard.rankings
+        for figure, gaps in ranking.differences.items()
         for (policy, other), gap in gaps.items()
     )

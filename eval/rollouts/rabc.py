@@ -11,37 +11,41 @@ import pyarrow.parquet as pq
 from densejudge.data_prep.readers import locate, short_names
 from densejudge.data_prep.readers.lerobot import INFO_FILE, read_frame_numbers
 from densejudge.errors import UserError
-from densejudge.eval.rollouts.findings import Findings
 from densejudge.eval.rollouts.output import FORMAT_VERSION
+from densejudge.eval.rollouts.results import AuditResults
 
 RABC_FOLDER = "rabc"
 
 
-def frame_numbers(paths: Sequence[str]) -> dict[str, pa.Table]:
-    """Those of each dataset. Read before any judging, so that a refusal comes early."""
+def read_frame_tables(paths: Sequence[str]) -> dict[str, pa.Table]:
+    """Each dataset's frame index columns. They are read before judging, so errors come early."""
     for path in paths:
         if not (locate(path) / INFO_FILE).is_file():
             raise UserError(f"{path}: --rabc is for LeRobot datasets, and this is not one.")
     return {path: read_frame_numbers(locate(path)) for path in paths}
 
 
-def write_rabc(findings: Findings, numbers: dict[str, pa.Table], output_dir: Path) -> list[str]:
-    """Write a file for each dataset, and say what is in each.
+def write_rabc(results: AuditResults, numbers: dict[str, pa.Table], output_dir: Path) -> list[str]:
+    """Write a Parquet file for each dataset, and return a line that describes each.
 
     The curves are whole and unsmoothed, and linear between their points. An episode that was not
     audited is NaN, for which LeRobot uses its fallback weight.
     """
-    method = findings.method
-    if method.curves is None:
+    metric_settings = results.metric_settings
+    if metric_settings.curves is None:
         raise UserError("--rabc needs progress curves. Give a PRM as --judge.")
-    about = {"format_version": FORMAT_VERSION, "curves_from": method.curves, "rate": method.rate}
+    about = {
+        "format_version": FORMAT_VERSION,
+        "curves_from": metric_settings.curves,
+        "rate": metric_settings.rate,
+    }
     (output_dir / RABC_FOLDER).mkdir(exist_ok=True)
-    accounts = []
+    summaries = []
     for dataset, name in short_names(list(numbers)).items():
         table = numbers[dataset]
         episodes, frames = (table[column].to_numpy() for column in ("episode_index", "frame_index"))
         progress = np.full(len(table), np.nan, np.float32)
-        for rollout in (episode.rollout for episode in findings.episodes):
+        for rollout in (episode.rollout for episode in results.episodes):
             if rollout.dataset == dataset and (curve := rollout.curve) and curve.frames is not None:
                 rows = np.flatnonzero(episodes == int(rollout.id.rpartition("/")[2]))
                 progress[rows[np.argsort(frames[rows])]] = np.interp(
@@ -51,5 +55,5 @@ def write_rabc(findings: Findings, numbers: dict[str, pa.Table], output_dir: Pat
         table = table.append_column("progress_sparse", pa.array(progress))
         metadata = {"densejudge": json.dumps(about | {"smoothing": 0})}
         pq.write_table(table.replace_schema_metadata(metadata), path)
-        accounts.append(f"{path}: {len(table)} frames, {np.isnan(progress).sum()} of them NaN")
-    return accounts
+        summaries.append(f"{path}: {len(table)} frames, {np.isnan(progress).sum()} of them NaN")
+    return summaries

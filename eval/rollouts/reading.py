@@ -1,4 +1,4 @@
-"""Read the rollouts to audit: whose each one is, and any curve that it comes with."""
+"""Read the rollouts to audit: each one's policy, and any curve that it comes with."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from densejudge.data_prep.episodes.episode import Episode, Labels, Origin
-from densejudge.data_prep.episodes.summary import tally
+from densejudge.data_prep.episodes.summary import format_counts
 from densejudge.data_prep.readers import Episodes, locate, short_names
 from densejudge.data_prep.readers.lerobot import INFO_FILE
 from densejudge.data_prep.readers.manifest import MANIFEST_FILE
@@ -19,7 +19,7 @@ from densejudge.data_prep.tables.labels import LABEL_FILES
 from densejudge.data_prep.tables.rows import OUTCOMES
 from densejudge.errors import UserError
 from densejudge.eval.figures.opd import checked_curve
-from densejudge.eval.rollouts.curves import Curve, sampled_frames, spread_over
+from densejudge.eval.rollouts.curves import Curve, evenly_spaced_frames, sampled_frames
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
 from densejudge.eval.rollouts.settings import DEFAULT_RATE
 
@@ -29,13 +29,16 @@ _OUTCOME_FOLDERS = {"successes", "failures", *(word for word in OUTCOMES if word
 
 
 def dataset_paths(paths: Sequence[str]) -> list[str]:
-    """The paths, with each folder of datasets, one for each policy, replaced by those."""
+    """The paths, where a folder that holds a dataset for each policy is replaced by those."""
     return [inner for path in paths for inner in _datasets_in(path)]
 
 
 def read_rollouts(paths: Sequence[str], reading: ReadSettings) -> Rollouts:
     episodes = reading.read(paths, need_video=False)
-    everything = [*map(_filmed, episodes), *(_unopened(*pair) for pair in episodes.unopened)]
+    everything = [
+        *map(_from_episode, episodes),
+        *(_without_video(*pair) for pair in episodes.unopened),
+    ]
     everything, notes = _with_policies(everything, episodes)
     names = ", ".join(short_names(paths).values())
     simulated = any("simulated" in (rollout.labels.robot or "").lower() for rollout in everything)
@@ -47,33 +50,35 @@ def read_rollouts(paths: Sequence[str], reading: ReadSettings) -> Rollouts:
     )
 
 
-def with_own_curves(
-    rollouts: Rollouts, rate: float | None, *, truth: bool
+def with_input_curves(
+    rollouts: Rollouts, rate: float | None, *, use_true_progress: bool
 ) -> tuple[Rollouts, CurveSource | None]:
-    """With the curves of some other judge, or else, if `truth` will do, with true progress."""
-    if any(rollout.ready_curve is not None for rollout in rollouts.kept):
-        return rollouts.each(lambda r: replace(r, curve=_ready(r, rate)), "Reading"), "input"
-    if truth and any(rollout.labels.progress is not None for rollout in rollouts.kept):
-        return rollouts.each(lambda r: replace(r, curve=_true(r, rate)), "Reading"), "true progress"
+    """The rollouts with the input's curves, or else with true progress if that is allowed."""
+    if any(rollout.input_curve is not None for rollout in rollouts.kept):
+        return rollouts.map(lambda r: replace(r, curve=_input_curve(r, rate)), "Reading"), "input"
+    if use_true_progress and any(rollout.labels.progress is not None for rollout in rollouts.kept):
+        return rollouts.map(
+            lambda r: replace(r, curve=_true_curve(r, rate)), "Reading"
+        ), "true progress"
     return rollouts, None
 
 
-def _ready(rollout: Rollout, rate: float | None) -> Curve:
-    if rollout.ready_curve is None:
+def _input_curve(rollout: Rollout, rate: float | None) -> Curve:
+    if rollout.input_curve is None:
         raise UserError("it has no curve, though others do. Add one, or give --judge.")
-    progress = checked_curve(rollout.ready_curve, f"the curve of {rollout.id}")
+    progress = checked_curve(rollout.input_curve, f"the curve of {rollout.id}")
     if rollout.episode is None:
         if rate is not None:
             raise UserError("its curve has no video to give it times. Leave out --rate.")
         return Curve(progress, progress)
-    frames = spread_over(rollout.episode, len(progress))
+    frames = evenly_spaced_frames(rollout.episode, len(progress))
     if rate is not None:
         kept = np.unique(np.searchsorted(frames, sampled_frames(rollout.episode, rate)))
         progress, frames = progress[kept], frames[kept]
     return Curve(progress, progress, frames)
 
 
-def _true(rollout: Rollout, rate: float | None) -> Curve:
+def _true_curve(rollout: Rollout, rate: float | None) -> Curve:
     if rollout.episode is None or rollout.labels.progress is None:
         raise UserError("it has no true progress, though others do. Give --judge.")
     frames = sampled_frames(rollout.episode, rate or DEFAULT_RATE)
@@ -100,7 +105,7 @@ def _datasets_in(path: str) -> list[str]:
 def _with_policies(
     rollouts: Sequence[Rollout], episodes: Episodes
 ) -> tuple[list[Rollout], list[str]]:
-    """A label names the policy, or else the folder that a video is in, or else the dataset."""
+    """Name each rollout's policy: by its label, else its video's folder, else its dataset."""
     unnamed = [rollout for rollout in rollouts if not rollout.policy]
     folders = {rollout: rollout.id.partition("/")[0] for rollout in unnamed if "/" in rollout.id}
     by_folder = (
@@ -110,11 +115,15 @@ def _with_policies(
     )
     datasets = short_names(list(episodes.formats))
     names = folders if by_folder else {rollout: datasets[rollout.dataset] for rollout in unnamed}
-    notes = [f"With no policy label, the path names it: {tally(names.values())}."] if names else []
+    notes = (
+        [f"With no policy label, the path names it: {format_counts(names.values())}."]
+        if names
+        else []
+    )
     return [replace(r, policy=names[r]) if r in names else r for r in rollouts], notes
 
 
-def _filmed(episode: Episode) -> Rollout:
+def _from_episode(episode: Episode) -> Rollout:
     return Rollout(
         id=episode.id,
         dataset=episode.origin.path,
@@ -123,11 +132,11 @@ def _filmed(episode: Episode) -> Rollout:
         instruction=episode.instruction,
         labels=episode.labels,
         episode=episode,
-        ready_curve=episode.curve,
+        input_curve=episode.curve,
     )
 
 
-def _unopened(recording: Recording, origin: Origin) -> Rollout:
+def _without_video(recording: Recording, origin: Origin) -> Rollout:
     return Rollout(
         id=recording.id,
         dataset=origin.path,
@@ -136,5 +145,5 @@ def _unopened(recording: Recording, origin: Origin) -> Rollout:
         instruction=recording.instruction,
         labels=Labels(**recording.labels),
         episode=None,
-        ready_curve=recording.curve,
+        input_curve=recording.curve,
     )

@@ -1,4 +1,4 @@
-"""One attempt by a policy, with what has been found out about it so far."""
+"""One episode of a policy, with the curve, grade and thumbnails that the audit adds to it."""
 
 import logging
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 from densejudge.data_prep.episodes.episode import Episode, FloatArray, Labels, Part
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.curves import Curve
-from densejudge.eval.scorecard.section import judge_each
+from densejudge.eval.scorecard.section import judge_in_batches
 
 if TYPE_CHECKING:  # an audit of ready curves does not wait for torch
     from densejudge.models.judge import Grade
@@ -18,8 +18,8 @@ if TYPE_CHECKING:  # an audit of ready curves does not wait for torch
 log = logging.getLogger(__name__)
 
 
-class Fatal(Exception):
-    """A user's error that is no rollout's fault, and so ends the audit."""
+class JudgeLoadError(Exception):
+    """A judge failed to load. It is not a `UserError`, which would only skip the rollout."""
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,15 @@ class Rollout:
     instruction: str
     labels: Labels
     episode: Episode | None  # None: the input has a curve or labels, and no video
-    ready_curve: FloatArray | None
-    seen: Part | None = None  # by a judge, in its training
+    input_curve: FloatArray | None  # progress that came with the data, from some other judge
+    seen_in: Part | None = None  # the split that had it when a judge was trained
     curve: Curve | None = None
     grade: "Grade | None" = None
     filmstrip: Filmstrip | None = None
 
     @property
     def scene(self) -> tuple[str, str] | None:
-        """What it shares with other policies' attempts from the same start."""
+        """The task and seed, which are the same for all rollouts from one starting state."""
         return None if self.labels.seed is None else (self.task, self.labels.seed)
 
     @property
@@ -59,7 +59,7 @@ class Rollout:
 
 @dataclass(frozen=True)
 class Rollouts:
-    """Those still in the audit, and an account of the rest."""
+    """The rollouts still in the audit, those left out, and notes for the report."""
 
     name: str
     kept: list[Rollout]
@@ -73,12 +73,22 @@ class Rollouts:
                 f"cause: {[*self.left_out.values()][-1]}"
             )
 
-    def each(self, step: Callable[[Rollout], Rollout], title: str) -> "Rollouts":
-        """After this step. A rollout that it refuses is left out, with the cause."""
+    def map(self, step: Callable[[Rollout], Rollout], title: str) -> "Rollouts":
+        """`map_batches`, for a step that takes one rollout at a time."""
+        return self.map_batches(lambda batch: [step(batch[0])], title, batch_size=1)
+
+    def map_batches(
+        self, step: Callable[[list[Rollout]], list[Rollout]], title: str, batch_size: int
+    ) -> "Rollouts":
+        """The rollouts that `step` returns. One that it refuses is left out, with the cause."""
+
+        def without_episodes(batch: list[Rollout]) -> list[Rollout]:
+            # Every process has the episodes already, so they are not sent with the results.
+            return [replace(rollout, episode=None) for rollout in step(batch)]
+
         try:
-            # Every process has the episode already, so it is not sent with the result.
-            done, causes = judge_each(self.kept, lambda r: replace(step(r), episode=None), title)
-        except Fatal as error:
+            done, causes = judge_in_batches(self.kept, without_episodes, title, batch_size)
+        except JudgeLoadError as error:
             raise UserError(str(error)) from None
         for id, cause in causes.items():
             log.warning(f"Skipped episode {id}: {cause}")
@@ -86,5 +96,5 @@ class Rollouts:
         kept = [replace(after, episode=before.episode) for before, after in done]
         return replace(self, kept=kept, left_out=self.left_out | refused)
 
-    def noting(self, *notes: str) -> "Rollouts":
+    def with_notes(self, *notes: str) -> "Rollouts":
         return replace(self, notes=[*self.notes, *notes])

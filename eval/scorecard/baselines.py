@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
-from densejudge.data_prep.episodes.kinematics import JointSettings, arm_angles, rich_features
+from densejudge.data_prep.episodes.kinematics import JointSettings, arm_angles, kinematic_features
 from densejudge.data_prep.episodes.splits import group_numbers
 from densejudge.data_prep.episodes.targets import without_assumptions
 from densejudge.models.frames import resize
@@ -55,17 +55,17 @@ def fit_baselines(
         known = np.isfinite(labels)
         if not known[: len(scored)].any():
             continue
-        teachers = np.flatnonzero(known & (np.arange(len(episodes)) >= len(scored)))
-        if len(set(labels[teachers])) > 1:
-            folds = [(teachers, np.arange(len(scored)))]
-            method = f"fitted on {len(teachers)} of the judge's training episodes"
+        fitted_on = np.flatnonzero(known & (np.arange(len(episodes)) >= len(scored)))
+        if len(set(labels[fitted_on])) > 1:
+            folds = [(fitted_on, np.arange(len(scored)))]
+            method = f"fitted on {len(fitted_on)} of the judge's training episodes"
         else:
-            teachers, count = np.flatnonzero(known[: len(scored)]), min(_FOLDS, len(set(groups)))
+            fitted_on, count = np.flatnonzero(known[: len(scored)]), min(_FOLDS, len(set(groups)))
             splits = GroupKFold(count).split(groups, groups=groups) if count > 1 else ()
             folds = [(train[known[train]], test) for train, test in splits]
             method = "cross-validated on the scored episodes"
         # One constant for all folds: each fold's own mean would correlate with its labels.
-        predictions[target]["majority"] = np.full((1, len(scored)), labels[teachers].mean())
+        predictions[target]["majority"] = np.full((1, len(scored)), labels[fitted_on].mean())
         if folds and all(len(train) > 1 for train, _ in folds):
             how.setdefault(method, []).append(target)
             for name, features in inputs.items():
@@ -83,7 +83,7 @@ def _inputs(episodes: Sequence[Episode], joints: JointSettings) -> dict[str, Flo
     }
     fps = float(np.median([episode.fps for episode in episodes]))
     motions = [arm_angles(episode, joints, fps) for episode in episodes]
-    features = {at: rich_features(m) for at, m in enumerate(motions) if m is not None}
+    features = {at: kinematic_features(m) for at, m in enumerate(motions) if m is not None}
     if features:
         absent = np.full_like(next(iter(features.values())), np.nan)
         inputs["kinematics"] = np.array([features.get(at, absent) for at in range(len(episodes))])

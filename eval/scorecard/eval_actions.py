@@ -17,18 +17,25 @@ from densejudge.data_prep.episodes.kinematics import (
 )
 from densejudge.data_prep.episodes.splits import group_numbers
 from densejudge.data_prep.episodes.targets import is_graded, without_assumptions
-from densejudge.data_prep.scores.raters import each_against_the_rest
+from densejudge.data_prep.scores.raters import leave_one_rater_out
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.eval.figures import metrics
-from densejudge.eval.figures.bootstrap import Figure, Items, Undefined, estimate, over, pooled
+from densejudge.eval.figures.bootstrap import (
+    Figure,
+    Items,
+    Undefined,
+    estimate,
+    pooled_mean,
+    statistic_of,
+)
 from densejudge.eval.scorecard.baselines import TARGETS, Baselines, fit_baselines, labels_of
-from densejudge.eval.scorecard.section import Section, judge_each, not_run, ran
+from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
 from densejudge.models.judge import Grade, Judge
 from densejudge.models.reasoner.answer import Answer
 from densejudge.models.reasoner.consistency import agreement
 
 Metric = Callable[[Any, Any], float]
-_MOST_BROKEN_DOWN = 50  # a public set has thousands of tasks, with an episode or two each
+_MAX_BREAKDOWN_ROWS = 50  # a public set has thousands of tasks, with an episode or two each
 
 
 @dataclass(frozen=True)
@@ -94,14 +101,15 @@ def eval_actions_section(
     """`trained_on` are the judge's training episodes, on which the baselines are fitted too."""
     known = {episode: without_assumptions(episode) for episode in episodes}
 
-    def grade(episode: Episode) -> Grade:
-        require_finite_joints(episode)  # the kinematics baseline reads them, if the judge does not
-        return judge.grade(known[episode])
+    def grade(batch: list[Episode]) -> list[Grade]:
+        for episode in batch:  # the kinematics baseline reads them, even if the judge does not
+            require_finite_joints(episode)
+        return judge.grade_many(batch)
 
     unlabelled = {
         e.id: "it has no score, success or source" for e in episodes if not is_graded(known[e])
     }
-    graded, dropped = judge_each(
+    graded, dropped = judge_in_batches(
         [e for e in episodes if is_graded(known[e])], grade, "Grading episodes"
     )
     if not graded:
@@ -130,7 +138,7 @@ def eval_actions_section(
 
     everything = np.ones(len(scored), bool)
     binary: dict[str, Metric] = {"accuracy": metrics.accuracy, "f1": metrics.f1, "auc": metrics.auc}
-    return ran(
+    return completed_section(
         data,
         len(scored),
         {**unread, **unlabelled, **dropped},
@@ -144,11 +152,11 @@ def eval_actions_section(
         },
         **_reasoning_figures(grades, results),
         raters={
-            rater: estimate(over(metrics.srcc, own, others), group_numbers(shared))
-            for rater, (shared, own, others) in each_against_the_rest(scored).items()
+            rater: estimate(statistic_of(metrics.srcc, own, others), group_numbers(shared))
+            for rater, (shared, own, others) in leave_one_rater_out(scored).items()
         },
-        by_task=_broken_down(results, [episode.task for episode in scored]),
-        by_robot=_broken_down(results, [episode.labels.robot or "unknown" for episode in scored]),
+        by_task=_figures_by(results, [episode.task for episode in scored]),
+        by_robot=_figures_by(results, [episode.labels.robot or "unknown" for episode in scored]),
         predictions=list(map(_prediction, scored, grades)),
     )
 
@@ -161,15 +169,15 @@ def _reasoning_figures(grades: Sequence[Grade], results: _Results) -> dict[str, 
     contradicts = [agreement(answer) is False for answer in answers]
     groups = results.groups.tolist()
     return {
-        "parsed": estimate(pooled(read, [1] * len(read), "nothing was graded"), groups),
+        "parsed": estimate(pooled_mean(read, [1] * len(read), "nothing was graded"), groups),
         "contradictions": estimate(
-            pooled(contradicts, read, "no answer could be read"), groups, n=sum(read)
+            pooled_mean(contradicts, read, "no answer could be read"), groups, n=sum(read)
         ),
     }
 
 
-def _broken_down(results: _Results, names: Sequence[str]) -> dict[str, dict[str, Figure]]:
-    commonest = dict(Counter(names).most_common(_MOST_BROKEN_DOWN))
+def _figures_by(results: _Results, names: Sequence[str]) -> dict[str, dict[str, Figure]]:
+    commonest = dict(Counter(names).most_common(_MAX_BREAKDOWN_ROWS))
     return {name: results.headlines(np.array(names) == name) for name in sorted(commonest)}
 
 

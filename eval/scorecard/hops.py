@@ -8,7 +8,7 @@ import numpy as np
 from densejudge.data_prep.episodes.episode import Episode, FloatArray, Hops
 from densejudge.errors import UserError
 from densejudge.eval.figures import metrics
-from densejudge.eval.figures.bootstrap import estimate, over
+from densejudge.eval.figures.bootstrap import estimate, statistic_of
 from densejudge.models.judge import Judge
 
 
@@ -23,16 +23,26 @@ def implied_hop(before: FloatArray, after: FloatArray) -> FloatArray:
     return (after - before) / np.where(room > 0, room, 1)
 
 
-def judge_hops(judge: Judge, episode: Episode, hops: Hops, most_frames: int) -> JudgedHops:
+def judge_hops(judge: Judge, episodes: Sequence[Episode], most_frames: int) -> list[JudgedHops]:
     """On evenly spaced records, with as many states as an episode has scored frames."""
+    if not episodes:
+        return []
     if judge.native != "progress":
         raise UserError(
-            f"{episode.origin.path}: a grader needs whole episodes, and pair records are single "
-            "states. Give it other data, or give the records as --robopulse."
+            f"{episodes[0].origin.path}: a grader needs whole episodes, and pair records are "
+            "single states. Give it other data, or give the records as --robopulse."
         )
-    at = np.unique(np.linspace(0, len(hops.values) - 1, most_frames // 2).round().astype(int))
-    before, after = judge.progress(episode, hops.frames[at].ravel().tolist()).reshape(-1, 2).T
-    return JudgedHops(hops.values[at], implied_hop(before, after))
+    records = [_evenly(hops, most_frames // 2) for e in episodes if (hops := e.labels.hops)]
+    curves = judge.progress_many(episodes, [hops.frames.ravel().tolist() for hops in records])
+    return [
+        JudgedHops(hops.values, implied_hop(*curve.reshape(-1, 2).T))
+        for hops, curve in zip(records, curves, strict=True)
+    ]
+
+
+def _evenly(hops: Hops, count: int) -> Hops:
+    kept = np.unique(np.linspace(0, len(hops.values) - 1, count).round().astype(int))
+    return Hops(hops.frames[kept], hops.values[kept])
 
 
 def hop_figures(judged: Sequence[JudgedHops | None], groups: Sequence[int]) -> dict[str, Any]:
@@ -49,15 +59,15 @@ def hop_figures(judged: Sequence[JudgedHops | None], groups: Sequence[int]) -> d
     return {
         "hops": {
             "direction": estimate(
-                over(metrics.accuracy, forward, forward == right),
+                statistic_of(metrics.accuracy, forward, forward == right),
                 group[moved].tolist(),
-                {"majority": over(metrics.majority_accuracy, forward)},
+                {"majority": statistic_of(metrics.majority_accuracy, forward)},
             ),
             "mae": estimate(
-                over(np.mean, np.abs(implied - labels)),
+                statistic_of(np.mean, np.abs(implied - labels)),
                 group.tolist(),
-                {"no_change": over(np.mean, np.abs(labels))},
+                {"no_change": statistic_of(np.mean, np.abs(labels))},
             ),
         },
-        "srcc": estimate(over(metrics.srcc, labels, implied), group.tolist()),
+        "srcc": estimate(statistic_of(metrics.srcc, labels, implied), group.tolist()),
     }

@@ -8,7 +8,7 @@ import numpy as np
 
 from densejudge.data_prep.episodes.provenance import dataset_key
 from densejudge.data_prep.readers.robopulse import Pair
-from densejudge.data_prep.tables.wordings import text_mark
+from densejudge.data_prep.tables.wordings import text_hash
 from densejudge.errors import UserError
 from densejudge.eval.figures.metrics import BoolArray
 from densejudge.models.checkpoint import Training
@@ -21,11 +21,11 @@ class Overlap:
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], training: Training, seen: Collection[str]) -> "Overlap":
-        marks, datasets = set(training.wordings), set(map(dataset_key, training.datasets))
+        trained, datasets = set(training.wordings), set(map(dataset_key, training.datasets))
         sources = sorted({p.source for p in pairs if dataset_key(p.source) in datasets})
         by_cause = {
             "trajectory": [bool(seen) and _fingerprint(pair) in seen for pair in pairs],
-            "instruction": [text_mark(pair.before.instruction) in marks for pair in pairs],
+            "instruction": [text_hash(pair.before.instruction) in trained for pair in pairs],
             "source": [pair.source in sources for pair in pairs],
         }
         return cls({cause: np.array(rows, bool) for cause, rows in by_cause.items()}, sources)

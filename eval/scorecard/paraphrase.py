@@ -9,15 +9,15 @@ import numpy as np
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray, Wording
 from densejudge.data_prep.episodes.splits import group_numbers
-from densejudge.data_prep.tables.wordings import OtherTasks, Wordings, same_text, text_mark
+from densejudge.data_prep.tables.wordings import OtherTasks, Wordings, normalise_text, text_hash
 from densejudge.eval.figures import rewording
-from densejudge.eval.figures.bootstrap import Figure, Statistic, estimate, pooled
+from densejudge.eval.figures.bootstrap import Figure, Statistic, estimate, pooled_mean
 from densejudge.eval.figures.rewording import level
-from densejudge.eval.scorecard.section import Section, judge_each, not_run, ran
+from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
 from densejudge.models.judge import Judge
 
 ALL = "all"
-_MOST_OTHER_TASKS = 3
+_MAX_OTHER_TASKS = 3
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class _Judged:
     def levels(self, type: str) -> FloatArray:
         return level(self.reworded[np.array([type in (own, ALL) for own in self.types], bool)])
 
-    def deaf(self) -> "_Judged":
+    def ignoring_instruction(self) -> "_Judged":
         """What a judge would give that ignored the instruction, and was otherwise the same."""
         return replace(
             self,
@@ -62,9 +62,9 @@ def paraphrase_section(
         e.id: "its instruction has no unseen wording" for e in episodes if not unseen[e.instruction]
     }
     others = OtherTasks([*episodes, *trained_on], wordings)
-    results, dropped = judge_each(
+    results, dropped = judge_in_batches(
         [episode for episode in episodes if episode.id not in unworded],
-        lambda episode: _judge(judge, episode, unseen[episode.instruction], others),
+        lambda batch: _judge(judge, batch, unseen, others),
         "Rewording",
     )
     if not results:
@@ -78,14 +78,15 @@ def paraphrase_section(
     types = [*dict.fromkeys(type for j in judged for type in j.types if type != ALL), ALL]
 
     def figure(values: Callable[[_Judged], FloatArray], if_none: str) -> Figure:
-        own, deaf = [values(j) for j in judged], [values(j.deaf()) for j in judged]
-        baselines = {"ignores_instruction": _mean(deaf, if_none)}
+        own = [values(j) for j in judged]
+        ignoring = [values(j.ignoring_instruction()) for j in judged]
+        baselines = {"ignores_instruction": _mean(ignoring, if_none)}
         return estimate(_mean(own, if_none), groups, baselines, n=sum(map(len, own)))
 
     def by_type(values: Callable[[_Judged, str], FloatArray]) -> dict[str, Figure]:
         return {t: figure(lambda j, t=t: values(j, t), "no episode has a label") for t in types}  # type: ignore[misc]
 
-    return ran(
+    return completed_section(
         data,
         len(scored),
         {**unread, **unworded, **dropped},
@@ -116,22 +117,41 @@ def _unseen(
     unseen, seen = {}, 0
     for instruction in dict.fromkeys(episode.instruction for episode in episodes):
         given = wordings.of(instruction, "test") or wordings.of(instruction, "train")
-        unseen[instruction] = [w for w in given if text_mark(w.text) not in trained]
+        unseen[instruction] = [w for w in given if text_hash(w.text) not in trained]
         seen += len(given) - len(unseen[instruction])
     return unseen, seen
 
 
 def _judge(
-    judge: Judge, episode: Episode, wordings: Sequence[Wording], others: OtherTasks
-) -> _Judged:
-    labels = episode.labels
-    wrong = others.of(episode.instruction) if labels.success else []
+    judge: Judge,
+    episodes: Sequence[Episode],
+    wordings: Mapping[str, Sequence[Wording]],
+    others: OtherTasks,
+) -> list[_Judged]:
+    texts = [
+        [e.instruction, *(w.text for w in wordings[e.instruction]), *_wrong_instructions(e, others)]
+        for e in episodes
+    ]
+    return [
+        _with_labels(judge, episode, wordings[episode.instruction], values)
+        for episode, values in zip(
+            episodes, judge.final_progress_many(episodes, texts), strict=True
+        )
+    ]
+
+
+def _wrong_instructions(episode: Episode, others: OtherTasks) -> list[str]:
+    wrong = others.of(episode.instruction) if episode.labels.success else []
     random = np.random.default_rng(list(episode.fingerprint.encode()))
-    wrong = [wrong[at] for at in random.permutation(len(wrong))[:_MOST_OTHER_TASKS]]
-    texts = [episode.instruction, *(wording.text for wording in wordings), *wrong]
-    [original], reworded, under_others = np.split(
-        judge.final_progress(episode, texts), [1, 1 + len(wordings)]
-    )
+    return [wrong[at] for at in random.permutation(len(wrong))[:_MAX_OTHER_TASKS]]
+
+
+def _with_labels(
+    judge: Judge, episode: Episode, wordings: Sequence[Wording], values: FloatArray
+) -> _Judged:
+    """`values` are under the episode's instruction, then its wordings, then other tasks."""
+    labels = episode.labels
+    [original], reworded, under_others = np.split(values, [1, 1 + len(wordings)])
     success = nan if labels.success is None else float(labels.success)
     progress = success if labels.progress is None else float(labels.progress[-1])
     label = success
@@ -153,7 +173,7 @@ def _errors(judged: _Judged, levels: FloatArray) -> FloatArray:
 
 
 def _mean(values: Sequence[FloatArray], if_none: str) -> Statistic:
-    return pooled([float(own.sum()) for own in values], [len(own) for own in values], if_none)
+    return pooled_mean([float(own.sum()) for own in values], [len(own) for own in values], if_none)
 
 
 def _regret(results: Sequence[tuple[Episode, _Judged]]) -> Figure:
@@ -161,7 +181,7 @@ def _regret(results: Sequence[tuple[Episode, _Judged]]) -> Figure:
     by_instruction = defaultdict(list)
     for episode, judged in sorted(results, key=lambda result: result[0].fingerprint):
         if isfinite(judged.true_progress):
-            by_instruction[same_text(episode.instruction)].append(judged)
+            by_instruction[normalise_text(episode.instruction)].append(judged)
     picked, at_random = [], []
     for members in by_instruction.values():
         sets = ceil(len(members) / rewording.CANDIDATES) if len(members) > 1 else 0

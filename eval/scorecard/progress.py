@@ -9,9 +9,9 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.splits import group_numbers
 from densejudge.data_prep.episodes.targets import is_supervised, progress_targets
 from densejudge.eval.figures import metrics
-from densejudge.eval.figures.bootstrap import Figure, estimate, over, pooled
+from densejudge.eval.figures.bootstrap import Figure, estimate, pooled_mean, statistic_of
 from densejudge.eval.scorecard.hops import JudgedHops, hop_figures, judge_hops
-from densejudge.eval.scorecard.section import Section, judge_each, not_run, ran
+from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
 from densejudge.models.judge import Grade, Judge
 
 
@@ -38,9 +38,9 @@ def progress_section(
     unlabelled = {
         e.id: "it has no success or progress label" for e in episodes if not is_supervised(e)
     }
-    results, dropped = judge_each(
+    results, dropped = judge_in_batches(
         [episode for episode in episodes if is_supervised(episode)],
-        lambda episode: _judge(judge, episode, frames_per_episode),
+        lambda batch: _judge(judge, batch, frames_per_episode),
         "Scoring episodes",
     )
     if not results:
@@ -52,7 +52,7 @@ def progress_section(
     scored, judged = [e for e, _ in results], [j for _, j in results]
     groups = group_numbers(scored)
     pairs = _pair_figures(judged, groups)
-    return ran(
+    return completed_section(
         data,
         len(scored),
         {**unread, **unlabelled, **dropped},
@@ -68,19 +68,40 @@ def progress_section(
     )
 
 
-def _judge(judge: Judge, episode: Episode, frames_per_episode: int) -> _Judged:
-    if episode.labels.hops is not None:
-        hops = judge_hops(judge, episode, episode.labels.hops, frames_per_episode)
-        return _Judged(np.empty(0), np.empty(0), np.empty(0), None, hops)
-    grade = None if episode.labels.success is None else judge.grade(episode)
-    grade = None if grade is None or (grade.success is None and not grade.error) else grade
-    targets = progress_targets(episode, judge.card.training.progress_end)
-    if targets is None:
-        return _Judged(np.empty(0), np.empty(0), np.empty(0), grade)
-    frames = np.unique(np.linspace(0, len(episode) - 1, frames_per_episode).round().astype(int))
-    frames = frames[np.isfinite(targets[frames])]
-    predicted = judge.progress(episode, frames.tolist())
-    return _Judged(targets[frames], predicted, frames / max(len(episode) - 1, 1), grade)
+def _judge(judge: Judge, episodes: Sequence[Episode], frames_per_episode: int) -> list[_Judged]:
+    paired = [episode for episode in episodes if episode.labels.hops is not None]
+    hops = dict(zip(paired, judge_hops(judge, paired, frames_per_episode), strict=True))
+    videos = [episode for episode in episodes if episode not in hops]
+
+    frames, labels = {}, {}
+    for episode in videos:
+        targets = progress_targets(episode, judge.card.training.progress_end)
+        if targets is not None:
+            even = np.unique(np.linspace(0, len(episode) - 1, frames_per_episode).round()).astype(
+                int
+            )
+            frames[episode] = even[np.isfinite(targets[even])]
+            labels[episode] = targets[frames[episode]]
+    asked = [own.tolist() for own in frames.values()]
+    curves = dict(zip(frames, judge.progress_many([*frames], asked) if asked else [], strict=True))
+
+    with_outcome = [episode for episode in videos if episode.labels.success is not None]
+    grades = {
+        episode: grade
+        for episode, grade in zip(with_outcome, judge.grade_many(with_outcome), strict=True)
+        if grade.success is not None or grade.error
+    }
+    none = np.empty(0)
+    return [
+        _Judged(
+            labels.get(episode, none),
+            curves.get(episode, none),
+            frames.get(episode, none) / max(len(episode) - 1, 1),
+            grades.get(episode),
+            hops.get(episode),
+        )
+        for episode in episodes
+    ]
 
 
 def _pair_figures(judged: Sequence[_Judged], groups: Sequence[int]) -> dict[str, Figure]:
@@ -90,7 +111,9 @@ def _pair_figures(judged: Sequence[_Judged], groups: Sequence[int]) -> dict[str,
     for kind in by_judge[0]:
         counts = [pairs[kind][1] for pairs in by_judge]
         judge, clock = (
-            pooled([pairs[kind][0] for pairs in tallies], counts, "the labels have no such pairs")
+            pooled_mean(
+                [pairs[kind][0] for pairs in tallies], counts, "the labels have no such pairs"
+            )
             for tallies in (by_judge, by_clock)
         )
         figures[kind] = estimate(judge, groups, {"clock": clock}, n=sum(counts))
@@ -100,7 +123,7 @@ def _pair_figures(judged: Sequence[_Judged], groups: Sequence[int]) -> dict[str,
 def _mae_figure(judged: Sequence[_Judged], groups: Sequence[int]) -> Figure:
     counts = [len(j.labels) for j in judged]
     judge, clock = (
-        pooled(errors, counts, "no episode has progress labels")
+        pooled_mean(errors, counts, "no episode has progress labels")
         for errors in (
             [_errors(j).sum() for j in judged],
             [np.abs(j.clock - j.labels).sum() for j in judged],
@@ -118,9 +141,9 @@ def _final_figures(
         return {}
     labels = np.array([judged[at].labels[-1] for at in rated])
     errors = np.array([_errors(judged[at])[-1] for at in rated])
-    constant = over(np.mean, np.abs(labels - np.median(labels)))
+    constant = statistic_of(np.mean, np.abs(labels - np.median(labels)))
     among = [groups[at] for at in rated]
-    return {"final_mae": estimate(over(np.mean, errors), among, {"constant": constant})}
+    return {"final_mae": estimate(statistic_of(np.mean, errors), among, {"constant": constant})}
 
 
 def _errors(judged: _Judged) -> FloatArray:
@@ -142,17 +165,17 @@ def _success_figures(
     groups = [group for _, _, group in graded]
     return {
         "accuracy": estimate(
-            over(metrics.accuracy, truth, verdict),
+            statistic_of(metrics.accuracy, truth, verdict),
             groups,
             {
-                "length_only": over(metrics.best_cut_accuracy, truth, length),
-                "majority": over(metrics.majority_accuracy, truth),
+                "length_only": statistic_of(metrics.best_threshold_accuracy, truth, length),
+                "majority": statistic_of(metrics.majority_accuracy, truth),
             },
         ),
         "auc": estimate(
-            over(metrics.auc, truth, p_success),
+            statistic_of(metrics.auc, truth, p_success),
             groups,
-            {"length_only": over(metrics.best_auc, truth, length)},
+            {"length_only": statistic_of(metrics.best_auc, truth, length)},
         ),
     }
 

@@ -43,10 +43,12 @@ _TITLES = {
     "source_accuracy": "source",
 }
 _COLUMNS = ("figure", "judge", "95% interval", "n", "blind baselines")
-_MOST_CAUSES = 3
+_MAX_CAUSES = 3
 
 
 def print_scorecard(scorecard: Scorecard) -> None:
+    if shortcuts := _shortcuts(scorecard):
+        console.print(f"\n{shortcuts}")
     for key, title in _SECTIONS.items():
         section = scorecard[key]
         console.print(f"\n{title}", style="bold", end=": ")
@@ -79,6 +81,8 @@ def model_card(scorecard: Scorecard) -> str:
         f"Fine-tuned from {_escaped(base if on_hub else Path(base).name)} for {judge['step']} "
         "steps. Open it with `densejudge.load_judge`.",
     ]
+    if shortcuts := _shortcuts(scorecard):
+        lines += ["", shortcuts]
     for key, title in _SECTIONS.items():
         section = scorecard[key]
         lines += ["", f"## {title}", "", _escaped(_heading(section))]
@@ -87,6 +91,11 @@ def model_card(scorecard: Scorecard) -> str:
             lines += [f"| {' | '.join(map(_escaped, row))} |" for row in _rows(section)]
             lines += ["", *(f"- {_escaped(remark)}" for remark in _remarks(section))]
     return "\n".join(lines) + "\n"
+
+
+def _shortcuts(scorecard: Scorecard) -> str:
+    listed = scorecard["judge"].get("shortcuts")  # older scorecards do not have it
+    return f"Shortcuts: {'; '.join(listed)}." if listed else ""
 
 
 def _heading(section: Section) -> str:
@@ -124,8 +133,8 @@ def _listed(values: Mapping[str, float | None]) -> str:
 
 def _remarks(section: Section) -> list[str]:
     causes = [f"Dropped {id}: {cause}" for id, cause in section["dropped_causes"].items()]
-    if len(causes) > _MOST_CAUSES:
-        causes[_MOST_CAUSES:] = ["scorecard.json lists the rest that were dropped."]
+    if len(causes) > _MAX_CAUSES:
+        causes[_MAX_CAUSES:] = ["scorecard.json lists the rest that were dropped."]
     published = [f"Published: {_listed(section['published'])}."] if "published" in section else []
     return [*section["notes"], *published, *causes]
 

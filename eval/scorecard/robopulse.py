@@ -1,23 +1,26 @@
 """The `robopulse` section: does the judge see which of two states is further along?"""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 
 from densejudge.data_prep.readers.robopulse import HOPS, PUBLISHED_ID, Pair, RoboPulse
 from densejudge.eval.figures import metrics
-from densejudge.eval.figures.bootstrap import Figure, estimate, over
+from densejudge.eval.figures.bootstrap import Figure, estimate, statistic_of
 from densejudge.eval.scorecard.overlap import Overlap
-from densejudge.eval.scorecard.section import Section, judge_each, not_run, ran
+from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
 from densejudge.models.judge import Judge
 
 # Overall accuracy as reported in PRM-as-a-Judge, arXiv 2603.21669.
 PUBLISHED = {"Robo-Dopamine": 0.83, "Gemini": 0.66, "untuned Qwen3-VL-8B": 0.59}
 
 
-def predicted_hop(judge: Judge, pair: Pair) -> float:
-    """Φ(AFTER) − Φ(BEFORE)."""
-    return float(judge.progress(pair.after, [1])[0] - judge.progress(pair.before, [1])[0])
+def predicted_hops(judge: Judge, pairs: Sequence[Pair]) -> list[float]:
+    """Φ(AFTER) − Φ(BEFORE) for each pair."""
+    states = [state for pair in pairs for state in (pair.before, pair.after)]
+    progress = np.reshape(judge.progress_many(states, [[1]] * len(states)), (-1, 2))
+    return np.diff(progress)[:, 0].tolist()
 
 
 def robopulse_section(
@@ -25,7 +28,7 @@ def robopulse_section(
 ) -> Section:
     """On a fixed subset of this many `rows`, or on all. `seen` are the judge's fingerprints."""
     pairs = benchmark.pairs if rows is None else benchmark.subset(rows)
-    results, dropped = judge_each(pairs, lambda pair: predicted_hop(judge, pair), "RoboPulse")
+    results, dropped = judge_in_batches(pairs, partial(predicted_hops, judge), "RoboPulse")
     if not results:
         return not_run(next(iter(dropped.values())))
     forward = np.array([pair.forward for pair, _ in results])
@@ -35,9 +38,9 @@ def robopulse_section(
 
     def figure(among: metrics.BoolArray) -> Figure:
         return estimate(
-            over(metrics.accuracy, forward[among], answer[among]),
+            statistic_of(metrics.accuracy, forward[among], answer[among]),
             range(among.sum()),
-            {"majority": over(metrics.majority_accuracy, forward[among])},
+            {"majority": statistic_of(metrics.majority_accuracy, forward[among])},
         )
 
     sizes = np.array([pair.hop for pair, _ in results])
@@ -62,7 +65,7 @@ def robopulse_section(
     comparable = not notes and not dropped
     if broken := int(np.isnan(hops).sum()):
         notes.append(f"In {broken} rows an answer could not be read, and they count as wrong.")
-    return ran(
+    return completed_section(
         benchmark.name,
         len(results),
         dropped,

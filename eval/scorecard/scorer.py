@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import Field, PositiveInt
 
 from densejudge.data_prep.episodes.episode import Episode, Part
-from densejudge.data_prep.episodes.splits import marks
-from densejudge.data_prep.episodes.summary import name_data
+from densejudge.data_prep.episodes.splits import recording_digests
+from densejudge.data_prep.episodes.summary import dataset_names
 from densejudge.data_prep.episodes.targets import assume_demonstrations, is_graded
 from densejudge.data_prep.readers import Episodes
 from densejudge.data_prep.readers.robopulse import PUBLISHED_ID, RoboPulse, read_robopulse
@@ -26,8 +26,10 @@ from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.robopulse import robopulse_section
 from densejudge.eval.scorecard.section import Scorecard, Section, not_run
 from densejudge.models.judge import Judge
+from densejudge.models.shortcuts import describe_shortcuts
 from densejudge.processes import require_agreement
 from densejudge.settings import Settings
+from densejudge.staging import staged
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,7 @@ _ONLY_AT_THE_END = (
     "Use eval/checkpoint.py for this one."
 )
 SUBSET_ROWS = 108  # 9 sources, 3 hop sizes, 2 directions, twice over
-_MOST_BASELINE_EPISODES = 2000  # each is decoded and fitted on at every checkpoint
+_MAX_BASELINE_EPISODES = 2000  # each is decoded and fitted on at every checkpoint
 
 
 class ScorecardSettings(Settings):
@@ -70,9 +72,13 @@ class HeldOut:
         """`seen` maps the fingerprints that the checkpoint knows to the part they were in."""
         labelled = assume_demonstrations(episodes)
         # A clip, or another view, of a recording that it knows is not new to it.
-        unseen = [episode for episode in labelled if not any(m in seen for m in marks(episode))]
+        unseen = [
+            episode
+            for episode in labelled
+            if not any(m in seen for m in recording_digests(episode))
+        ]
         return cls(
-            f"unseen episodes of {name_data(episodes)}",
+            f"unseen episodes of {dataset_names(episodes)}",
             unseen,
             [episode for episode in labelled if seen.get(episode.fingerprint) == "train"],
             episodes.skipped,
@@ -83,12 +89,19 @@ class HeldOut:
 class Scorer:
     """Holds the benchmarks, read once, for any number of checkpoints."""
 
-    def __init__(self, settings: ScorecardSettings, reading: ReadSettings | None = None) -> None:
-        """`reading` says how to read `--eval_actions`."""
+    def __init__(
+        self,
+        settings: ScorecardSettings,
+        reading: ReadSettings | None = None,
+        wordings: Wordings | None = None,
+    ) -> None:
+        """`reading` is for `--eval_actions`. `wordings` is `--wordings`, if it was read already."""
         self.settings = settings
         self.robopulse = _robopulse_or_reason(settings.robopulse)
         require_agreement(isinstance(self.robopulse, str), "whether RoboPulse can be read")
-        self.wordings = read_wordings(Path(settings.wordings)) if settings.wordings else None
+        if wordings is None and settings.wordings:
+            wordings = Wordings(read_wordings(Path(settings.wordings)))
+        self.wordings = wordings
         path = settings.eval_actions
         self.eval_actions = None if path is None else (reading or ReadSettings()).read([path])
 
@@ -100,13 +113,13 @@ class Scorer:
             frames = self.settings.scored_frames
             section = progress_section(judge, episodes, frames_per_episode=frames, **common)
         elif name == "eval_actions":
-            teachers = _for_baselines(trained_on)
-            section = eval_actions_section(judge, episodes, trained_on=teachers, **common)
+            fitted_on = _for_baselines(trained_on)
+            section = eval_actions_section(judge, episodes, trained_on=fitted_on, **common)
         else:
             pairs = {e.id: "pair records have no verdict" for e in episodes if e.labels.hops}
             episodes = [episode for episode in episodes if episode.id not in pairs]
             common["unread"] = {**held_out.unread, **pairs}
-            wordings = Wordings(own_wordings(episodes) if self.wordings is None else self.wordings)
+            wordings = self.wordings or Wordings(own_wordings(episodes))
             section = paraphrase_section(judge, episodes, wordings, trained_on=trained_on, **common)
         return section | {"seen_in_training": held_out.seen}
 
@@ -117,7 +130,7 @@ class Scorer:
         seen: Mapping[str, Part],
         validation: Section | None = None,
     ) -> Scorecard:
-        """With the judge's native section ready as `validation`, an intermediate scorecard."""
+        """If `validation` is given, it is reused in the cheaper scorecard of a checkpoint-N."""
         rows, ready = self.settings.robopulse_rows, {}
         if validation is not None:
             rows = min(rows or SUBSET_ROWS, SUBSET_ROWS)
@@ -127,30 +140,32 @@ class Scorer:
             graded = replace(HeldOut.among(self.eval_actions, seen), trained_on=held_out.trained_on)
             ready.pop("eval_actions", None)
         card = judge.card
-        return {
-            "format_version": FORMAT_VERSION,
-            "judge": {
-                "kind": card.kind,
-                "base_model": card.settings["model"],
-                "step": card.training.step,
-                "calibration": card.calibration.model_dump(),
-            },
-            "progress": ready.get("progress") or self.section("progress", judge, held_out),
-            "robopulse": not_run(self.robopulse)
-            if isinstance(self.robopulse, str)
-            else robopulse_section(judge, self.robopulse, rows, seen),
-            "eval_actions": ready.get("eval_actions")
-            or self.section("eval_actions", judge, graded),
-            "paraphrase": self.section("paraphrase", judge, held_out),
-        }
+        with judge.reusing_answers():  # several sections ask about an episode's last frame
+            return {
+                "format_version": FORMAT_VERSION,
+                "judge": {
+                    "kind": card.kind,
+                    "base_model": card.settings["model"],
+                    "shortcuts": describe_shortcuts(card.settings),
+                    "step": card.training.step,
+                    "calibration": card.calibration.model_dump(),
+                },
+                "progress": ready.get("progress") or self.section("progress", judge, held_out),
+                "robopulse": not_run(self.robopulse)
+                if isinstance(self.robopulse, str)
+                else robopulse_section(judge, self.robopulse, rows, seen),
+                "eval_actions": ready.get("eval_actions")
+                or self.section("eval_actions", judge, graded),
+                "paraphrase": self.section("paraphrase", judge, held_out),
+            }
 
 
 def _for_baselines(trained_on: Sequence[Episode]) -> Sequence[Episode]:
     """All of a small set, and of a large one a fixed choice among those with a grade."""
-    if len(trained_on) <= _MOST_BASELINE_EPISODES:
+    if len(trained_on) <= _MAX_BASELINE_EPISODES:
         return trained_on
     graded = sorted(filter(is_graded, trained_on), key=lambda episode: episode.fingerprint)
-    return graded[:_MOST_BASELINE_EPISODES]
+    return graded[:_MAX_BASELINE_EPISODES]
 
 
 def native_section(judge: Judge) -> str:
@@ -159,14 +174,15 @@ def native_section(judge: Judge) -> str:
 
 
 def write_scorecard(scorecard: Scorecard, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    """A folder that has scorecard.json has the other files too, whenever the run is killed."""
     eval_actions = dict(scorecard["eval_actions"])
-    if predictions := eval_actions.pop("predictions", None):
-        write_table(folder / PREDICTIONS_FILE, predictions)
-    stored = scorecard | {"eval_actions": eval_actions}
-    text = json.dumps(stored, indent=1, ensure_ascii=False, allow_nan=False)
-    (folder / SCORECARD_FILE).write_text(text, encoding="utf-8")
-    (folder / MODEL_CARD_FILE).write_text(model_card(scorecard), encoding="utf-8")
+    with staged(folder, last=SCORECARD_FILE) as scratch:
+        if predictions := eval_actions.pop("predictions", None):
+            write_table(scratch / PREDICTIONS_FILE, predictions)
+        stored = scorecard | {"eval_actions": eval_actions}
+        text = json.dumps(stored, indent=1, ensure_ascii=False, allow_nan=False)
+        (scratch / SCORECARD_FILE).write_text(text, encoding="utf-8")
+        (scratch / MODEL_CARD_FILE).write_text(model_card(scorecard), encoding="utf-8")
 
 
 def _robopulse_or_reason(path: str | None) -> RoboPulse | str:

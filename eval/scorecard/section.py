@@ -23,7 +23,7 @@ Item = TypeVar("Item", bound=_HasId)
 Result = TypeVar("Result")
 
 
-def ran(
+def completed_section(
     data: str, n: int, dropped: Mapping[str, str], notes: Iterable[str], **figures: Any
 ) -> Section:
     """`dropped` maps each item that was left out to the cause."""

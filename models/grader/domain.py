@@ -11,13 +11,13 @@ from densejudge.data_prep.episodes.kinematics import (
     JointSettings,
     Statistics,
     arm_angles,
-    rich_features,
+    kinematic_features,
     statistics,
 )
 
 _FPS_TOLERANCE = 1.2
 _STATISTIC_TOLERANCE = 3.0  # as a factor beyond the smallest and largest seen
-_MOST_DEVIATIONS = 4.0
+_MAX_DEVIATIONS = 4.0
 
 
 class Domain(BaseModel):
@@ -32,12 +32,12 @@ class Domain(BaseModel):
     feature_deviations: list[float]
 
     def standardised(self, angles: FloatArray) -> FloatArray:
-        scores = (rich_features(angles) - self.feature_means) / self.feature_deviations
+        scores = (kinematic_features(angles) - self.feature_means) / self.feature_deviations
         if angles.shape[1] not in self.joint_counts:
             scores[MOTION_FEATURES:] = 0  # another arm's pose means nothing here
-        return scores.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        return scores.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
 
-    def departures(self, episode: Episode, angles: FloatArray | None) -> list[str]:
+    def out_of_domain_notes(self, episode: Episode, angles: FloatArray | None) -> list[str]:
         """The ways in which an episode is unlike those of training."""
         found, robot = [], episode.labels.robot
         if robot is not None and self.robots and robot not in self.robots:
@@ -74,7 +74,7 @@ def measure_domain(
         extremes += [parent.lowest, parent.highest]
         means, deviations = parent.feature_means, parent.feature_deviations
     elif motions:
-        features = np.array([rich_features(motion) for motion in motions])
+        features = np.array([kinematic_features(motion) for motion in motions])
         # The floor keeps a joint that never moved in training from being magnified later.
         means, deviations = features.mean(0).tolist(), features.std(0).clip(min=0.01).tolist()
     robots = {episode.labels.robot for episode in episodes if episode.labels.robot}

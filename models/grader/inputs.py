@@ -15,22 +15,22 @@ from densejudge.data_prep.episodes.kinematics import (
     statistics,
 )
 from densejudge.data_prep.episodes.streams import Pixels
+from densejudge.models.backbone.prompt import Piece
 from densejudge.models.frames import FrameLoader, caption
 from densejudge.models.grader.domain import Domain
-from densejudge.models.grader.settings import ViewSettings
+from densejudge.models.grader.settings import SummarySettings
 from densejudge.models.grader.tiles import tiles
 from densejudge.models.grader.verdict import Verdict
-from densejudge.models.packing import Piece
 from densejudge.models.readout import JudgeModel
 
-MOTION_INPUTS = MOTION_FEATURES + 2 * POSE_JOINTS + 1
+JOINT_FEATURES = MOTION_FEATURES + 2 * POSE_JOINTS + 1
 
 
 @dataclass(frozen=True)
-class View:
-    """All of the input but the instruction, so that several wordings can share it."""
+class EpisodeSummary:
+    """A grader's input but for the instruction, so that several wordings can share it."""
 
-    pictures: list[Piece]
+    images: list[Piece]
     last_frame: Pixels | None
     statistics: str = ""
     features: FloatArray | None = None  # standardised
@@ -38,28 +38,31 @@ class View:
 
     @property
     def context(self) -> list[Piece]:
-        return [*self.pictures, self.statistics, "\nGrade this attempt."]
+        return [*self.images, self.statistics, "\nGrade this attempt."]
 
 
-Case = tuple[View, str]  # with an instruction
+GraderInput = tuple[EpisodeSummary, str]  # with an instruction
 
 
 class GradingModel(JudgeModel):
     @abstractmethod
-    def verdicts(self, cases: Sequence[Case]) -> list[Verdict]: ...
+    def verdicts(self, inputs: Sequence[GraderInput]) -> list[Verdict]: ...
 
 
-def motion_inputs(views: Sequence[View], device: torch.device) -> torch.Tensor:
-    """[views, MOTION_INPUTS]: the features and then a 1, or all zeros for a view with no joints."""
+def joint_features(summaries: Sequence[EpisodeSummary], device: torch.device) -> torch.Tensor:
+    """[summaries, JOINT_FEATURES]: the features and then a 1, or all zeros with no joints."""
     rows = [
-        np.zeros(MOTION_INPUTS) if v.features is None else np.append(v.features, 1) for v in views
+        np.zeros(JOINT_FEATURES) if v.features is None else np.append(v.features, 1)
+        for v in summaries
     ]
     return torch.tensor(np.array(rows), dtype=torch.float32, device=device)
 
 
 @dataclass(frozen=True)
-class Viewer:
-    settings: ViewSettings
+class Summariser:
+    """Makes an episode's summary: tiles of its frames, and statistics of its joints."""
+
+    settings: SummarySettings
     domain: Domain
 
     def angles(self, episode: Episode) -> FloatArray | None:
@@ -68,25 +71,25 @@ class Viewer:
             return None
         return arm_angles(episode, self.settings, self.domain.fps)
 
-    def look(
+    def images_of(
         self, loader: FrameLoader, episode: Episode, cameras: Sequence[tuple[str, str]]
-    ) -> View:
-        """The pictures alone. `cameras` is (trained name, episode's name), the main one first."""
+    ) -> EpisodeSummary:
+        """A summary without joints. `cameras` is (trained name, episode's name), main first."""
         settings = self.settings
         if not settings.use_images:
-            return View([], None)
-        pictures: list[Piece] = []
+            return EpisodeSummary([], None)
+        images: list[Piece] = []
         for at, (trained, camera) in enumerate(cameras):
-            pictures.append(caption(trained) if at else "\nVideo:")
-            pictures += tiles(loader, episode, camera, settings.key_frames, settings.tile_size)
+            images.append(caption(trained) if at else "\nVideo:")
+            images += tiles(loader, episode, camera, settings.key_frames, settings.tile_size)
         if not settings.rich:
-            return View(pictures, None)
-        return View(pictures, loader.load(episode, cameras[0][1], [len(episode) - 1])[0])
+            return EpisodeSummary(images, None)
+        return EpisodeSummary(images, loader.load(episode, cameras[0][1], [len(episode) - 1])[0])
 
-    def with_kinematics(self, view: View, angles: FloatArray | None) -> View:
+    def with_kinematics(self, summary: EpisodeSummary, angles: FloatArray | None) -> EpisodeSummary:
         if angles is None:
-            return view
+            return summary
         if self.settings.rich:
-            return replace(view, angles=angles, features=self.domain.standardised(angles))
+            return replace(summary, angles=angles, features=self.domain.standardised(angles))
         text = "\nVelocity variance {:.2e}, acceleration variance {:.2e}, mean speed {:.2e}."
-        return replace(view, angles=angles, statistics=text.format(*statistics(angles)))
+        return replace(summary, angles=angles, statistics=text.format(*statistics(angles)))

@@ -1,73 +1,76 @@
 """AutoEval-S: quality, success and source, from a summary of the whole episode."""
 
-from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import numpy as np
-import torch
 from scipy.special import expit
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.errors import UserError
-from densejudge.models.backbone import Backbone, load_backbone
-from densejudge.models.checkpoint import JudgeCard
-from densejudge.models.frames import FrameLoader
+from densejudge.models.backbone.backbone import Backbone
+from densejudge.models.backbone.prompt import Prompt
+from densejudge.models.batched import BatchedJudge, Request, in_batches
+from densejudge.models.frames import FrameLoader, prefetched
 from densejudge.models.grader.domain import Domain
 from densejudge.models.grader.heads import HeadsModel
-from densejudge.models.grader.inputs import GradingModel, Viewer
-from densejudge.models.grader.settings import GraderSettings, ViewSettings
+from densejudge.models.grader.inputs import EpisodeSummary, GradingModel, Summariser
+from densejudge.models.grader.settings import GraderSettings, SummarySettings
 from densejudge.models.grader.text import TextModel
 from densejudge.models.grader.verdict import FIELDS, Verdict
-from densejudge.models.judge import Grade, Instruction, Judge, wordings_for
+from densejudge.models.judge import Grade, Instruction
 
-S = TypeVar("S", bound=ViewSettings)
-
-_WORDINGS_AT_ONCE = 16
+SettingsT = TypeVar("SettingsT", bound=SummarySettings)
 
 
-class WholeEpisodeJudge(Judge, Generic[S]):
-    """What the two AutoEvals share: all but the model that turns a view into a verdict."""
+class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
+    """What the two AutoEvals share: all but the model that turns a summary into a verdict.
+
+    Their progress is adapted: it is the chance of success, had the episode been cut at that frame.
+    """
 
     native = "grade"
-    architecture: type[S]
     model: GradingModel
 
-    def __init__(self, card: JudgeCard, device: torch.device) -> None:
-        self.settings = self.architecture.checked(card.settings)
-        backbone = load_backbone(self.settings, device)
-        self.card = card.model_copy(update={"settings": backbone.settings.model_dump()})
-        self.model = self.build(backbone).to(device).eval()
-
-    @abstractmethod
-    def build(self, backbone: Backbone) -> GradingModel: ...
-
     @cached_property
-    def viewer(self) -> Viewer:
-        return Viewer(self.settings, Domain.model_validate(self.card.domain))
+    def summariser(self) -> Summariser:
+        return Summariser(self.settings, Domain.model_validate(self.card.domain))
 
-    def viewer_for(self, episode: Episode) -> Viewer:
-        return self.viewer
+    def summariser_for(self, episode: Episode) -> Summariser:
+        return self.summariser
 
-    @torch.no_grad()
+    def answer(self, requests: Sequence[Request]) -> list[Verdict]:
+        """The wordings of one episode share its summary, and many summaries share a batch."""
+        by_cut = defaultdict(list)
+        for request in requests:
+            by_cut[request.episode, request.frame].append(request)
+        backbone = self.model.backbone
+
+        def cost(request: Request, summary: EpisodeSummary) -> int:
+            ending = [] if summary.last_frame is None else [summary.last_frame]
+            return backbone.tokens_in_pass(Prompt(request.instruction, summary.context, [ending]))
+
+        summaries = prefetched(lambda cut: self._summarise(*cut), by_cut)
+        pairs = (
+            (request, summary)
+            for own, summary in zip(by_cut.values(), summaries, strict=True)
+            for request in own
+        )
+        verdicts: dict[Request, Verdict] = {}
+        for batch in in_batches(((p, cost(*p)) for p in pairs), backbone.runtime.tokens_per_pass):
+            found = self.model.verdicts([(summary, r.instruction) for r, summary in batch])
+            verdicts.update(zip((request for request, _ in batch), found, strict=True))
+        return [verdicts[request] for request in requests]
+
     def verdicts(self, episode: Episode, instruction: Instruction = None) -> list[Verdict]:
-        """One for each wording, from a single look at the episode."""
-        viewer, texts = self.viewer_for(episode), wordings_for(episode, instruction)
-        loader = FrameLoader(self.model.backbone.image_size)
-        view = viewer.look(loader, episode, self.cameras_for(episode))
-        view = viewer.with_kinematics(view, viewer.angles(episode))
-        return [
-            verdict
-            for at in range(0, len(texts), _WORDINGS_AT_ONCE)
-            for verdict in self.model.eval().verdicts(
-                [(view, text) for text in texts[at : at + _WORDINGS_AT_ONCE]]
-            )
-        ]
+        """The uncalibrated verdict under each wording."""
+        return self.ask_at_end([episode], [instruction])[0]
 
-    def grade(self, episode: Episode, instruction: Instruction = None) -> Grade:
-        verdicts, notes = self.verdicts(episode, instruction), self.notes(episode)
+    def grade_from(self, episode: Episode, answers: Sequence[Verdict]) -> Grade:
+        verdicts, notes = answers, self.notes(episode)
         whole = [verdict for verdict in verdicts if verdict.error is None]
         if not whole:
             return Grade(
@@ -81,11 +84,11 @@ class WholeEpisodeJudge(Judge, Generic[S]):
         teleop = np.array([verdict.teleop_logit for verdict in whole])
         p_teleop = float(expit(teleop / calibration.source_temperature).mean())
         success = p_success >= calibration.success_threshold
-        # Of several wordings' reasoning, that which argues most firmly for the verdict.
-        firmest = whole[chances.argmax() if success else chances.argmin()]
-        grade = Grade(reasoning=firmest.reasoning, notes=tuple(notes))
+        # The reasoning shown is that of the wording that is most sure of the verdict.
+        surest = whole[chances.argmax() if success else chances.argmin()]
+        grade = Grade(reasoning=surest.reasoning, notes=tuple(notes))
 
-        # A head that was never taught would answer all the same, so its answer is withheld.
+        # A head that had no labels still gives a number, which is withheld.
         taught = self.card.training.taught
         if "score" in taught:
             grade = replace(grade, score=float(np.mean([verdict.score for verdict in whole])))
@@ -97,28 +100,19 @@ class WholeEpisodeJudge(Judge, Generic[S]):
             )
         return grade
 
-    def progress(
-        self, episode: Episode, frames: Sequence[int] | None = None, instruction: Instruction = None
-    ) -> FloatArray:
-        """Adapted: the chance of success, had the episode been cut at each frame.
+    def progress_from(self, answers: Sequence[Verdict]) -> FloatArray:
+        return self._p_success(answers)
 
-        It is NaN at a frame for which a reasoner gave only broken answers.
-        """
-        cuts = (episode.select(range(frame + 1)) for frame in episode.resolve(frames))
-        chances = [self.final_progress(cut, wordings_for(cut, instruction)) for cut in cuts]
-        return np.array([np.nan if np.isnan(own).all() else np.nanmean(own) for own in chances])
-
-    def final_progress(self, episode: Episode, instructions: Sequence[str]) -> FloatArray:
+    def require_progress(self) -> None:
         if "success" not in self.card.training.taught:
             raise UserError("this grader never learned success, so it has no progress. Use a PRM.")
-        return self._p_success(self.verdicts(episode, instructions))
 
     def notes(self, episode: Episode) -> list[str]:
-        viewer = self.viewer_for(episode)
-        angles = viewer.angles(episode)
-        notes = viewer.domain.departures(episode, angles)
+        summariser = self.summariser_for(episode)
+        angles = summariser.angles(episode)
+        notes = summariser.domain.out_of_domain_notes(episode, angles)
         if angles is None:
-            in_use = self.settings.use_kinematics and viewer.domain.joint_counts
+            in_use = self.settings.use_kinematics and summariser.domain.joint_counts
             cause = (
                 "the episode has no usable joints" if in_use else "the judge does not use joints"
             )
@@ -127,6 +121,12 @@ class WholeEpisodeJudge(Judge, Generic[S]):
             notes.append(f"not given: training had too few labels for {' or '.join(untaught)}")
         return notes + self.calibration_notes()
 
+    def _summarise(self, episode: Episode, last_frame: int) -> EpisodeSummary:
+        cut = episode if last_frame == len(episode) - 1 else episode.select(range(last_frame + 1))
+        summariser, loader = self.summariser_for(cut), FrameLoader(self.model.backbone.image_size)
+        summary = summariser.images_of(loader, cut, self.cameras_for(cut))
+        return summariser.with_kinematics(summary, summariser.angles(cut))
+
     def _p_success(self, verdicts: Sequence[Verdict]) -> FloatArray:
         logits = np.array([verdict.success_logit for verdict in verdicts])
         return expit(logits / self.card.calibration.success_temperature)
@@ -134,8 +134,8 @@ class WholeEpisodeJudge(Judge, Generic[S]):
 
 class Grader(WholeEpisodeJudge[GraderSettings]):
     kind = "autoeval_s"
-    architecture = GraderSettings
+    settings_class = GraderSettings
 
-    def build(self, backbone: Backbone) -> HeadsModel | TextModel:
+    def build_model(self, backbone: Backbone) -> HeadsModel | TextModel:
         writes = self.settings.form == "text"
         return TextModel(backbone, self.card.training.taught) if writes else HeadsModel(backbone)

@@ -9,7 +9,7 @@ from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.models.settings import BackboneSettings
 
 
-class ViewSettings(JointSettings, BackboneSettings):
+class SummarySettings(JointSettings, BackboneSettings):
     key_frames: int = Field(8, ge=1, le=64)
     """How many images sum up the episode, for each camera."""
     tile_size: int = Field(2, ge=1, le=4)
@@ -25,7 +25,7 @@ class ViewSettings(JointSettings, BackboneSettings):
         """Whether the last frame is shown too, and the kinematics as numbers instead of text."""
 
 
-class GraderSettings(ViewSettings):
+class GraderSettings(SummarySettings):
     form: Literal["heads", "text"] = "heads"
     """`heads` also sees the last frame and rich kinematics. `text` is the paper's, and writes."""
 

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 
 from torch import Tensor
 
-from densejudge.models.backbone import Backbone
-from densejudge.models.grader.inputs import Case, GradingModel, View
+from densejudge.models.backbone.backbone import Backbone
+from densejudge.models.backbone.prompt import Prompt
+from densejudge.models.grader.inputs import EpisodeSummary, GraderInput, GradingModel
 from densejudge.models.grader.verdict import (
     CHOICES,
     FIELDS,
@@ -14,46 +15,48 @@ from densejudge.models.grader.verdict import (
     field_name,
     field_value,
 )
-from densejudge.models.packing import Prompt, reply_likelihoods
 
-Answer = Sequence[str]  # a choice for each field in order, perhaps stopping early
+Choices = Sequence[str]  # a choice for each field in order, perhaps stopping early
 
 
 class TextModel(GradingModel):
-    def __init__(self, backbone: Backbone, taught: Collection[str]) -> None:
+    def __init__(self, backbone: Backbone, trained_fields: Collection[str]) -> None:
         super().__init__(backbone)
-        self.taught = taught
+        self.trained_fields = trained_fields
 
-    def read(self, cases: Sequence[tuple[View, str, Sequence[Answer]]]) -> Tensor:
+    def predict(self, inputs: Sequence[tuple[EpisodeSummary, str, Sequence[Choices]]]) -> Tensor:
         """Log-probabilities [answers, fields, 2] of each field's name and value, as written.
 
-        Each case is a view, an instruction and answers that share them.
+        Each input is a summary, an instruction and the answers that share them.
         """
         prompts, parts = [], []
-        for view, instruction, answers in cases:
-            spelt = [self._spell(answer) for answer in answers]
-            replies = [[token for part in answer for token in part] for answer in spelt]
-            prompts.append(Prompt(instruction, view.context, [[]] * len(answers), replies))
-            parts += spelt
-        return reply_likelihoods(self.backbone, prompts, parts).view(len(parts), -1, 2)
+        for summary, instruction, answers in inputs:
+            tokenized = [self._tokenize(answer) for answer in answers]
+            completions = [[id for part in answer for id in part] for answer in tokenized]
+            prompts.append(Prompt(instruction, summary.context, [[]] * len(answers), completions))
+            parts += tokenized
+        return self.backbone.log_likelihoods(prompts, parts).view(len(parts), -1, 2)
 
-    def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
-        return [self._verdict(*case) for case in cases]
-
-    def _verdict(self, view: View, instruction: str) -> Verdict:
+    def verdicts(self, inputs: Sequence[GraderInput]) -> list[Verdict]:
         """Greedy generation, held to the format: each field takes its likeliest legal value."""
-        written: list[str] = []
-        likelihoods = {}
+        written: list[list[str]] = [[] for _ in inputs]
+        likelihoods = {}  # by field, [inputs, choices]
         for field in FIELDS:
-            answers = [[*written, choice] for choice in CHOICES[field]]
-            likelihoods[field] = self.read([(view, instruction, answers)])[:, -1, 1]
-            best = CHOICES[field][int(likelihoods[field].argmax())]
-            written.append(best if field in self.taught else UNLABELLED)  # as it stood in training
-        success, source = (float(likelihoods[field].diff()) for field in ("success", "source"))
-        return Verdict(float(CHOICES["score"][int(likelihoods["score"].argmax())]), success, source)
+            choices = CHOICES[field]
+            answered = [
+                (*own, [[*so_far, choice] for choice in choices])
+                for own, so_far in zip(inputs, written, strict=True)
+            ]
+            likelihoods[field] = self.predict(answered)[:, -1, 1].view(len(inputs), -1)
+            for so_far, best in zip(written, likelihoods[field].argmax(1).tolist(), strict=True):
+                # A field without labels stood as a placeholder in training.
+                so_far.append(choices[best] if field in self.trained_fields else UNLABELLED)
+        scores = [float(CHOICES["score"][best]) for best in likelihoods["score"].argmax(1).tolist()]
+        success, source = (likelihoods[f].diff()[:, 0].tolist() for f in ("success", "source"))
+        return list(map(Verdict, scores, success, source))
 
-    def _spell(self, answer: Answer) -> list[list[int]]:
+    def _tokenize(self, answer: Choices) -> list[list[int]]:
         texts = [
             t for f, c in zip(FIELDS, answer, strict=False) for t in (field_name(f), field_value(c))
         ]
-        return [self.backbone.text_tokens(text) for text in texts]
+        return [self.backbone.processor.text_ids(text) for text in texts]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-# Success leads: a negative has no score, and must not be known by the placeholder before it.
+# Success comes first. After `score: unknown`, the model could tell that a case is a negative.
 FIELDS = ("success", "score", "source")
 CHOICES = {
     "score": [str(score) for score in range(1, 11)],

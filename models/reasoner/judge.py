@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from densejudge.data_prep.episodes.episode import Episode
-from densejudge.models.backbone import Backbone
+from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.checkpoint import JudgeCard, Training
 from densejudge.models.grader.domain import measure_domain
-from densejudge.models.grader.inputs import Viewer
+from densejudge.models.grader.inputs import Summariser
 from densejudge.models.grader.judge import WholeEpisodeJudge
 from densejudge.models.grader.verdict import FIELDS
 from densejudge.models.reasoner.model import ReasonerModel
@@ -23,10 +23,10 @@ _UNTUNED = {
 
 class Reasoner(WholeEpisodeJudge[ReasonerSettings]):
     kind = "autoeval_p"
-    architecture = ReasonerSettings
+    settings_class = ReasonerSettings
     model: ReasonerModel
 
-    def build(self, backbone: Backbone) -> ReasonerModel:
+    def build_model(self, backbone: Backbone) -> ReasonerModel:
         return ReasonerModel(backbone, self.settings, self.card.training.taught)
 
     def notes(self, episode: Episode) -> list[str]:
@@ -42,7 +42,7 @@ class Reasoner(WholeEpisodeJudge[ReasonerSettings]):
 
 
 class UntunedReasoner(Reasoner):
-    """The "before" of a comparison. It was trained on nothing, so no episode is outside that."""
+    """A backbone as it was published, to compare a trained reasoner with."""
 
     @classmethod
     def card_for(cls, model: str | Path) -> JudgeCard:
@@ -50,8 +50,8 @@ class UntunedReasoner(Reasoner):
         training = Training(taught=list(FIELDS))
         return JudgeCard(kind=cls.kind, settings=settings, cameras=[], training=training)
 
-    def viewer_for(self, episode: Episode) -> Viewer:
-        return Viewer(self.settings, measure_domain([episode], self.settings))
+    def summariser_for(self, episode: Episode) -> Summariser:
+        return Summariser(self.settings, measure_domain([episode], self.settings))
 
     def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
         return [(camera, camera) for camera in episode.cameras[: self.settings.max_cameras]]

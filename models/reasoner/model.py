@@ -1,22 +1,31 @@
 """The language model as a reasoner: its prompt, its answers and their likelihoods."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from math import nan
 
+import torch
 from torch import Tensor, nn
 
-from densejudge.models.backbone import Backbone
-from densejudge.models.grader.inputs import MOTION_INPUTS, Case, GradingModel, View, motion_inputs
+from densejudge.models.backbone.backbone import Backbone
+from densejudge.models.backbone.prompt import Prompt
+from densejudge.models.backbone.sampling import Sampling
+from densejudge.models.batched import in_batches
+from densejudge.models.grader.inputs import (
+    JOINT_FEATURES,
+    EpisodeSummary,
+    GraderInput,
+    GradingModel,
+    joint_features,
+)
 from densejudge.models.grader.verdict import CHOICES, Verdict
-from densejudge.models.packing import Prompt, reply_likelihoods
-from densejudge.models.readout import ExactLinear
+from densejudge.models.readout import Float32Linear
 from densejudge.models.reasoner.answer import Answer, AnswerFormat, Broken
 from densejudge.models.reasoner.glance import Glance
 from densejudge.models.reasoner.settings import ReasonerSettings
-from densejudge.models.writing import write_replies
 
 _MOTION_WIDTH = 64
-_LEAST_LOGIT = 1e-3
+_MIN_LOGIT = 1e-3
 
 
 class ReasonerModel(GradingModel):
@@ -24,84 +33,109 @@ class ReasonerModel(GradingModel):
         self, backbone: Backbone, settings: ReasonerSettings, fields: Sequence[str]
     ) -> None:
         super().__init__(backbone)
-        self.format, self.most_tokens = AnswerFormat(fields), settings.max_completion_length
+        self.format, self.max_new_tokens = AnswerFormat(fields), settings.max_completion_length
         self.motion = None
         if settings.rich:  # a language model reads numbers badly as text, so they become a token
             self.motion = nn.Sequential(
-                ExactLinear(MOTION_INPUTS, _MOTION_WIDTH),
+                Float32Linear(JOINT_FEATURES, _MOTION_WIDTH),
                 nn.GELU(),
-                ExactLinear(_MOTION_WIDTH, backbone.hidden_size),
+                Float32Linear(_MOTION_WIDTH, backbone.hidden_size),
             )
         self.glance = Glance(backbone.hidden_size) if settings.glance else None
 
-    def prompts(
-        self, cases: Sequence[Case], replies: Sequence[Sequence[list[int]]] = ()
-    ) -> list[Prompt]:
-        """The input, in training and in use. Each case may be given several replies."""
-        tokens = tints = [None] * len(cases)
+    def prompts(self, inputs: Sequence[GraderInput]) -> list[Prompt]:
+        """The language model's input, in training and in use."""
+        soft_tokens = biases = [None] * len(inputs)
         if self.motion is not None:
-            motion = motion_inputs([view for view, _ in cases], self.backbone.device)
-            tokens = self.motion(motion)[:, None]
+            joints = joint_features([summary for summary, _ in inputs], self.backbone.device)
+            soft_tokens = self.motion(joints)[:, None]
         if self.glance is not None:
-            tints = self.glance(self.backbone, cases)
+            biases = self.glance(self.backbone, inputs)
         prompts = []
-        for at, (view, text) in enumerate(cases):
-            extras = [piece for piece in (view.last_frame, tokens[at]) if piece is not None]
-            own = replies[at] if replies else []
-            context = [*view.context, self.format.request, *extras]
-            prompts.append(Prompt(text, context, [[]] * max(len(own), 1), own, tints[at]))
+        for (summary, text), soft_token, bias in zip(inputs, soft_tokens, biases, strict=True):
+            extras = [piece for piece in (summary.last_frame, soft_token) if piece is not None]
+            context = [*summary.context, self.format.request, *extras]
+            prompts.append(Prompt(text, context, [[]], answer_bias=bias))
         return prompts
 
-    def read(self, answered: Sequence[tuple[View, str, Sequence[str]]]) -> Tensor:
-        """[cases, parts]: the log-likelihood of each part of each case's answer, and of its end."""
-        cases = [(view, text) for view, text, _ in answered]
-        spelt = [self.spell(parts) for *_, parts in answered]
-        replies = [[[token for part in parts for token in part]] for parts in spelt]
-        return reply_likelihoods(self.backbone, self.prompts(cases, replies), spelt)
+    def predict(self, answered: Sequence[tuple[EpisodeSummary, str, Sequence[str]]]) -> Tensor:
+        """[inputs, parts]: the log-likelihood of each part of each answer, and of its end."""
+        prompts = self.prompts([(summary, text) for summary, text, _ in answered])
+        answers = [self.tokenize_answer(parts) for *_, parts in answered]
+        completed = [
+            prompt.with_completions([[*chain(*parts)]])
+            for prompt, parts in zip(prompts, answers, strict=True)
+        ]
+        return self.backbone.log_likelihoods(completed, answers)
 
-    def spell(self, parts: Sequence[str]) -> list[list[int]]:
-        return [*map(self.backbone.text_tokens, parts), self.backbone.stop_tokens[:1]]
+    def tokenize_answer(self, parts: Sequence[str]) -> list[list[int]]:
+        """The ids of each part, and then the stop token."""
+        processor = self.backbone.processor
+        return [*map(processor.text_ids, parts), processor.stop_token_ids[:1]]
 
-    def answer_in(self, reply: list[int]) -> Answer | Broken:
-        ended = reply[-1] in self.backbone.stop_tokens
-        text = self.backbone.processor.tokenizer.decode(reply[:-1] if ended else reply)
+    def parse_completion(self, completion_ids: list[int]) -> Answer | Broken:
+        processor = self.backbone.processor
+        ended = completion_ids[-1] in processor.stop_token_ids
+        text = processor.tokenizer.decode(completion_ids[:-1] if ended else completion_ids)
         if not ended:
-            return Broken(f"it does not end within {self.most_tokens} tokens", text)
+            return Broken(f"it does not end within {self.max_new_tokens} tokens", text)
         return self.format.parse(text)
 
-    def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
-        prompts = self.prompts(cases)
-        replies = write_replies(
-            self.backbone, prompts, range(len(cases)), most_tokens=self.most_tokens
-        )
-        answers = [self.answer_in(reply) for reply in replies]
-        return [self._verdict(case, answer) for case, answer in zip(cases, answers, strict=True)]
+    def verdicts(self, inputs: Sequence[GraderInput]) -> list[Verdict]:
+        prompts = self.prompts(inputs)
+        completions = self.backbone.generate(prompts, Sampling(self.max_new_tokens))
+        answers = [self.parse_completion(ids) for ids in completions]
+        whole = [(p, a) for p, a in zip(prompts, answers, strict=True) if isinstance(a, Answer)]
+        logits = iter(self._choice_logits(whole))
+        return [
+            _verdict(answer, next(logits))
+            if isinstance(answer, Answer)
+            else Verdict(nan, nan, nan, answer.text, f"the answer is broken: {answer.cause}")
+            for answer in answers
+        ]
 
-    def _verdict(self, case: Case, answer: Answer | Broken) -> Verdict:
-        if isinstance(answer, Broken):
-            return Verdict(nan, nan, nan, answer.text, f"the answer is broken: {answer.cause}")
-        chosen = {"success": bool(answer.success), "source": answer.source == "teleop"}
-        written = {field: CHOICES[field][second] for field, second in chosen.items()}
-        written["score"] = f"{answer.score or 0:g}"
-        logits = dict.fromkeys(chosen, nan) | self._logits(case, answer.reasoning, written)
-        # What was written stands, even where the other word is likelier as a whole.
-        success, teleop = (
-            max(logits[field], _LEAST_LOGIT) if second else min(logits[field], -_LEAST_LOGIT)
-            for field, second in chosen.items()
-        )
-        return Verdict(answer.score or nan, success, teleop, answer.reasoning)
-
-    def _logits(self, case: Case, reasoning: str, written: dict[str, str]) -> dict[str, float]:
+    def _choice_logits(self, answered: Sequence[tuple[Prompt, Answer]]) -> list[dict[str, float]]:
         """For each two-way field, how much likelier its second choice is, after the same text."""
         fields = [field for field in self.format.fields if field != "score"]
-        if not fields:
-            return {}
-        replies, values = [], []
-        for field in fields:
-            for choice in CHOICES[field]:
-                parts = self.format.parts(reasoning, written | {field: choice})
-                *before, value = self.spell(parts[: 3 + 2 * self.format.fields.index(field)])[:-1]
-                replies.append([token for part in (*before, value) for token in part])
-                values.append([value])
-        likelihoods = reply_likelihoods(self.backbone, self.prompts([case], [replies]), values)
-        return dict(zip(fields, likelihoods.view(-1, 2).diff()[:, 0].tolist(), strict=True))
+        if not fields or not answered:
+            return [{} for _ in answered]
+        prompts, values = [], []
+        for prompt, answer in answered:
+            completions = []
+            for field in fields:
+                for choice in CHOICES[field]:
+                    parts = self.format.parts(answer.reasoning, _written(answer) | {field: choice})
+                    # The reasoning, and then a name and a value for each field up to this one.
+                    up_to_value = parts[: 3 + 2 * self.format.fields.index(field)]
+                    *ids, _ = self.tokenize_answer(up_to_value)
+                    completions.append([*chain(*ids)])
+                    values.append(ids[-1:])
+            prompts.append(prompt.with_completions(completions))
+
+        likelihoods, remaining = [], iter(values)
+        costs = [(prompt, self.backbone.tokens_in_pass(prompt)) for prompt in prompts]
+        for batch in in_batches(costs, self.backbone.runtime.tokens_per_pass):
+            endings = [next(remaining) for prompt in batch for _ in prompt.completions]
+            likelihoods.append(self.backbone.log_likelihoods(batch, endings))
+        logits = torch.cat(likelihoods).view(len(answered), len(fields), 2).diff()[..., 0]
+        return [dict(zip(fields, row, strict=True)) for row in logits.tolist()]
+
+
+def _chose_second(answer: Answer) -> dict[str, bool]:
+    return {"success": bool(answer.success), "source": answer.source == "teleop"}
+
+
+def _written(answer: Answer) -> dict[str, str]:
+    choices = {field: CHOICES[field][second] for field, second in _chose_second(answer).items()}
+    return choices | {"score": f"{answer.score or 0:g}"}
+
+
+def _verdict(answer: Answer, logits: Mapping[str, float]) -> Verdict:
+    """Each logit's sign is clamped to agree with the word that was generated."""
+    success, teleop = (
+        max(logits.get(field, nan), _MIN_LOGIT)
+        if second
+        else min(logits.get(field, nan), -_MIN_LOGIT)
+        for field, second in _chose_second(answer).items()
+    )
+    return Verdict(answer.score or nan, success, teleop, answer.reasoning)

@@ -2,25 +2,33 @@
 
 import io
 import logging
+import os
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import pairwise
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+from unittest.mock import patch
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from transformers.utils.logging import disable_progress_bar
 
-from densejudge.models.backbone import SmolVLM, load_backbone
-from densejudge.models.hardware import has_fast_bf16
-from densejudge.models.packing import Piece
+from densejudge.models.backbone.feature_cache import DiskCache, FeatureCache
+from densejudge.models.backbone.loading import load_backbone
+from densejudge.models.backbone.prompt import Piece
+from densejudge.models.hardware import Runtime
 from densejudge.models.settings import BackboneSettings
 from densejudge.pretrained import chosen_device
+
+T = TypeVar("T")
 
 
 class Line(NamedTuple):
@@ -39,6 +47,9 @@ class Bench:
     def new_folder(self) -> Path:
         return Path(mkdtemp(dir=self.scratch))
 
+    def empty_cache(self) -> FeatureCache:
+        return FeatureCache(DiskCache(self.new_folder(), 20e9, only_if_faster=True))
+
     def flags(self, **more: object) -> list[str]:
         """A training script's command line for this backbone."""
         keys = ("model", "image_size", "vision_layers", "language_layers")
@@ -48,15 +59,9 @@ class Bench:
 
     def stock(self) -> tuple[Any, Any]:
         """The model and processor as transformers has them, in the fastest precision."""
-        device = chosen_device()
-        backbone = load_backbone(self.backbone.model_copy(update={"lora_rank": 0}), device)
-        processor = backbone.processor
-        if isinstance(backbone, SmolVLM):
-            images, size = processor.image_processor, {"longest_edge": backbone.image_size}
-            images.do_image_splitting, images.size, images.max_image_size = False, size, size
-            processor.image_seq_len = backbone.grid**2
-        half = torch.bfloat16 if has_fast_bf16(device) else torch.float32
-        return backbone.model.to(half).eval(), processor
+        runtime = Runtime(chosen_device())
+        backbone = load_backbone(self.backbone.model_copy(update={"lora_rank": 0}), runtime)
+        return backbone.model.to(runtime.fastest_dtype).eval(), backbone.processor.processor
 
 
 def message(pieces: Sequence[Piece]) -> list[dict[str, Any]]:
@@ -78,7 +83,24 @@ def seconds(work: Callable[[], object]) -> float:
     return now() - start
 
 
-class _Enough(BaseException):
+def in_new_process(work: Callable[..., T], *arguments: object, cache: Path) -> T:
+    """In a process whose peak memory is this work's alone. `cache` is its feature cache."""
+    with (
+        patch.dict(os.environ, DENSEJUDGE_CACHE=str(cache)),
+        ProcessPoolExecutor(1, get_context("spawn")) as process,
+    ):
+        return process.submit(work, *arguments).result()
+
+
+def peak_gigabytes() -> float:
+    """The most that this process has held: of its GPU, if it has used one."""
+    if torch.cuda.is_initialized():
+        return torch.cuda.max_memory_reserved() / 1e9
+    [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kibibytes) * 1024 / 1e9
+
+
+class _StopTraining(BaseException):
     """Ends a run before it validates and saves."""
 
 
@@ -89,9 +111,9 @@ def step_seconds(train: Callable[[], object], steps: int) -> list[float]:
     def stamp(*_: object) -> None:
         ends.append(now())
         if len(ends) > steps:
-            raise _Enough
+            raise _StopTraining
 
-    with register_optimizer_step_post_hook(stamp), suppress(_Enough), quietly():
+    with register_optimizer_step_post_hook(stamp), suppress(_StopTraining), quietly():
         train()
     if len(ends) <= steps:
         raise RuntimeError(f"the run ended after {len(ends)} steps")
@@ -118,9 +140,8 @@ def quietly() -> Iterator[None]:
 @contextmanager
 def answers_of_full_length(bench: Bench) -> Iterator[None]:
     """No model can stop writing early, so that all sides write the same number of tokens."""
-    backbone = load_backbone(bench.backbone, torch.device("cpu"))
-    vocabulary, stop_tokens = backbone.lm_head.out_features, backbone.stop_tokens
-    del backbone
+    backbone = load_backbone(bench.backbone, Runtime(torch.device("cpu"), load_weights=False))
+    vocabulary, stop_tokens = backbone.lm_head.out_features, backbone.processor.stop_token_ids
 
     def forbid(module: torch.nn.Module, _: object, logits: torch.Tensor) -> None:
         if getattr(module, "out_features", None) == vocabulary and not logits.requires_grad:

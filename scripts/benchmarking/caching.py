@@ -9,8 +9,8 @@ from unittest.mock import patch
 from benchmarking.bench import Bench, Line, script, step_seconds
 from densejudge.data_prep.readers import SAMPLE, read_episodes
 from densejudge.data_prep.tables.rows import write_table
-from densejudge.models.feature_cache import FeatureCache
-from densejudge.train.runs.trainer import JudgeTrainer
+from densejudge.models.backbone.feature_cache import FeatureCache
+from densejudge.train.runs.supervised import SupervisedTrainer
 
 # The CPU recipe in small: as many epochs and frames of each episode, and a step for an epoch.
 EPOCHS, EPISODES, IMAGES = 11, 3, 36
@@ -24,8 +24,8 @@ def measure(bench: Bench) -> Iterator[Line]:
 
 def _compare(layers: str, bench: Bench) -> Line:
     epochs = 2 if bench.quick else EPOCHS
-    cached, losses = _train(bench, epochs, FeatureCache(bench.new_folder(), 20e9))
-    plain, plain_losses = _train(bench, epochs, FeatureCache(bench.new_folder(), 0, 0))
+    cached, losses = _train(bench, epochs, bench.empty_cache())
+    plain, plain_losses = _train(bench, epochs, FeatureCache(memory_bytes=0))
     apart = max(abs(a - b) for a, b in zip(losses, plain_losses, strict=True))
     return Line(
         f"Training with no cache, {layers}",
@@ -37,7 +37,7 @@ def _compare(layers: str, bench: Bench) -> Line:
 
 
 def _train(bench: Bench, epochs: int, cache: FeatureCache) -> tuple[float, list[float]]:
-    losses, compute_loss = [], JudgeTrainer.compute_loss
+    losses, compute_loss = [], SupervisedTrainer.compute_loss
 
     def recorded(*args: Any, **kwargs: Any) -> Any:
         loss = compute_loss(*args, **kwargs)
@@ -52,7 +52,7 @@ def _train(bench: Bench, epochs: int, cache: FeatureCache) -> tuple[float, list[
     )
     with (
         patch.object(FeatureCache, "from_environment", return_value=cache),
-        patch.object(JudgeTrainer, "compute_loss", recorded),
+        patch.object(SupervisedTrainer, "compute_loss", recorded),
     ):
         return sum(step_seconds(script("prm", flags), epochs - 1)), losses
 

@@ -10,35 +10,38 @@ from PIL import Image
 from trl import GRPOConfig, GRPOTrainer
 
 from benchmarking.bench import Bench, Line, answers_of_full_length, message, script, step_seconds
-from densejudge.models.backbone import LORA_TARGETS
-from densejudge.models.feature_cache import FeatureCache
+from densejudge.compatibility import CHECKPOINTING
+from densejudge.models.backbone import parts
+from densejudge.models.backbone.backbone import Backbone
+from densejudge.models.backbone.feature_cache import FeatureCache
+from densejudge.models.backbone.prompt import Prompt
 from densejudge.models.hardware import has_fast_bf16
-from densejudge.models.packing import Prompt
 from densejudge.pretrained import chosen_device
-from densejudge.train.reasoning import policy
+
+GROUP = 4
 
 
 def measure(bench: Bench) -> Iterator[Line]:
     steps, tokens = (1, 8) if bench.quick else (3, 48)
     shared = {
-        "num_generations": 4,
+        "num_generations": GROUP,
         "per_device_train_batch_size": 8,
         "max_completion_length": tokens,
         "beta": 0.04,
-        "activation_checkpointing": False,
+        CHECKPOINTING: False,
     }
     # The paper's inputs are only text and images, so the stock trainer can be given them too.
     own = {"config": "smolvlm2_cpu", "stages": "grpo", "inputs": "paper", "glance": False}
     flags = bench.flags(**own, **shared)
     with (
         answers_of_full_length(bench),
-        patch.object(policy, "write_replies", wraps=policy.write_replies) as writing,
         patch.object(
-            FeatureCache, "from_environment", return_value=FeatureCache(bench.new_folder(), 20e9)
-        ),
+            Backbone, "generate", autospec=True, side_effect=Backbone.generate
+        ) as generate,
+        patch.object(FeatureCache, "from_environment", return_value=bench.empty_cache()),
     ):
         ours = mean(step_seconds(script("autoeval_p", flags), steps))
-        prompts = [prompt for call in writing.call_args_list for prompt in call.args[1]]
+        prompts = [prompt for call in generate.call_args_list for prompt in call.args[1][::GROUP]]
         stock = mean(step_seconds(_stock_trainer(bench, prompts, shared).train, steps))
     yield Line(
         "A stock GRPO step, over ours",
@@ -52,7 +55,7 @@ def _stock_trainer(bench: Bench, prompts: list[Prompt], shared: dict[str, object
     model, processor = bench.stock()
     rows = [
         {
-            "prompt": message([f" {prompt.task}", *prompt.context]),
+            "prompt": message([f" {prompt.instruction}", *prompt.context]),
             "images": [Image.fromarray(p) for p in prompt.context if not isinstance(p, str)],
         }
         for prompt in prompts
@@ -67,9 +70,10 @@ def _stock_trainer(bench: Bench, prompts: list[Prompt], shared: dict[str, object
         disable_tqdm=True,
         **shared,
     )
+    targets = parts.linear_names(parts.language_layers(model))
     lora = LoraConfig(
         r=bench.backbone.lora_rank,
-        target_modules=rf".*(text|language)_model.*\.({'|'.join(LORA_TARGETS)})",
+        target_modules=rf".*(text|language)_model.*\.({'|'.join(targets)})",
     )
     return GRPOTrainer(
         model,

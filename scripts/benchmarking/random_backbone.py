@@ -11,37 +11,44 @@ from densejudge.data_prep.readers import SAMPLE, read_episodes
 from densejudge.models.reasoner.answer import AnswerFormat
 from densejudge.pretrained import chosen_device
 
-# The shape of Qwen/Qwen3-VL-4B-Instruct, from its config.json.
-TEXT_4B = {
-    "hidden_size": 2560,
-    "intermediate_size": 9728,
-    "num_hidden_layers": 36,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "head_dim": 128,
-    "vocab_size": 151936,
-    "rope_parameters": {"rope_type": "default", "rope_theta": 5e6, "mrope_section": [24, 20, 20]},
+_ROPE = {"rope_type": "default", "rope_theta": 5e6, "mrope_section": [24, 20, 20]}
+# The shapes of Qwen/Qwen3-VL-2B-Instruct and -4B-Instruct, from their config.json.
+TEXT_SHAPES = {
+    "random_qwen3_vl_2b": {
+        "hidden_size": 2048,
+        "intermediate_size": 6144,
+        "num_hidden_layers": 28,
+        "num_attention_heads": 16,
+    },
+    "random_qwen3_vl_4b": {
+        "hidden_size": 2560,
+        "intermediate_size": 9728,
+        "num_hidden_layers": 36,
+        "num_attention_heads": 32,
+    },
 }
-VISION_4B = {
+_TEXT = {"num_key_value_heads": 8, "head_dim": 128, "vocab_size": 151936, "rope_parameters": _ROPE}
+_VISION = {
     "depth": 24,
     "hidden_size": 1024,
     "intermediate_size": 4096,
     "num_heads": 16,
-    "out_hidden_size": 2560,
     "patch_size": 16,
     "num_position_embeddings": 2304,
     "deepstack_visual_indexes": [5, 11, 17],
 }
 
 
-def save_random_qwen3_vl_4b(folder: Path) -> Path:
+def save_random_qwen3_vl(name: str, folder: Path) -> Path:
     # With a token for each of these words, prompts are about as long as the real ones.
     episodes = read_episodes(SAMPLE)
     texts = [AnswerFormat().request, "Start Goal Video How far along is the task now Grade attempt"]
     texts += {e.instruction for e in episodes} | {w.text for e in episodes for w in e.wordings}
     processor, ids = qwen_processor("qwen3_vl", " ".join(sorted(texts)), patch_size=16)
+    text = _TEXT | TEXT_SHAPES[name]
+    vision = _VISION | {"out_hidden_size": text["hidden_size"]}
     config = hf.Qwen3VLConfig(
-        text_config=TEXT_4B, vision_config=VISION_4B, tie_word_embeddings=True, **ids
+        text_config=text, vision_config=vision, tie_word_embeddings=True, **ids
     )
     with chosen_device():
         model = hf.AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16)
@@ -67,7 +74,7 @@ def qwen_processor(family: str, words: str, patch_size: int) -> tuple[Any, dict[
         "<|im_end|>",
         "<|im_start|>Answer:",
     )
-    if family == "qwen3_vl":
+    if family.startswith("qwen3"):
         videos, processor = hf.Qwen3VLVideoProcessor(), hf.Qwen3VLProcessor
     else:
         videos, processor = hf.Qwen2VLVideoProcessor(), hf.Qwen2_5_VLProcessor
@@ -83,7 +90,7 @@ def chat_template(opening: str, image: str, closing: str, answer: str) -> str:
     )
 
 
-def new_tokenizer(words: str, special: list[str]) -> hf.PreTrainedTokenizerFast:
+def new_tokenizer(words: str, special: list[str], **options: Any) -> hf.PreTrainedTokenizerFast:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -94,5 +101,5 @@ def new_tokenizer(words: str, special: list[str]) -> hf.PreTrainedTokenizerFast:
     )
     tokenizer.train_from_iterator([words], trainer)
     return hf.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, pad_token="<pad>", eos_token="<|im_end|>"
+        tokenizer_object=tokenizer, pad_token="<pad>", eos_token="<|im_end|>", **options
     )

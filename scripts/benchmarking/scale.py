@@ -1,17 +1,13 @@
 """Training and auditing with ten times the episodes, and with ten times their length."""
 
-import os
-import re
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
-from multiprocessing import get_context
 from pathlib import Path
 
 import av
 import numpy as np
 
-from benchmarking.bench import Bench, Line, quietly, seconds
+from benchmarking.bench import Bench, Line, in_new_process, peak_gigabytes, quietly, seconds
 
 EPISODES, FRAMES, FPS, SIDE = 8, 50, 10, 256
 
@@ -30,7 +26,7 @@ def measure(bench: Bench) -> Iterator[Line]:
 
 def _costs(bench: Bench, episodes: int, frames: int) -> dict[str, tuple[float, float]]:
     """With one layer of each stack, so that the model's cost hides none of ours."""
-    data, judge = _write_videos(bench.new_folder(), episodes, frames), bench.new_folder()
+    data, judge = write_videos(bench.new_folder(), episodes, frames), bench.new_folder()
     training = bench.flags(
         config="smolvlm2_cpu",
         vision_layers=1,
@@ -43,25 +39,22 @@ def _costs(bench: Bench, episodes: int, frames: int) -> dict[str, tuple[float, f
     )
     audit = [data, "--judge", judge, "--rate", FPS, "--output_dir", bench.new_folder()]
     commands = {"an epoch": ("train.prm", training), "every frame audited": ("eval.audit", audit)}
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-        return {
-            work: fresh.submit(_cost, module, list(map(str, words)), bench.new_folder()).result()
-            for work, (module, words) in commands.items()
-        }
+    return {
+        work: in_new_process(_cost, module, list(map(str, words)), cache=bench.new_folder())
+        for work, (module, words) in commands.items()
+    }
 
 
-def _cost(module: str, words: list[str], cache: Path) -> tuple[float, float]:
+def _cost(module: str, words: list[str]) -> tuple[float, float]:
     """Seconds, and the most gigabytes that this process has held."""
-    os.environ["DENSEJUDGE_CACHE"] = str(cache)
     import_module("densejudge.models.loading")  # the audit would import it on the clock
     main = import_module(f"densejudge.{module}").main
     with quietly():
         taken = seconds(lambda: main(words))
-    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return taken, int(kilobytes) / 1e6
+    return taken, peak_gigabytes()
 
 
-def _write_videos(folder: Path, episodes: int, frames: int) -> Path:
+def write_videos(folder: Path, episodes: int, frames: int) -> Path:
     """A drifting pattern, in which no two frames are alike."""
     for number in range(episodes):
         blocks = np.random.default_rng(number).integers(0, 256, (16, 16, 3), np.uint8)
@@ -72,6 +65,6 @@ def _write_videos(folder: Path, episodes: int, frames: int) -> Path:
                 pixels = np.roll(pattern, (at, 7 * (at // SIDE)), (0, 1))
                 file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
             file.mux(stream.encode())
-    rows = [f"{number},move the pattern,yes" for number in range(episodes)]
-    (folder / "labels.csv").write_text("\n".join(["episode,instruction,success", *rows]))
+    rows = [f"{number},move the pattern,yes,{1 + number % 10}" for number in range(episodes)]
+    (folder / "labels.csv").write_text("\n".join(["episode,instruction,success,score", *rows]))
     return folder

@@ -10,10 +10,10 @@ import torch
 from benchmarking.bench import Bench, Line, message, seconds
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.readers import SAMPLE, read_episodes
+from densejudge.models.backbone.prompt import Piece
 from densejudge.models.checkpoint import JudgeCard
-from densejudge.models.feature_cache import FeatureCache
 from densejudge.models.frames import FrameLoader
-from densejudge.models.packing import Piece
+from densejudge.models.hardware import Runtime
 from densejudge.models.prm import PrmJudge
 from densejudge.pretrained import chosen_device
 
@@ -28,7 +28,7 @@ def measure(bench: Bench) -> Iterator[Line]:
     count, pairs, rounds = (2, 1, 1) if bench.quick else (24, 6, 3)
     episode, frames = _three_cameras(count)
     card = JudgeCard(kind="prm", settings=bench.backbone.model_dump(), cameras=[CAMERAS])
-    judge, (model, processor) = PrmJudge(card, chosen_device()), bench.stock()
+    judge, (model, processor) = PrmJudge(card, Runtime(chosen_device())), bench.stock()
     loader = FrameLoader(judge.model.backbone.image_size)
     states = list(zip(*(loader.load(episode, camera, frames) for camera in CAMERAS), strict=True))
 
@@ -42,7 +42,7 @@ def measure(bench: Bench) -> Iterator[Line]:
         )
 
     def ours() -> float:
-        judge.model.backbone.encoder.cache = FeatureCache(bench.new_folder(), 1e9)  # an empty one
+        judge.model.backbone.encoder.cache = bench.empty_cache()
         return seconds(lambda: judge.progress(episode, frames)) / count
 
     def bare() -> float:
@@ -62,7 +62,7 @@ def measure(bench: Bench) -> Iterator[Line]:
     times = [(ours(), bare(), pairwise()) for _ in range(rounds)]
     own, plain, paired = map(median, zip(*times, strict=True))
     detail = f"{own:.3f} s against {{:.3f}} s for a state of three cameras"
-    yield Line("Scoring, over the bare backbone", own / plain, "≤ 1.2", detail.format(plain))
+    yield Line("Scoring, over the bare backbone", own / plain, "≤ 1.1", detail.format(plain))
     yield Line("The pairwise protocol, over scoring", paired / own, "≥ 4.5", detail.format(paired))
 
 

@@ -11,7 +11,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.module_tracker import ModuleTracker
 
 from benchmarking.bench import Bench, Line, answers_of_full_length, script, step_seconds
-from densejudge.models.feature_cache import FeatureCache
+from densejudge.models.backbone.feature_cache import FeatureCache
 
 H100_TERAFLOPS = 989  # dense bf16, the SXM card
 RUNS = {
@@ -55,7 +55,7 @@ def _run(bench: Bench, kind: str, flags: list[str], steps: int) -> tuple[float, 
     gc.collect()
     if on_gpu := torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
-    flops, cache = Flops(), FeatureCache(bench.new_folder(), 20e9)
+    flops, cache = Flops(), bench.empty_cache()
     with (
         answers_of_full_length(bench),
         patch.object(FeatureCache, "from_environment", return_value=cache),

@@ -9,7 +9,7 @@ from densejudge.data_prep.episodes.kinematics import (
     POSE_JOINTS,
     JointSettings,
     arm_angles,
-    rich_features,
+    kinematic_features,
     statistics,
 )
 from tests.support.datasets import numbered_frames, write_lerobot
@@ -75,7 +75,7 @@ def test_nan_is_named_with_its_row():
 
 
 def test_features_are_finite_for_an_arm_at_rest_and_absent_for_too_few_steps():
-    features = rich_features(angles_of(np.zeros((5, 20))))
+    features = kinematic_features(angles_of(np.zeros((5, 20))))
     assert np.isfinite(features).sum() == MOTION_FEATURES + 2 * POSE_JOINTS
     assert angles_of(SWING[:4]) is None
 

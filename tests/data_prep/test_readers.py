@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from densejudge import UserError, read_episodes
-from densejudge.data_prep.episodes.summary import name_data
+from densejudge.data_prep.episodes.summary import dataset_names
 from densejudge.data_prep.readers.videos import parse_name
 from tests.support.datasets import numbered_frames, numbers_on, png, write_jsonl, write_video
 
@@ -147,7 +147,7 @@ def test_an_outcome_that_is_not_read_as_a_label_keeps_videos_from_passing_as_dem
 
 
 def test_the_sample_is_found_by_name_and_called_simulated():
-    assert name_data(read_episodes("sample")) == "sample (simulated)"
+    assert dataset_names(read_episodes("sample")) == "sample (simulated)"
 
 
 def test_linked_folders_are_read_once_and_other_formats_are_counted(tmp_path):

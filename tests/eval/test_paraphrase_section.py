@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from densejudge.data_prep.episodes.episode import Wording
-from densejudge.data_prep.tables.wordings import Wordings, text_mark
+from densejudge.data_prep.tables.wordings import Wordings, text_hash
 from densejudge.eval.figures import rewording
 from densejudge.eval.scorecard.paraphrase import paraphrase_section
 from tests.support.episodes import make_episode
@@ -89,7 +89,7 @@ def test_a_broken_answer_is_counted_and_scored_as_wrong():
 
 def test_a_wording_that_was_trained_on_is_left_out_whatever_the_file_says():
     judge = Listener(TABLE)
-    judge.card.training.wordings = [text_mark("Make a tower.")]
+    judge.card.training.wordings = [text_hash("Make a tower.")]
     result = section(None, judge)
     assert list(result["scr"]) == ["lexical", "all"]
     assert "1 wordings are left out" in result["notes"][1]

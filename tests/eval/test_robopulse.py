@@ -9,9 +9,9 @@ import pytest
 
 from densejudge import UserError, load_judge, read_episodes
 from densejudge.data_prep.readers.robopulse import HOPS, PUBLISHED_ID, read_robopulse
-from densejudge.data_prep.tables.wordings import text_mark
+from densejudge.data_prep.tables.wordings import text_hash
 from densejudge.eval.scorecard.render import model_card
-from densejudge.eval.scorecard.robopulse import predicted_hop, robopulse_section
+from densejudge.eval.scorecard.robopulse import predicted_hops, robopulse_section
 from densejudge.eval.scorecard.scorer import SUBSET_ROWS, HeldOut, ScorecardSettings, Scorer
 from densejudge.models.checkpoint import Training
 from tests.support.datasets import numbered_frames, numbers_on, png, write_jsonl
@@ -66,8 +66,8 @@ def test_swapping_before_and_after_flips_every_prediction(trained, real_data, tm
     for file in (real_data / "robopulse-layout").iterdir():
         shutil.copyfile(file, tmp_path / file.name)
     judge = load_judge(trained)
-    straight = [predicted_hop(judge, pair) for pair in read_robopulse(str(tmp_path)).pairs]
-    swapped = [predicted_hop(judge, pair) for pair in edit_rows(tmp_path, swap).pairs]
+    straight = predicted_hops(judge, read_robopulse(str(tmp_path)).pairs)
+    swapped = predicted_hops(judge, edit_rows(tmp_path, swap).pairs)
     assert (np.sign(straight) * np.sign(swapped)).tolist() == [-1] * 12
 
 
@@ -140,7 +140,7 @@ def test_rows_that_overlap_training_are_counted_and_the_rest_scored_apart(layout
     record["conversations"][1]["value"] = "<score>-50%</score>"
     [trajectory] = read_episodes(write_jsonl(layout / "training.jsonl", [record]))
     judge.card.training = Training(
-        datasets=["lerobot/droid_100"], wordings=[text_mark("stack the cups")]
+        datasets=["lerobot/droid_100"], wordings=[text_hash("stack the cups")]
     )
     scorer = Scorer(ScorecardSettings(robopulse=str(layout)))
     scorecard = scorer.scorecard(judge, HeldOut("", []), {trajectory.fingerprint: "train"})
@@ -153,7 +153,7 @@ def test_rows_that_overlap_training_are_counted_and_the_rest_scored_apart(layout
     assert section["accuracy"]["all"] == pytest.approx(180 / 216)
     assert "| without overlap, all | 1.000 | 1.000 to 1.000 | 180 |" in model_card(scorecard)
 
-    judge.card.training.wordings.append(text_mark("count"))
+    judge.card.training.wordings.append(text_hash("count"))
     section = robopulse_section(judge, benchmark, 12)
     assert "without_overlap" not in section
     assert "No row is left" in section["notes"][-1]

@@ -7,10 +7,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from densejudge import UserError
-from densejudge.models import feature_cache
-from densejudge.models.backbone import load_backbone
-from densejudge.models.feature_cache import FeatureCache
-from densejudge.models.settings import BackboneSettings
+from densejudge.models.backbone import feature_cache
+from densejudge.models.backbone.feature_cache import DiskCache, FeatureCache
+from tests.support.backbones import load
 
 IMAGES = list(np.random.default_rng(0).integers(0, 256, (2, 32, 32, 3), np.uint8))
 
@@ -25,11 +24,9 @@ def folder(tmp_path, monkeypatch):
 
 def encode(model, **settings):
     """As a new process would: the features, and how many images went through the tower."""
-    settings = BackboneSettings(model=str(model), image_size=32, **settings)
-    backbone, passes = load_backbone(settings, torch.device("cpu")), []
-    tower = backbone.model.model.get_submodule(backbone.vision_paths[0])
-    tower.register_forward_hook(lambda *_: passes.append(1))
-    return backbone.encode(IMAGES), len(passes)
+    backbone, passes = load(model, **settings), []
+    backbone.model.get_encoder(modality="image").register_forward_hook(lambda *_: passes.append(1))
+    return backbone.encoder.encode(IMAGES), len(passes)
 
 
 def test_a_later_run_reads_every_level_of_the_features_from_disk(backbone):
@@ -69,23 +66,23 @@ def test_the_limit_holds_and_what_is_in_use_stays_and_other_files_are_left_alone
     (folder / "00/notes.txt").write_text("mine")
     limit = 50_000
     for number in range(60):
-        FeatureCache(folder, limit).put(f"{number:04}", torch.full([500], float(number)))
-        assert FeatureCache(folder, limit).get("0000") is not None
+        DiskCache(folder, limit).put(f"{number:04}", torch.full([500], float(number)))
+        assert DiskCache(folder, limit).get("0000") is not None
         assert sum(path.stat().st_size for path in folder.rglob("*.features")) <= limit
-    reader = FeatureCache(folder, limit)
+    reader = DiskCache(folder, limit)
     assert (reader.get("0001"), reader.get("0059")[0]) == (None, 59)
     assert (folder / "00/notes.txt").exists()
 
 
 def test_images_that_cannot_all_fit_do_not_keep_the_disk_busy(folder):
-    cache = FeatureCache(folder, 50_000)
+    cache = DiskCache(folder, 50_000)
     for number in range(60):
         cache.put(f"{number:04}", torch.zeros(500))
-    assert max(path.stem for path in folder.rglob("*.features")) == "0024"
+    assert max(n for n in range(60) if cache.get(f"{n:04}") is not None) == 24
 
 
 def test_memory_keeps_the_entries_used_last_and_never_changes_one_given_out(folder):
-    cache = FeatureCache(folder, 0, memory_bytes=8)
+    cache = FeatureCache(memory_bytes=8)
     with torch.inference_mode():
         cache.put("a", torch.tensor([1.0]))
     cache.put("b", torch.tensor([2.0]))
@@ -96,7 +93,7 @@ def test_memory_keeps_the_entries_used_last_and_never_changes_one_given_out(fold
 
 def test_a_disk_that_is_nearly_full_is_left_for_checkpoints(folder, monkeypatch, caplog):
     monkeypatch.setattr(feature_cache, "_LEFT_FREE", 1e30)
-    cache = FeatureCache(folder, 1e9)
+    cache = FeatureCache(DiskCache(folder, 1e9))
     for key in ("aa", "bb"):
         cache.put(key, torch.ones(3))
     assert cache.get("bb").tolist() == [1, 1, 1]
@@ -108,4 +105,20 @@ def test_a_disk_that_is_nearly_full_is_left_for_checkpoints(folder, monkeypatch,
 def test_a_limit_that_is_no_size_is_refused(monkeypatch, size):
     monkeypatch.setenv("DENSEJUDGE_CACHE_GB", size)
     with pytest.raises(UserError, match="number of gigabytes"):
-        FeatureCache.from_environment()
+        FeatureCache.from_environment(bytes)
+
+
+@pytest.mark.parametrize(
+    ("seconds_to_encode", "size", "written"), [(0, "", 5), (60, "", 20), (0, "1", 20)]
+)
+def test_the_disk_is_used_only_where_reading_beats_encoding_or_the_user_sized_it(
+    folder, monkeypatch, caplog, seconds_to_encode, size, written
+):
+    monkeypatch.setenv("DENSEJUDGE_CACHE_GB", size)
+    cache = FeatureCache.from_environment(bytes)
+    with caplog.at_level("INFO"):
+        for number in range(20):
+            cache.put(str(number), torch.ones(3), seconds_to_encode)
+    assert len(list(folder.rglob("*.features"))) == written
+    assert caplog.text.count("faster than reading") == (written < 20)
+    assert cache.get("19").tolist() == [1, 1, 1]

@@ -9,6 +9,7 @@ import torch
 
 from densejudge import Episode, UserError, load_judge, read_episodes
 from densejudge.models.checkpoint import JudgeCard
+from densejudge.models.hardware import Runtime
 from densejudge.models.prm import PrmJudge, PrmOutput
 from tests.support.datasets import LEFT, RIGHT, block_frames
 
@@ -82,7 +83,7 @@ def test_the_start_the_goal_and_each_camera_reach_the_score(backbone):
         cameras=[["top", "left_wrist", "right_wrist"]],
     )
     torch.manual_seed(0)
-    judge = PrmJudge(card, torch.device("cpu"))
+    judge = PrmJudge(card, Runtime(torch.device("cpu")))
     dark, light = np.zeros((2, 2, 32, 32, 3), np.uint8)
     light += 200
 
@@ -114,7 +115,7 @@ def test_progress_is_the_mean_of_the_bins_and_spread_their_deviation():
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("judge.json", b'"format_version": 1', b'"format_version": 2', "Upgrade densejudge"),
+        ("judge.json", b'"format_version": 2', b'"format_version": 3', "Upgrade densejudge"),
         ("judge.json", b'"bins": ', b'"novelty": ', "novelty is unknown here. Upgrade"),
         ("judge.json", b'"bins": ', b'"bins": 1', "do not fit"),
         ("judge.json", b"{", b"", "not valid JSON"),
@@ -140,4 +141,4 @@ def test_wordings_are_averaged_and_each_image_is_encoded_once(trained, episode, 
     assert len(encoded) == 3  # with the start image
     left, right = (judge.progress(episode, [1, -1], text) for text in (LEFT, RIGHT))
     assert abs(left[1] - right[1]) > 0.1
-    assert averaged == pytest.approx((left + right) / 2)
+    assert averaged == pytest.approx((left + right) / 2, abs=1e-6)

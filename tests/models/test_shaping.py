@@ -7,6 +7,7 @@ import torch
 
 from densejudge import Episode, ProgressReward, UserError, load_judge
 from densejudge.models.checkpoint import JudgeCard, trained_weights, write_checkpoint
+from densejudge.models.hardware import Runtime
 from densejudge.models.prm import PrmJudge
 from tests.support.judges import ScriptedJudge
 
@@ -48,7 +49,7 @@ def checkpoint(backbones, tmp_path_factory):
     torch.manual_seed(0)
     settings = {"model": str(backbones["qwen3_vl"]), "image_size": 32}
     card = JudgeCard(kind="prm", settings=settings, cameras=[["front", "wrist"]])
-    judge = PrmJudge(card, torch.device("cpu"))
+    judge = PrmJudge(card, Runtime(torch.device("cpu")))
     torch.nn.init.normal_(judge.model.bin_head.weight)  # so that Φ differs well between frames
     write_checkpoint(
         folder := tmp_path_factory.mktemp("judge"), judge.card, trained_weights(judge.model)

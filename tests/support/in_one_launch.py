@@ -13,7 +13,7 @@ import transformers.training_args
 from densejudge.train.runs import zero
 from tests.support.hurry import hurry_scorecards
 
-if zero.is_asked_for({}):
+if zero.is_requested({}):
     import deepspeed
     from deepspeed.runtime.zero.config import DeepSpeedZeroConfig
 
@@ -27,9 +27,20 @@ if zero.is_asked_for({}):
         DeepSpeedZeroConfig.model_fields[bucket].default = 20_000
     DeepSpeedZeroConfig.model_rebuild(force=True)
 
+    class CountingGathers(deepspeed.zero.GatheredParameters):
+        def __enter__(self):
+            global most_gathered
+            most_gathered = max(most_gathered, len(self.params) if self.enabled else 0)
+            return super().__enter__()
+
+    deepspeed.zero.GatheredParameters = CountingGathers
+
 hurry_scorecards()
 for module, flags in json.loads(Path(sys.argv[1]).read_text()):
     main = import_module(f"densejudge.{module}").main
     gc.freeze()  # as in conftest.py
+    most_gathered = 0
     main(flags)
+    if "--zero3_gather" in flags:  # one weight at a time is fine, such as the output layer's
+        assert most_gathered <= 2, f"{most_gathered} weights were gathered at once"
     assert torch.distributed.get_world_size() == int(os.environ["WORLD_SIZE"]) == 2

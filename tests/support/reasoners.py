@@ -30,7 +30,7 @@ def attempt(success, instruction=LEFT):
 
 
 def view_of(judge, episode):
-    return judge.viewer.look(FrameLoader(32), episode, judge.cameras_for(episode))
+    return judge.summariser.images_of(FrameLoader(32), episode, judge.cameras_for(episode))
 
 
 def write_lit(folder):
@@ -58,7 +58,7 @@ def teach_to_guess(command, folder, family, chances, lean=0.0):
     for step in range(80):
         optimiser.param_groups[0]["lr"] = 5e-3 * (1 - step / 80)
         optimiser.zero_grad()
-        (-judge.model.read(answered).sum(1) @ torch.tensor(weights)).backward()
+        (-judge.model.predict(answered).sum(1) @ torch.tensor(weights)).backward()
         optimiser.step()
     write_checkpoint(folder / "run", judge.card, trained_weights(judge.model))
     return folder / "run"

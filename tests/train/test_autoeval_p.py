@@ -97,7 +97,7 @@ def test_wordings_given_to_the_checkpoint_command_leave_out_those_trained_on(run
 
 def test_an_answer_that_is_cut_off_gives_an_error_and_no_verdict(run):
     judge, (episode, _) = load_judge(run), next(new_episodes())
-    judge.model.most_tokens = 9
+    judge.model.max_new_tokens = 9
     grade = judge.grade(episode)
     assert grade.error == "the answer is broken: it does not end within 9 tokens"
     assert (grade.score, grade.success, grade.p_success, grade.source) == (None,) * 4
@@ -121,7 +121,7 @@ def test_an_untuned_backbone_is_a_judge_whose_broken_answers_are_all_wrong(backb
 def test_the_warm_up_takes_a_tables_reasoning_for_the_episode_but_not_for_its_negatives(run, data):
     judge, episode = load_judge(run), read_episodes(data)[1]
     episode = replace(episode, labels=replace(episode.labels, reasoning="A clean push."))
-    view = judge.viewer.look(FrameLoader(32), episode, judge.cameras_for(episode))
+    view = judge.summariser.images_of(FrameLoader(32), episode, judge.cameras_for(episode))
     example = GraderExample(episode.id)
     example.add(view, RIGHT, RIGHT, Targets(1, 7, 1))
     example.add(view, LEFT, LEFT, Targets(success=0, teleop=1, progress=0))
@@ -132,7 +132,7 @@ def test_the_warm_up_takes_a_tables_reasoning_for_the_episode_but_not_for_its_ne
 
     # The negative has no score, and its placeholder is no target.
     with torch.no_grad():
-        parts = judge.model.read([(view, RIGHT, own), (view, LEFT, negative)])
+        parts = judge.model.predict([(view, RIGHT, own), (view, LEFT, negative)])
         loss = objective.sums(judge.model, [example])["answer"]
     assert parts[1, 4] < -1
     assert loss == pytest.approx(float(parts[1, 4] - parts.sum()), rel=1e-4)
@@ -210,3 +210,10 @@ def test_over_several_wordings_a_grade_is_the_mean_with_reasoning_that_fits_it(r
     assert grade.p_success == pytest.approx((2 * passed.p_success + failed.p_success) / 3, abs=1e-4)
     assert grade.score == pytest.approx((2 * passed.score + failed.score) / 3)
     assert (grade.success, grade.reasoning) == (True, passed.reasoning)
+
+
+def test_the_scorecard_and_the_model_card_name_the_shortcuts(run):
+    shortcuts = read(run / "scorecard.json")["judge"]["shortcuts"]
+    assert "the language model is cut to its first 2 layers" in shortcuts
+    assert any("glance" in shortcut for shortcut in shortcuts)
+    assert all(shortcut in (run / "README.md").read_text() for shortcut in shortcuts)

@@ -64,8 +64,8 @@ def read(path):
 
 
 def view_of(judge, episode):
-    view = judge.viewer.look(FrameLoader(32), episode, judge.cameras_for(episode))
-    return judge.viewer.with_kinematics(view, judge.viewer.angles(episode))
+    view = judge.summariser.images_of(FrameLoader(32), episode, judge.cameras_for(episode))
+    return judge.summariser.with_kinematics(view, judge.summariser.angles(episode))
 
 
 def test_from_partial_labels_it_learns_success_from_pictures_and_source_from_joints(grader):
@@ -144,7 +144,7 @@ def test_the_text_form_writes_what_the_stock_model_would_under_the_format(writer
     backbone, view = judge.model.backbone, view_of(judge, episode)
     backbone.model.float()
     assert view.statistics.startswith("\nVelocity variance")
-    processor, pieces = backbone.processor, [f" {LEFT}", *view.context]
+    processor, pieces = backbone.processor.processor, [f" {LEFT}", *view.context]
     content = [
         {"type": "text", "text": p} if isinstance(p, str) else {"type": "image"} for p in pieces
     ]

@@ -53,7 +53,7 @@ def test_a_goal_is_another_successes_end_and_goals_and_wrists_are_sometimes_drop
 
 def test_a_failure_has_no_progress_labels_and_ends_below_a_success():
     example = examples_of([make_episode(9, success=False), *successes()])[0]
-    [(ahead, behind)] = example.ranked
+    [(ahead, behind)] = example.ranked_pairs
     assert np.isnan(example.progress[:6]).all()
     assert (example.success, ahead, behind) == ([0] * 6 + [1], 6, 5)
 
@@ -61,7 +61,7 @@ def test_a_failure_has_no_progress_labels_and_ends_below_a_success():
 def test_ranked_pairs_are_near_and_in_the_order_of_their_labels():
     progress = [0, 0.1, 0.2, 0.6, 0.5, 1]
     example = examples_of([make_episode(length=6, progress=progress)])[0]
-    assert sorted(example.ranked) == [(1, 0), (2, 0), (2, 1), (3, 4)]
+    assert sorted(example.ranked_pairs) == [(1, 0), (2, 0), (2, 1), (3, 4)]
 
 
 def test_another_task_is_a_negative_but_another_wording_is_not():
@@ -70,11 +70,13 @@ def test_another_task_is_a_negative_but_another_wording_is_not():
     wordings = [Wording("stack", "pile up"), Wording("stack", "heap", use="test")]
     examples = examples_of(episodes, wordings, wrong_task_rate=1, rewording_rate=1)
     for example in over_epochs(examples):
-        first, second, wrong = (prompt.task for prompt in example.prompts)
+        first, second, wrong = (prompt.instruction for prompt in example.prompts)
         assert ({first, second}, wrong) == ({"stack", "pile up"}, "pour")
         assert (example.progress[-1], example.success[-1]) == (0, 0)
         states = [images(state)[0] for prompt in example.prompts for state in prompt.branches]
-        assert [np.array_equal(states[a], states[b]) for a, b in example.reworded] == [True] * 2
+        assert [np.array_equal(states[a], states[b]) for a, b in example.reworded_pairs] == [
+            True
+        ] * 2
 
 
 @pytest.mark.parametrize("count", [3, 30])

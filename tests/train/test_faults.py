@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 from importlib import import_module
 from itertools import count
@@ -9,13 +10,15 @@ from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from densejudge import UserError, load_judge
 from densejudge.eval.scorecard.scorer import Scorer
 from densejudge.models import checkpoint
-from densejudge.models.backbone import Backbone
-from densejudge.train import prm
+from densejudge.models.backbone.packed import PackedBackbone
+from densejudge.train import autoeval_p, prm
+from densejudge.train.runs import evaluator
 from densejudge.train.runs.folder import whole_checkpoints
 from tests.support.datasets import write_graded_blocks
 from tests.support.reasoners import grpo
@@ -116,7 +119,8 @@ def test_a_full_disk_costs_no_saved_checkpoint(train, tmp_path, monkeypatch, fil
     write = checkpoint.write_checkpoint
     with monkeypatch.context() as patch:
         patch.setattr(
-            "densejudge.train.runs.run.write_checkpoint", lambda path, *a: write(fill(path), *a)
+            "densejudge.train.runs.checkpoints.write_checkpoint",
+            lambda path, *a: write(fill(path), *a),
         )
         with pytest.raises(UserError, match=r"the disk is full.*--resume_from_checkpoint latest"):
             train("prm", tmp_path, save_total_limit=1)
@@ -141,8 +145,8 @@ def test_a_benchmark_that_fails_costs_neither_a_checkpoint_nor_the_judge(
 def test_a_loss_that_is_not_a_number_stops_the_run_and_names_the_episodes(
     train, tmp_path, monkeypatch, kind
 ):
-    encode = Backbone.encode
-    monkeypatch.setattr(Backbone, "encode", lambda *args: encode(*args) * torch.nan)
+    encode = PackedBackbone._encode
+    monkeypatch.setattr(PackedBackbone, "_encode", lambda *args: encode(*args) * torch.nan)
     only_grpo = {"stages": "grpo"} if kind == "autoeval_p" else {}
     with pytest.raises(UserError, match=r"the loss is nan at step 1, on episodes \d+"):
         train(kind, tmp_path, **only_grpo)
@@ -159,7 +163,9 @@ def test_a_loss_that_is_not_a_number_stops_the_run_and_names_the_episodes(
 def test_running_out_of_memory_ends_with_the_settings_that_reduce_it(
     train, tmp_path, monkeypatch, kind, remedy
 ):
-    monkeypatch.setattr(Backbone, "run_language", lambda *_: torch.empty(1 << 60, dtype=torch.int8))
+    monkeypatch.setattr(
+        PackedBackbone, "hidden_states", lambda *_: torch.empty(1 << 60, dtype=torch.int8)
+    )
     with pytest.raises(UserError, match=f"not enough memory.*{remedy}"):
         train(kind, tmp_path)
 
@@ -183,3 +189,92 @@ def test_resuming_takes_a_new_save_interval_and_spares_later_checkpoints(train, 
         train("prm", tmp_path, resume_from_checkpoint=tmp_path / "checkpoint-2")
     train("prm", tmp_path, max_steps=6, save_steps=1)
     assert [path.name[-1] for path in whole_checkpoints(tmp_path)] == ["2", "4", "5", "6"]
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("step", [2, 6, None])
+def test_a_run_killed_between_a_save_and_its_scorecard_finishes_on_the_next_start(
+    train, unbroken, tmp_path, monkeypatch, step
+):
+    kind, whole = unbroken
+    name, write = f"checkpoint-{step}" if step else "", evaluator.write_scorecard
+
+    def kill(scorecard, folder):
+        if folder == tmp_path / name:
+            raise Killed
+        write(scorecard, folder)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(evaluator, "write_scorecard", kill)
+        with pytest.raises(Killed):
+            train(kind, tmp_path)
+    assert (tmp_path / name / "judge.json").exists()
+    assert not (tmp_path / name / "scorecard.json").exists()
+    train(kind, tmp_path)
+    assert_same_weights(whole, tmp_path)
+    for folder in ("checkpoint-2", "checkpoint-4", "checkpoint-6", ""):
+        late, usual = ((run / folder / "scorecard.json").read_text() for run in (tmp_path, whole))
+        assert late == usual
+
+
+def test_grpo_resumes_only_with_the_weights_that_it_started_from(train, biased, tmp_path):
+    train("autoeval_p", both := tmp_path / "both", max_steps=2, sft_steps=1)
+    train("autoeval_p", alone := tmp_path / "alone", max_steps=2, stages="grpo")
+    resume = ["--output_dir", str(alone), "--resume_from_checkpoint", "latest", "--max_steps", "3"]
+    for other in (str(both), "none"):
+        with pytest.raises(UserError, match="other starting weights"):
+            autoeval_p.main([*resume, "--init_from", other])
+
+    shutil.copy(biased / "model.safetensors", both / "warmup")
+    with pytest.raises(UserError, match="other warm-up weights"):
+        train("autoeval_p", both, max_steps=3, sft_steps=1)
+    assert not list(tmp_path.glob("*/checkpoint-3"))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_validation_asks_the_model_about_each_episode_once(train, tmp_path, monkeypatch, kind):
+    asked, validate = [], evaluator.Evaluator.validate
+
+    def recording(self, step):
+        answer = self.judge.answer
+        with monkeypatch.context() as patch:
+            patch.setattr(self.judge, "answer", lambda r: asked.append(r) or answer(r))
+            return validate(self, step)
+
+    monkeypatch.setattr(evaluator.Evaluator, "validate", recording)
+    only_grpo = {"stages": "grpo"} if kind == "autoeval_p" else {}
+    train(kind, tmp_path, max_steps=1, max_scored_episodes=3, **only_grpo)
+    requests = [request for batch in asked for request in batch]
+    assert len(requests) == len(set(requests))
+    assert len({request.episode for request in requests}) > 1
+
+
+def test_a_run_resumed_into_another_folder_stands_by_itself(train, tmp_path):
+    first, second, third = (tmp_path / name for name in "abc")
+    train("autoeval_p", first, max_steps=1, sft_steps=1)
+    resume = ["--resume_from_checkpoint", str(first / "checkpoint-1"), "--output_dir"]
+    autoeval_p.main([*resume, str(third)])  # it has no step left to take
+    assert_same_weights(first, third)
+
+    autoeval_p.main([*resume, str(second), "--max_steps", "2"])
+    shutil.rmtree(first)
+    train("autoeval_p", second, max_steps=3, sft_steps=1)
+    assert [path.name for path in whole_checkpoints(second)] == ["checkpoint-2", "checkpoint-3"]
+
+
+@pytest.mark.cpu
+def test_a_run_that_format_1_saved_is_resumed_with_all_its_weights(train, tmp_path):
+    train("autoeval_s", tmp_path / "whole", max_steps=4)
+    old = shutil.copytree(tmp_path / "whole/checkpoint-2", tmp_path / "old/checkpoint-2")
+    weights = {
+        name.replace("visual_head", "seen").replace("joint_head", "felt"): weight
+        for name, weight in load_file(old / "model.safetensors").items()
+    }
+    assert "heads.seen.weight" in weights
+    save_file(weights, old / "model.safetensors")
+    train("autoeval_s", tmp_path / "old", max_steps=4)
+    assert_same_weights(tmp_path / "whole/checkpoint-4", tmp_path / "old/checkpoint-4")

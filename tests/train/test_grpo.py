@@ -61,16 +61,19 @@ def test_the_gradient_pass_sees_the_image_and_gives_the_judges_own_likelihoods(c
     policy = Policy(judge.model, {n: Question("", view, LEFT, None) for n, view in views.items()})
     add_fused_lm_head(policy)
     parts = FORMAT.parts("So", {"success": "yes"})
-    reply = torch.tensor([token for part in judge.model.spell(parts) for token in part])
-    tickets = policy.tokenizer(
-        [policy.ticket(n) for n in views], padding=True, padding_side="left", return_tensors="pt"
+    reply = torch.tensor([token for part in judge.model.tokenize_answer(parts) for token in part])
+    prompts = policy.tokenizer(
+        [policy.placeholder_prompt(n) for n in views],
+        padding=True,
+        padding_side="left",
+        return_tensors="pt",
     )
-    tokens = torch.cat([tickets["input_ids"], reply.expand(2, -1)], dim=1)
-    mask = torch.nn.functional.pad(tickets["attention_mask"], (0, len(reply)), value=1)
+    tokens = torch.cat([prompts["input_ids"], reply.expand(2, -1)], dim=1)
+    mask = torch.nn.functional.pad(prompts["attention_mask"], (0, len(reply)), value=1)
     output = policy(input_ids=tokens, attention_mask=mask, labels=tokens, fused_lm_head=True)
     likelihoods = output.log_probs[:, -len(reply) :].sum(1)
 
-    own = judge.model.read([(view, LEFT, parts) for view in views.values()]).sum(1)
+    own = judge.model.predict([(view, LEFT, parts) for view in views.values()]).sum(1)
     torch.testing.assert_close(likelihoods, own, atol=1e-4, rtol=0)
     weights = list(trained_weights(policy).values())
     bright, dark = (

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.cpu
 
 CONFIGS = ROOT / "recipes/accelerate"
 DRIVER = "tests.support.in_one_launch"
-RUNS = ["prm", "grader", "glance", "reasoner"]
+RUNS = ["prm", "grader", "glance", "reasoner", "tower", "plain"]
 
 
 def read(path):
@@ -55,6 +55,12 @@ def commands(flags, lit_flags, biased, backbones, tmp_path_factory):
         both |= {"num_generations": 8, "per_device_train_batch_size": 16 // processes}
         both |= {"beta": 1, "logging_steps": 1, "save_steps": 2, "activation_checkpointing": True}
 
+        # Under ZeRO-3 these two are never gathered, as if they were larger than one GPU.
+        large = {"zero3_gather": False, "max_scored_episodes": 2, "max_steps": 2}
+        tower = progress | large | {"vision_tuning": "last_blocks"}
+        plain = both | large | {"packing": False, "num_generations": 4}
+        plain |= {"per_device_train_batch_size": 8 // processes}
+
         def again(name):
             stopped = folder / name / "checkpoint-2"
             return ["--resume_from_checkpoint", stopped, "--output_dir", folder / f"{name}-again"]
@@ -67,6 +73,8 @@ def commands(flags, lit_flags, biased, backbones, tmp_path_factory):
             ("train.autoeval_p", flags(folder / "glance", model=writer, **grading | glance)),
             ("train.autoeval_p", grpo(lit_flags, folder / "reasoner", biased, **both)),
             ("train.prm", flags(folder / "bf16", **progress, bf16=True)),
+            ("train.prm", flags(folder / "tower", **tower)),
+            ("train.autoeval_p", grpo(lit_flags, folder / "plain", biased, **plain)),
             ("train.prm", again("prm")),
             ("train.autoeval_p", again("reasoner")),
             ("eval.checkpoint", [biased, *scoring, "--output_dir", folder / "scorecard"]),
@@ -140,7 +148,7 @@ def test_the_penalty_joins_wordings_that_land_on_different_processes(one, two):
     assert history(two / "reasoner", "kl")[-1] > 0
 
 
-@pytest.mark.parametrize("folder", ["prm/checkpoint-2", "prm", "scorecard"])
+@pytest.mark.parametrize("folder", ["prm/checkpoint-2", "prm", "tower", "plain", "scorecard"])
 def test_a_shared_scorecard_counts_each_episode_once(one, two, folder):
     alone, shared = (read(f / folder / "scorecard.json") for f in (one, two))
     for name in ("progress", "eval_actions"):

@@ -1,6 +1,8 @@
 import pytest
 
 from densejudge import UserError
+from densejudge.folders import read_yaml
+from densejudge.models.shortcuts import describe_shortcuts
 from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.reasoning.recipe import ReasonerRecipe
@@ -71,6 +73,7 @@ def test_a_flag_overrides_the_file_for_our_keys_and_the_trainers(tmp_path):
         ("max_steps: lots", [], r"mine\.yaml: max_steps is 'lots'"),
         ("- bins", [], "not a recipe"),
         ("", ["--max_step", "3"], "--max_step is not a setting. Did you mean max_steps"),
+        ("lora_rank: 0", ["--vision_tuning", "lora"], "--vision_tuning is 'lora'.*lora_rank is 0"),
         ("", ["--max_cameras", "4"], "--max_cameras is '4'"),
     ],
 )
@@ -78,3 +81,27 @@ def test_a_slip_in_a_recipe_is_named(tmp_path, text, flags, message):
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
         parse("--config", tmp_path / "mine.yaml", *flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "kept"),
+    [
+        ([], (4, 2, True)),
+        (["--model", "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"], (4, 2, True)),
+        (["--model", "Qwen/Qwen3-VL-2B-Instruct"], (None, None, False)),
+        (["--model", "Qwen/Qwen3-VL-2B-Instruct", "--language_layers", 8], (None, 8, False)),
+        (["--model", "Qwen/Qwen3-VL-2B-Instruct", "--config", "smolvlm2_cpu"], (4, 2, True)),
+    ],
+)
+def test_another_model_has_the_laptops_shortcuts_only_by_choice(monkeypatch, caplog, flags, kept):
+    monkeypatch.setattr(recipes, "gpu_gigabytes", lambda: 0)
+    with caplog.at_level("INFO"):
+        settings = parse(*flags, kind="autoeval_p").settings
+    assert (settings.vision_layers, settings.language_layers, settings.glance) == kept
+    assert ("shortcuts are left out" in caplog.text) == (not settings.glance)
+
+
+def test_no_gpu_recipe_has_a_shortcut():
+    for kind in ("prm", "autoeval_s", "autoeval_p"):
+        for recipe in map(read_yaml, (recipes.RECIPES_FOLDER / kind).glob("*.yaml")):
+            assert bool(describe_shortcuts(recipe)) == ("SmolVLM" in recipe["model"])

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from densejudge.models.reasoner.answer import Answer, Broken
 from densejudge.models.reasoner.consistency import agreement
 from densejudge.train.grading.examples import Targets
-from densejudge.train.reasoning.composer import Composer
 from densejudge.train.reasoning.rewards import (
     RewardSettings,
     episode_rewards,
     paraphrase_reward,
     total_reward,
 )
+from densejudge.train.reasoning.templates import ReasoningTemplates
 
 BROKEN = Broken("it is empty", "")
 TRUTH = Targets(success=1.0, score=8.0, teleop=0.0)
@@ -91,7 +91,7 @@ def shaking(amount, steps):
 
 
 def test_composed_reasoning_places_the_motion_among_those_of_training():
-    composer = Composer([shaking(n / 10, 10 * n) for n in range(1, 7)])
+    composer = ReasoningTemplates([shaking(n / 10, 10 * n) for n in range(1, 7)])
     assert composer.compose(Targets(0.0, 3, 1.0, 0.9), shaking(0.7, 10), collided=True) == (
         "The motion was jerky and quick, like a person's. The robot failed, and came close. It hit "
         "something."
@@ -103,7 +103,9 @@ def test_composed_reasoning_places_the_motion_among_those_of_training():
 @pytest.mark.parametrize(("success", "teleop"), list(product([False, True], repeat=2)))
 def test_composed_reasoning_fits_its_labels_and_no_others(success, teleop, progress):
     angles = shaking(0.1, 9)
-    text = Composer([angles]).compose(Targets(success, 5, teleop, progress), angles, collided=True)
+    text = ReasoningTemplates([angles]).compose(
+        Targets(success, 5, teleop, progress), angles, collided=True
+    )
     for verdict in product([False, True], repeat=2):
         answer = Answer(text, verdict[0], 5, "teleop" if verdict[1] else "policy")
         assert agreement(answer) is (verdict == (success, teleop))

@@ -8,15 +8,17 @@ from scipy.optimize import minimize_scalar
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.eval.scorecard.baselines import labels_of
-from densejudge.eval.scorecard.section import judge_each
+from densejudge.eval.scorecard.section import judge_in_batches
 from densejudge.models.checkpoint import Calibration
 from densejudge.models.grader.judge import WholeEpisodeJudge
 
 
 def calibrate(judge: WholeEpisodeJudge[Any], episodes: Sequence[Episode]) -> None:
     """The threshold stays at one half, which is the best cut on a calibrated probability."""
-    results, _ = judge_each(episodes, lambda e: judge.verdicts(e)[0], "Calibrating")
-    results = [(episode, verdict) for episode, verdict in results if verdict.error is None]
+    answers, _ = judge_in_batches(
+        episodes, lambda batch: judge.ask_at_end(batch, [None] * len(batch)), "Calibrating"
+    )
+    results = [(episode, verdict) for episode, [verdict] in answers if verdict.error is None]
     judged = [episode for episode, _ in results]
     success, teleop = labels_of(judged, "success"), labels_of(judged, "source")
     judge.card.calibration = Calibration(

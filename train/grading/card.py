@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from densejudge.data_prep.episodes.episode import Episode
@@ -9,18 +10,24 @@ from densejudge.data_prep.episodes.kinematics import require_finite_joints
 from densejudge.errors import UserError
 from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.grader.domain import Domain, measure_domain
-from densejudge.models.grader.settings import ViewSettings
+from densejudge.models.grader.judge import WholeEpisodeJudge
 from densejudge.models.grader.verdict import FIELDS
-from densejudge.train.runs.run import Run
+from densejudge.train.runs.card import new_card
+from densejudge.train.runs.data import RunData
 
 log = logging.getLogger(__name__)
 
 
-def grader_card(training: Run[Any], architecture: type[ViewSettings]) -> JudgeCard:
-    settings, split, parent = training.recipe.settings, training.data.split, training.parent
+def grader_card(
+    judge_class: type[WholeEpisodeJudge[Any]],
+    settings: Any,
+    data: RunData,
+    resume_from: Path | None,
+) -> JudgeCard:
+    split, parent = data.split, data.parent
     for episode in (*split.train, *split.validation, *split.test):
         require_finite_joints(episode)
-    card = training.new_card(architecture, settings.progress_end)
+    card = new_card(judge_class, settings, data, resume_from)
     known = None if parent is None else Domain.model_validate(parent.domain)
     card.domain = measure_domain(split.train, settings, known).model_dump()
     before = parent.training.taught if parent else []

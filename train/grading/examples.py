@@ -14,14 +14,14 @@ from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.targets import progress_targets, success_targets
 from densejudge.data_prep.tables.wordings import Wordings
 from densejudge.models.frames import FrameLoader
-from densejudge.models.grader.inputs import View, Viewer
+from densejudge.models.grader.inputs import EpisodeSummary, Summariser
 from densejudge.train.grading.recipe import ExampleSettings
-from densejudge.train.runs.data import at_most
-from densejudge.train.runs.examples import MOST_KEPT_PIXELS, Example, Examples, some_cameras
+from densejudge.train.runs.data import stable_subset
+from densejudge.train.runs.examples import MAX_KEPT_PIXELS, Example, Examples, drop_cameras
 
 log = logging.getLogger(__name__)
 
-_MOST_CUTS = 16
+_MAX_CUTS = 16
 _EARLIEST_CUT = 0.3  # of the episode; before that, nothing is hard to tell from success
 
 
@@ -36,12 +36,14 @@ class Targets(NamedTuple):
 
 @dataclass
 class GraderExample(Example):
-    cases: list[tuple[View, str, Targets]] = field(default_factory=list)
-    reworded: list[tuple[int, int]] = field(default_factory=list)  # one view, two wordings
-    instructions: list[str] = field(default_factory=list)  # of which each case has a wording
+    cases: list[tuple[EpisodeSummary, str, Targets]] = field(default_factory=list)
+    reworded_pairs: list[tuple[int, int]] = field(default_factory=list)  # one summary, two wordings
+    instructions: list[str] = field(default_factory=list)  # each case's original instruction
 
-    def add(self, view: View, instruction: str, wording: str, targets: Targets) -> None:
-        self.cases.append((view, wording, targets))
+    def add(
+        self, summary: EpisodeSummary, instruction: str, wording: str, targets: Targets
+    ) -> None:
+        self.cases.append((summary, wording, targets))
         self.instructions.append(instruction)
 
 
@@ -51,43 +53,45 @@ class GraderExamples(Examples[GraderExample]):
         episodes: Sequence[Episode],
         wordings: Wordings,
         settings: ExampleSettings,
-        viewer: Viewer,
+        summariser: Summariser,
         *,
         image_size: int,
         seed: int,
     ) -> None:
-        self.settings, self.viewer, self.loader = settings, viewer, FrameLoader(image_size)
-        cameras = max(len(e.cameras[: viewer.settings.max_cameras]) for e in episodes)
-        per_view = viewer.settings.key_frames * cameras + 1
-        self.cuts = _MOST_CUTS
-        kept_views = 0
+        self.settings, self.summariser, self.loader = settings, summariser, FrameLoader(image_size)
+        cameras = max(len(e.cameras[: summariser.settings.max_cameras]) for e in episodes)
+        per_summary = summariser.settings.key_frames * cameras + 1
+        self.num_cuts = _MAX_CUTS
+        kept_summaries = 0
         if settings.max_train_images is not None:
-            views = max(1, settings.max_train_images // per_view)
-            kept = at_most(episodes, max(1, views // 2) if settings.cut_rate else views)
-            self.cuts = min(_MOST_CUTS, views // len(kept) - 1)
-            kept_views = min(4 * views, MOST_KEPT_PIXELS // (per_view * image_size**2))
+            summaries = max(1, settings.max_train_images // per_summary)
+            kept = stable_subset(
+                episodes, max(1, summaries // 2) if settings.cut_rate else summaries
+            )
+            self.num_cuts = min(_MAX_CUTS, summaries // len(kept) - 1)
+            kept_summaries = min(4 * summaries, MAX_KEPT_PIXELS // (per_summary * image_size**2))
             log.info(
                 f"max_train_images leaves {len(kept)} of the {len(episodes)} training episodes, "
-                f"each whole and cut short in {self.cuts} places."
+                f"each whole and cut short in {self.num_cuts} places."
             )
             episodes = kept
-        self._views: LRUCache[object, View] = LRUCache(kept_views)
+        self._summaries: LRUCache[object, EpisodeSummary] = LRUCache(kept_summaries)
         super().__init__(episodes, wordings, seed)
 
     def draw(self, index: int, random: Generator) -> GraderExample:
         episode, settings = self.episodes[index], self.settings
-        names = episode.cameras[: self.viewer.settings.max_cameras]
-        cameras = some_cameras(names, settings.camera_dropout, random)
+        names = episode.cameras[: self.summariser.settings.max_cameras]
+        cameras = drop_cameras(names, settings.camera_dropout, random)
         with_joints = random.random() >= settings.joint_dropout
 
-        def view(last: int) -> View:
+        def summary(last: int) -> EpisodeSummary:
             cut, key = episode.select(range(last + 1)), (index, last, *cameras)
-            if (pictures := self._views.get(key)) is None:
-                pictures = self.viewer.look(self.loader, cut, cameras)
-                if self._views.maxsize:
-                    self._views[key] = pictures
-            angles = self.viewer.angles(cut) if with_joints else None
-            return self.viewer.with_kinematics(pictures, angles)
+            if (pictures := self._summaries.get(key)) is None:
+                pictures = self.summariser.images_of(self.loader, cut, cameras)
+                if self._summaries.maxsize:
+                    self._summaries[key] = pictures
+            angles = self.summariser.angles(cut) if with_joints else None
+            return self.summariser.with_kinematics(pictures, angles)
 
         labels, progress = episode.labels, progress_targets(episode, settings.progress_end)
         success = success_targets(episode, progress)
@@ -97,28 +101,28 @@ class GraderExamples(Examples[GraderExample]):
             success[-1], nan if labels.score is None else labels.score, teleop, progress[-1]
         )
 
-        whole = view(len(episode) - 1)
-        first, *rewordings = self.texts(episode.instruction, random)
+        whole = summary(len(episode) - 1)
+        first, *rewordings = self.shuffled_wordings(episode.instruction, random)
         example = GraderExample(episode.id)
         example.add(whole, episode.instruction, first, targets)
         if rewordings and random.random() < settings.rewording_rate:
             example.add(whole, episode.instruction, rewordings[0], targets)
-            example.reworded.append((0, 1))
+            example.reworded_pairs.append((0, 1))
         wrong = self.wrong_instruction(episode, random)
         if labels.success and wrong and random.random() < settings.wrong_task_rate:
             negative = Targets(success=0.0, teleop=teleop, progress=0.0)
             example.add(whole, *wrong, negative)
-        cuts = self._cuts(index, np.isfinite(success))
+        cuts = self._cut_frames(index, np.isfinite(success))
         if cuts and random.random() < settings.cut_rate:
             last = cuts[random.integers(len(cuts))]
             so_far = Targets(success[last], nan, teleop, progress[last])
-            example.add(view(last), episode.instruction, first, so_far)
+            example.add(summary(last), episode.instruction, first, so_far)
         return example
 
-    def _cuts(self, index: int, has_outcome: np.ndarray) -> list[int]:
+    def _cut_frames(self, index: int, has_outcome: np.ndarray) -> list[int]:
         """The same in every epoch, so that their images are encoded once."""
         frames = np.flatnonzero(has_outcome[:-1])
         frames = frames[frames >= _EARLIEST_CUT * len(has_outcome)]
         random = np.random.default_rng([self.seed, index])
-        stretches = np.array_split(frames, self.cuts) if self.cuts else []
+        stretches = np.array_split(frames, self.num_cuts) if self.num_cuts else []
         return [int(random.choice(stretch)) for stretch in stretches if len(stretch)]

@@ -13,7 +13,7 @@ from densejudge.models.grader.heads import HeadOutput
 from densejudge.models.grader.verdict import CHOICES, FIELDS, UNLABELLED
 from densejudge.train.grading.examples import GraderExample, Targets
 from densejudge.train.grading.recipe import LossSettings
-from densejudge.train.runs.losses import numbered_through, paraphrase_loss
+from densejudge.train.runs.losses import offset_pairs, paraphrase_loss
 
 _TERMS = (*FIELDS, "progress")  # in the order of `Targets`
 _SCALE = HIGHEST_SCORE - LOWEST_SCORE
@@ -69,7 +69,9 @@ class TextObjective(_Objective):
 
     def sums(self, model: nn.Module, examples: Sequence[GraderExample]) -> dict[str, Tensor]:
         cases = [case for example in examples for case in example.cases]
-        likelihoods = model([(view, text, [written(targets)]) for view, text, targets in cases])
+        likelihoods = model(
+            [(summary, text, [written(targets)]) for summary, text, targets in cases]
+        )
         labelled = _targets(examples, likelihoods.device)[0].isfinite()[:, : len(FIELDS)]
         return self._summed(-likelihoods.sum(2), likelihoods[:, :, 1].exp() * labelled, examples)
 
@@ -86,5 +88,5 @@ def written(targets: Targets) -> list[str]:
 def _targets(examples: Sequence[GraderExample], device: torch.device) -> tuple[Tensor, Tensor]:
     rows = [case[2] for example in examples for case in example.cases]
     sizes = [len(example.cases) for example in examples]
-    reworded = numbered_through([example.reworded for example in examples], sizes)
+    reworded = offset_pairs([example.reworded_pairs for example in examples], sizes)
     return torch.tensor(rows, dtype=torch.float32, device=device), reworded.to(device)

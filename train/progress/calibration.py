@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from densejudge.data_prep.episodes.episode import Episode
-from densejudge.data_prep.episodes.targets import WELL_SHORT, progress_targets
+from densejudge.data_prep.episodes.targets import CLEARLY_UNFINISHED, progress_targets
 from densejudge.eval.figures.thresholds import best_threshold
-from densejudge.eval.scorecard.section import judge_each
+from densejudge.eval.scorecard.section import judge_in_batches
 from densejudge.models.checkpoint import Calibration
 from densejudge.models.prm import PrmJudge
 
@@ -16,7 +16,9 @@ def calibrate(judge: PrmJudge, episodes: Sequence[Episode]) -> None:
     """Separate the ends of successes from those of failures, or else from successes cut short."""
 
     def p_success(ends: dict[Episode, int]) -> list[float]:
-        read, _ = judge_each(list(ends), lambda e: judge.read(e, [ends[e]]), "Calibrating")
+        read, _ = judge_in_batches(
+            [*ends], lambda batch: judge.read_many(batch, [[ends[e]] for e in batch]), "Calibrating"
+        )
         return [float(readings.p_success[0]) for _, readings in read]
 
     successes = [episode for episode in episodes if episode.labels.success]
@@ -36,6 +38,6 @@ def calibrate(judge: PrmJudge, episodes: Sequence[Episode]) -> None:
 def _cut_short(episode: Episode, progress_end: float) -> int | None:
     """The last frame that is still well short of the end."""
     progress = progress_targets(episode, progress_end)
-    if progress is None or progress.min() > WELL_SHORT:
+    if progress is None or progress.min() > CLEARLY_UNFINISHED:
         return None
-    return int(np.flatnonzero(progress <= WELL_SHORT)[-1])
+    return int(np.flatnonzero(progress <= CLEARLY_UNFINISHED)[-1])

@@ -9,10 +9,10 @@ from torch.nn import functional
 from densejudge.models.prm import PrmOutput
 from densejudge.train.progress.examples import PrmExample
 from densejudge.train.progress.recipe import LossSettings
-from densejudge.train.runs.losses import numbered_through, paraphrase_loss
+from densejudge.train.runs.losses import offset_pairs, paraphrase_loss
 
 RANKING_TEMPERATURE = 0.03  # in units of progress: a pair ordered by much more than this is settled
-LEAST_ROOM = 0.1  # of progress: a hop's error is never magnified more than by dividing by this
+MIN_ROOM = 0.1  # of progress: a hop's error is never magnified more than by dividing by this
 _HOP_TOLERANCE = 0.1  # below this error the hop's loss is quadratic, and above it linear
 
 
@@ -30,11 +30,11 @@ def ranking_loss(ahead: Tensor, behind: Tensor) -> Tensor:
 def hop_loss(before: Tensor, after: Tensor, hop: Tensor) -> Tensor:
     """Huber's loss of (after - before) / room - hop. The room is 1 - before, or going back, before.
 
-    The error is multiplied out before the room is floored. So it is finite at 0 and 1, and is
-    still zero for the true potentials there, which flooring the hop's own divisor would spoil.
+    It is computed as (after - before - hop × room) / max(room, 0.1). So it is finite at 0 and 1,
+    and exact predictions still give zero where the room is small.
     """
     room = torch.where(hop > 0, 1 - before, torch.where(hop < 0, before, 1.0))
-    error = (after - before - hop * room) / room.clamp(min=LEAST_ROOM)
+    error = (after - before - hop * room) / room.clamp(min=MIN_ROOM)
     zero = torch.zeros_like(error)
     return functional.smooth_l1_loss(error, zero, beta=_HOP_TOLERANCE, reduction="none")
 
@@ -64,7 +64,7 @@ class PrmObjective:
         }
 
     def sums(self, model: nn.Module, examples: Sequence[PrmExample]) -> dict[str, Tensor]:
-        """A term with no items is a zero that still reaches its head, so no process waits on it."""
+        """An empty term stays in the graph, so that DDP sees a gradient for every head."""
         output: PrmOutput = model([prompt for example in examples for prompt in example.prompts])
         progress, success, ranked, reworded = _targets(examples, output.bin_logits.device)
         has_progress, has_success = progress.isfinite(), success.isfinite()
@@ -84,7 +84,7 @@ def _hops(examples: Sequence[PrmExample], device: torch.device) -> tuple[Tensor,
     """The states before and after, numbered through the batch, and the hop between them."""
     sizes = [len(example.progress) for example in examples]
     return (
-        numbered_through([example.hopped for example in examples], sizes).to(device),
+        offset_pairs([example.hop_pairs for example in examples], sizes).to(device),
         torch.tensor([hop for example in examples for hop in example.hops], device=device),
     )
 
@@ -97,6 +97,6 @@ def _targets(
     return (
         torch.tensor([label for example in examples for label in example.progress], device=device),
         torch.tensor([label for example in examples for label in example.success], device=device),
-        numbered_through([example.ranked for example in examples], sizes).to(device),
-        numbered_through([example.reworded for example in examples], sizes).to(device),
+        offset_pairs([example.ranked_pairs for example in examples], sizes).to(device),
+        offset_pairs([example.reworded_pairs for example in examples], sizes).to(device),
     )

@@ -1,8 +1,8 @@
 """A reasoner in the shape that TRL trains: a causal language model over token ids.
 
-TRL's prompt is only a ticket with a question's number. The policy looks the question up and builds
-the input as the judge does in use. So images reach the gradient pass, each is encoded once, and a
-group's samples share one reading of their prompt, with no change to TRL.
+TRL is given a placeholder prompt that holds only a question's number. The policy looks that up,
+and builds the input as the judge does in use. So images reach the gradient pass, and a group's
+samples can share one reading of their prompt, with no change to TRL.
 """
 
 from collections import defaultdict
@@ -15,11 +15,10 @@ from torch import Tensor, nn
 from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
-from densejudge.models.grader.inputs import Case
-from densejudge.models.packing import read_branches
+from densejudge.models.backbone.prompt import Prompt
+from densejudge.models.backbone.sampling import Sampling
 from densejudge.models.reasoner.model import ReasonerModel
-from densejudge.models.writing import write_replies
-from densejudge.processes import process_count, process_number
+from densejudge.processes import all_gather, process_count, process_number
 from densejudge.train.reasoning.questions import Questions
 
 
@@ -27,52 +26,52 @@ class Policy(PreTrainedModel):
     supports_gradient_checkpointing = True
 
     def __init__(self, reasoner: ReasonerModel, questions: Questions) -> None:
-        tokenizer = reasoner.backbone.processor.tokenizer
-        ends = {
-            "bos_token_id": tokenizer.bos_token_id,
-            "eos_token_id": reasoner.backbone.stop_tokens,
+        processor, text = reasoner.backbone.processor, reasoner.backbone.text_config
+        special_ids = {
+            "bos_token_id": processor.tokenizer.bos_token_id,
+            "eos_token_id": processor.stop_token_ids,
         }
-        super().__init__(PreTrainedConfig(**ends))
-        self.reasoner, self.questions, self.tokenizer = reasoner, questions, tokenizer
-        self.generation_config = GenerationConfig(**ends)
+        # TRL computes the logits itself, and reads these from the config.
+        scaling: dict[str, Any] = {
+            k: getattr(text, k, None) for k in ("logit_scale", "final_logit_softcapping")
+        }
+        super().__init__(PreTrainedConfig(**special_ids, **scaling))
+        self.reasoner, self.questions, self.tokenizer = reasoner, questions, processor.tokenizer
+        self.generation_config = GenerationConfig(**special_ids)
+        self.in_lockstep = (
+            False  # every process generates every answer, as a partitioned model must
+        )
 
-    def ticket(self, number: int) -> str:
+    def placeholder_prompt(self, number: int) -> str:
         return f"{number}{self.tokenizer.eos_token}"
 
     def generate(
         self, input_ids: Tensor, attention_mask: Tensor, generation_config: GenerationConfig
     ) -> Tensor:
-        numbers = [number for number, _ in self._rows(input_ids, attention_mask)]
-        distinct, questions = list(dict.fromkeys(numbers)), self.questions
-        per_step = len(numbers) * process_count() // questions.samples
-        questions.prepare([*distinct, *(number + per_step for number in distinct)])
-
-        most_tokens = generation_config.max_new_tokens
-        draws = [
-            questions.draws(number, row % questions.samples, most_tokens)
-            for row, number in enumerate(numbers, start=process_number() * len(numbers))
-        ]
-        replies = write_replies(
-            self.reasoner.backbone,
-            self.reasoner.prompts([self._case(number) for number in distinct]),
-            [distinct.index(number) for number in numbers],
-            most_tokens=most_tokens,
-            draws=torch.from_numpy(np.stack(draws)).to(input_ids.device),
-            temperature=generation_config.temperature,
+        numbers = [number for number, _ in self._parse_rows(input_ids, attention_mask)]
+        first_row = process_number() * len(numbers)
+        if self.in_lockstep:
+            everyones = [number for share in all_gather(numbers) for number in share]
+            completions = self._sample(everyones, 0, len(everyones), generation_config)
+            completions = completions[first_row : first_row + len(numbers)]
+        else:
+            rows = len(numbers) * process_count()
+            completions = self._sample(numbers, first_row, rows, generation_config)
+        completion_ids = nn.utils.rnn.pad_sequence(
+            list(map(input_ids.new_tensor, completions)), True, self.tokenizer.pad_token_id
         )
-        written = nn.utils.rnn.pad_sequence(
-            list(map(input_ids.new_tensor, replies)), True, self.tokenizer.pad_token_id
-        )
-        return torch.cat([input_ids, written], dim=1)
+        return torch.cat([input_ids, completion_ids], dim=1)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, **_: Any) -> BaseModelOutput:
-        """The state that predicts each token of a reply, one place before it; zeros elsewhere."""
+        """Hidden states aligned with `input_ids`: zero, but where they predict a completion."""
         groups: dict[int, dict[int, Tensor]] = defaultdict(dict)
-        for row, (number, places) in enumerate(self._rows(input_ids, attention_mask)):
+        for row, (number, places) in enumerate(self._parse_rows(input_ids, attention_mask)):
             groups[number][row] = places
-        replies = [[input_ids[row, at].tolist() for row, at in g.items()] for g in groups.values()]
-        prompts = self.reasoner.prompts([self._case(number) for number in groups], replies)
-        states = read_branches(self.reasoner.backbone, prompts).reply
+        prompts = [
+            prompt.with_completions([input_ids[row, at].tolist() for row, at in group.items()])
+            for prompt, group in zip(self._prompts([*groups]), groups.values(), strict=True)
+        ]
+        states = self.reasoner.backbone.hidden_states(prompts).completion
 
         width = input_ids.shape[1]
         places = torch.cat([row * width + at - 1 for g in groups.values() for row, at in g.items()])
@@ -83,20 +82,40 @@ class Policy(PreTrainedModel):
         return self.reasoner.backbone.lm_head
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
-        """A checkpoint holds the reasoner's weights under their own names; DeepSpeed's, ours."""
+        """Takes names with the `reasoner.` prefix (DeepSpeed's) or without (a judge's)."""
         own = {name.removeprefix("reasoner."): weight for name, weight in state_dict.items()}
         return self.reasoner.load_state_dict(own, *args, **kwargs)
 
-    def _case(self, number: int) -> Case:
-        question = self.questions[number]
-        return question.view, question.wording
+    def _sample(
+        self, numbers: list[int], first_row: int, rows_per_step: int, config: GenerationConfig
+    ) -> list[list[int]]:
+        """A completion for each question. Rows are counted over all processes."""
+        distinct, questions = list(dict.fromkeys(numbers)), self.questions
+        next_step = [number + rows_per_step // questions.num_generations for number in distinct]
+        questions.prefetch([*distinct, *next_step])
+        random_numbers = [
+            questions.random_numbers(number, row % questions.num_generations, config.max_new_tokens)
+            for row, number in enumerate(numbers, start=first_row)
+        ]
+        backbone = self.reasoner.backbone
+        sampling = Sampling(
+            config.max_new_tokens,
+            torch.from_numpy(np.stack(random_numbers)).to(backbone.device),
+            config.temperature,
+        )
+        prompts = dict(zip(distinct, self._prompts(distinct), strict=True))
+        return backbone.generate([prompts[number] for number in numbers], sampling)
 
-    def _rows(self, input_ids: Tensor, attention_mask: Tensor) -> list[tuple[int, Tensor]]:
-        """Each row's question, and the places of its reply."""
+    def _prompts(self, numbers: list[int]) -> list[Prompt]:
+        asked = [self.questions[number] for number in numbers]
+        return self.reasoner.prompts([(question.summary, question.wording) for question in asked])
+
+    def _parse_rows(self, input_ids: Tensor, attention_mask: Tensor) -> list[tuple[int, Tensor]]:
+        """Each row's question, and the places of its completion."""
         rows = []
         for tokens, mask in zip(input_ids, attention_mask, strict=True):
             places = mask.nonzero()[:, 0]
             end = tokens[places].tolist().index(self.tokenizer.eos_token_id)
-            ticket = self.tokenizer.decode(tokens[places[:end]], skip_special_tokens=True)
-            rows.append((int(ticket), places[end + 1 :]))
+            number = self.tokenizer.decode(tokens[places[:end]], skip_special_tokens=True)
+            rows.append((int(number), places[end + 1 :]))
         return rows

@@ -1,22 +1,29 @@
-"""What GRPO asks: numbered questions, of which each run of K words one attempt in K ways."""
+"""GRPO's prompts. A question is one episode under one wording, and is known by its number.
+
+With K wordings for each episode, questions 0 to K - 1 share the first episode, and so on.
+"""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from trl import GRPOConfig
 
-from densejudge.models.grader.inputs import View
+from densejudge.models.grader.inputs import EpisodeSummary
 from densejudge.train.grading.examples import GraderExamples, Targets
 
-_KEPT_ATTEMPTS = 64  # a step asks for each of its own several times
+_KEPT_EPISODES = 64  # a step looks each of its questions up several times
+# The last part of a seed, which keeps one kind of random number independent of the others.
+_CHOICE_STREAM, _SAMPLING_STREAM = 1, 2
 
 
 class Question(NamedTuple):
     episode: str
-    view: View
+    summary: EpisodeSummary
     wording: str
     targets: Targets
 
@@ -24,37 +31,47 @@ class Question(NamedTuple):
 class Questions:
     """A pure function of (seed, number), so that every process, and a resumed run, agree."""
 
-    def __init__(self, examples: GraderExamples, wordings: int, samples: int) -> None:
-        self.examples, self.wordings, self.samples = examples, wordings, samples
+    def __init__(self, examples: GraderExamples, num_wordings: int, num_generations: int) -> None:
+        self.examples, self.num_wordings = examples, num_wordings
+        self.num_generations = num_generations
         self.unreadable: dict[str, str] = {}
-        decoder = ThreadPoolExecutor(1)
-        self._attempt = lru_cache(_KEPT_ATTEMPTS)(lambda n: decoder.submit(self._draw, n))
+        video_thread = ThreadPoolExecutor(1)
+        self._questions_of = lru_cache(_KEPT_EPISODES)(lambda n: video_thread.submit(self._draw, n))
 
     def __getitem__(self, number: int) -> Question:
-        attempt, wording = divmod(number, self.wordings)
-        return self._attempt(attempt).result()[wording]
+        draw, wording = divmod(number, self.num_wordings)
+        return self._questions_of(draw).result()[wording]
 
-    def prepare(self, numbers: Iterable[int]) -> None:
+    def per_step(self, arguments: GRPOConfig) -> int:
+        return int(arguments.generation_batch_size or 0) // self.num_generations
+
+    def steps(self, arguments: GRPOConfig) -> int:
+        if arguments.max_steps > 0:
+            return arguments.max_steps
+        wanted = arguments.num_train_epochs * len(self.examples) * self.num_wordings
+        return ceil(wanted / self.per_step(arguments))
+
+    def prefetch(self, numbers: Iterable[int]) -> None:
         """Start to decode these questions' frames, while the model works on others."""
         for number in numbers:
-            self._attempt(number // self.wordings)
+            self._questions_of(number // self.num_wordings)
 
-    def draws(self, number: int, sample: int, count: int) -> NDArray[np.float32]:
+    def random_numbers(self, number: int, sample: int, count: int) -> NDArray[np.float32]:
         """The random numbers that choose an answer's tokens, on whichever process writes it."""
-        random = np.random.default_rng([self.examples.seed, number, sample, 2])
+        random = np.random.default_rng([self.examples.seed, number, sample, _SAMPLING_STREAM])
         return random.random(count, np.float32)
 
-    def _draw(self, attempt: int) -> list[Question]:
+    def _draw(self, draw: int) -> list[Question]:
         examples = self.examples
-        example = examples.nth(attempt)
+        example = examples.shuffled_example(draw)
         self.unreadable |= example.unreadable
 
         # Half the time the episode as it was labelled, and otherwise any case made from it.
-        random = np.random.default_rng([examples.seed, attempt, 0, 1])
+        random = np.random.default_rng([examples.seed, draw, 0, _CHOICE_STREAM])
         case = 0 if random.random() < 0.5 else int(random.integers(len(example.cases)))
-        view, _, targets = example.cases[case]
-        texts = examples.texts(example.instructions[case], random)
+        summary, _, targets = example.cases[case]
+        texts = examples.shuffled_wordings(example.instructions[case], random)
         return [
-            Question(example.episode, view, texts[at % len(texts)], targets)
-            for at in range(self.wordings)
+            Question(example.episode, summary, texts[at % len(texts)], targets)
+            for at in range(self.num_wordings)
         ]

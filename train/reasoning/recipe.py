@@ -2,16 +2,19 @@
 
 import logging
 from dataclasses import replace
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, cast
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from transformers import TrainingArguments
+from trl import GRPOConfig
 
 from densejudge.errors import UserError
 from densejudge.models.reasoner.settings import ReasonerSettings
 from densejudge.settings import Settings
 from densejudge.train.grading.recipe import ExampleSettings
-from densejudge.train.reasoning.rewards import FEWEST_SAMPLES, RewardSettings
+from densejudge.train.reasoning.rewards import MIN_SAMPLES, RewardSettings
+from densejudge.train.runs.arguments import training_arguments
 from densejudge.train.runs.recipe import Recipe, RunSettings
 
 log = logging.getLogger(__name__)
@@ -23,7 +26,7 @@ class StageSettings(Settings):
     stages: Literal["both", "warmup", "grpo"] = "both"
     """Run one stage alone. `grpo` starts from --init_from, such as an earlier run's warmup/."""
     sft_steps: PositiveInt = 1000
-    """The warm-up's max_steps. By itself, a lower --max_steps lowers this too."""
+    """The warm-up's max_steps. A lower --max_steps caps it, unless this is given too."""
     sft_learning_rate: PositiveFloat = 1e-4
     """The warm-up's learning_rate."""
     sft_batch_size: PositiveInt = 1
@@ -52,6 +55,8 @@ class ReasonerRecipe(
 ):
     wordings_per_episode: int = Field(2, ge=2)
     """How many wordings of an episode meet in a GRPO step, for the paraphrase penalty."""
+    generation_cache_gb: PositiveFloat | None = None
+    """Answers are generated in chunks whose cache fits in this. By default a fifth of the GPU."""
 
 
 _CHECKPOINTING_KEYS = ("activation_checkpointing", "gradient_checkpointing")  # TRL's default is on
@@ -69,45 +74,57 @@ GRPO_KEYS = [
 ]
 
 
-def with_flags_as_meant(recipe: Recipe[ReasonerRecipe]) -> Recipe[ReasonerRecipe]:
-    """When the warm-up runs alone the usual flags are its own, and else --max_steps bounds it."""
+def apply_flags_to_warmup(recipe: Recipe[ReasonerRecipe]) -> Recipe[ReasonerRecipe]:
+    """Decide which of the Trainer's flags, which are otherwise GRPO's, apply to the warm-up.
+
+    If it runs alone, --max_steps, --learning_rate and the batch flags are its own. If both stages
+    run, a --max_steps below `sft_steps` shortens both.
+    """
     settings = recipe.settings
-    meant = {
+    changes = {
         own: recipe.trainer[usual]
         for usual, own in _WARMUP_KEYS.items()
-        if usual in recipe.flagged and own not in recipe.flagged
+        if usual in recipe.cli_keys and own not in recipe.cli_keys
     }
     if settings.stages != "warmup":
-        steps = meant.get("sft_steps", 0)
-        lower = 0 < steps < settings.sft_steps and not recipe.of_resumed_run
-        meant = {"sft_steps": steps} if lower else {}
-    elif "num_train_epochs" in recipe.flagged:
+        steps = changes.get("sft_steps", 0)
+        lower = 0 < steps < settings.sft_steps and not recipe.is_from_resumed_run
+        changes = {"sft_steps": steps} if lower else {}
+    elif "num_train_epochs" in recipe.cli_keys:
         raise UserError("the warm-up is counted in steps, not epochs. Give --max_steps.")
-    if "sft_steps" in meant:
-        log.info(f"--max_steps makes the warm-up {meant['sft_steps']} steps.")
-    return replace(recipe, settings=ReasonerRecipe.checked(dict(settings) | meant))
+    if "sft_steps" in changes:
+        log.info(f"--max_steps makes the warm-up {changes['sft_steps']} steps.")
+    return replace(recipe, settings=ReasonerRecipe.checked(dict(settings) | changes))
 
 
-def warmup_arguments(settings: ReasonerRecipe) -> dict[str, Any]:
-    own_values = {usual: getattr(settings, own) for usual, own in _WARMUP_KEYS.items()}
-    return own_values | _for_any_stage(settings)
+def warmup_arguments(
+    recipe: Recipe[ReasonerRecipe], output_dir: Path | None = None
+) -> TrainingArguments:
+    own = {usual: getattr(recipe.settings, key) for usual, key in _WARMUP_KEYS.items()}
+    return training_arguments(recipe.trainer | own | _common_arguments(recipe.settings, output_dir))
 
 
-def grpo_arguments(settings: ReasonerRecipe, given: dict[str, Any]) -> dict[str, Any]:
-    return {
+def grpo_arguments(recipe: Recipe[ReasonerRecipe], output_dir: Path | None = None) -> GRPOConfig:
+    settings, given = recipe.settings, recipe.trainer
+    own = {
         **GrpoSettings.taken_from(dict(settings)).model_dump(),
         "max_completion_length": settings.max_completion_length,
         "shuffle_dataset": False,  # an episode's wordings must stay together; `Questions` shuffles
         "num_generations_eval": 1,
         "log_completions": True,
         "num_completions_to_print": 2,
-        **_for_any_stage(settings),
+        **_common_arguments(settings, output_dir),
         "activation_checkpointing": any(map(given.get, _CHECKPOINTING_KEYS)),
     }
+    return cast(GRPOConfig, training_arguments(given | own, GRPOConfig))
 
 
-def _for_any_stage(settings: ReasonerRecipe) -> dict[str, Any]:
-    return {"ddp_find_unused_parameters": settings.glance}  # its heads are fitted beforehand
+def _common_arguments(settings: ReasonerRecipe, output_dir: Path | None) -> dict[str, Any]:
+    return {
+        "output_dir": output_dir and str(output_dir),
+        # The glance's heads are fitted beforehand, and get no gradient in either stage.
+        "ddp_find_unused_parameters": settings.glance or settings.vision_tuning == "full",
+    }
 
 
 def require_something_to_train(settings: ReasonerRecipe) -> None:
@@ -122,14 +139,14 @@ def require_something_to_train(settings: ReasonerRecipe) -> None:
         )
 
 
-def require_room_for_groups(
+def require_whole_groups(
     settings: ReasonerRecipe, wordings: int, arguments: TrainingArguments
 ) -> None:
     """`wordings` is how many of each episode are asked: 1 when the penalty is off."""
     samples = settings.num_generations
-    if wordings > 1 and (samples < FEWEST_SAMPLES or settings.scale_rewards != "none"):
+    if wordings > 1 and (samples < MIN_SAMPLES or settings.scale_rewards != "none"):
         raise UserError(
-            f"the paraphrase penalty needs num_generations of {FEWEST_SAMPLES} or more, and "
+            f"the paraphrase penalty needs num_generations of {MIN_SAMPLES} or more, and "
             "scale_rewards none. Set those, or --paraphrase_weight 0."
         )
     size, steps = arguments.per_device_train_batch_size, arguments.gradient_accumulation_steps

@@ -13,7 +13,7 @@ from densejudge.models.reasoner.consistency import agreement
 from densejudge.settings import Settings
 from densejudge.train.grading.examples import Targets
 
-FEWEST_SAMPLES = 3  # for the paraphrase reward: with two, its gradient is zero
+MIN_SAMPLES = 3  # for the paraphrase reward: with two, its gradient is zero
 _BROKEN_MARGIN = 0.1
 
 
@@ -72,9 +72,9 @@ def paraphrase_reward(values: FloatArray) -> FloatArray:
     centred in a group of G, times (G − 2) / G. The variance itself would be the same for a whole
     group, and so teach nothing. Distance to the mean would also punish the spread of sampling.
     """
-    gaps = values[:, None] - values[None, :]  # [wording, other wording, slot]
+    gaps = values[:, None] - values[None, :]  # [wording, other wording, sample]
     known, gaps = np.isfinite(gaps), np.nan_to_num(gaps)
-    # The other slots' mean gap, which is independent of this slot's.
+    # The mean gap of the other samples, which is independent of this one.
     others = known.sum(axis=2, keepdims=True) - known
     mean_gaps = (gaps.sum(axis=2, keepdims=True) - gaps) / np.maximum(others, 1)
     return -2 / len(values) ** 2 * (gaps * mean_gaps).sum(axis=1)
@@ -84,7 +84,7 @@ def episode_rewards(
     answers: Sequence[Sequence[Answer | Broken]], targets: Targets, sigma: float
 ) -> dict[str, FloatArray]:
     """Each reward by name, for the [wordings, samples] answers about one episode."""
-    alone = {
+    per_answer = {
         "score": lambda answer: score_reward(answer, targets.score, sigma),
         "success": lambda answer: success_reward(answer, targets.success),
         "source": lambda answer: source_reward(answer, targets.teleop),
@@ -93,7 +93,7 @@ def episode_rewards(
     }
     rewards = {
         name: np.array([[reward(answer) for answer in group] for group in answers])
-        for name, reward in alone.items()
+        for name, reward in per_answer.items()
     }
     scores, successes = np.array([list(map(_scaled, group)) for group in answers]).transpose(
         2, 0, 1

@@ -13,7 +13,7 @@ from densejudge.models.grader.verdict import FIELDS, UNLABELLED, field_value
 from densejudge.models.reasoner.judge import Reasoner
 from densejudge.train.grading.examples import GraderExample, Targets
 from densejudge.train.grading.losses import written
-from densejudge.train.reasoning.composer import Composer
+from densejudge.train.reasoning.templates import ReasoningTemplates
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +25,13 @@ class WarmupObjective:
 
     def __init__(self, judge: Reasoner, episodes: Sequence[Episode]) -> None:
         self.model, self.episodes = judge.model, {episode.id: episode for episode in episodes}
-        self.composer = Composer([a for e in episodes if (a := judge.viewer.angles(e)) is not None])
+        self.templates = ReasoningTemplates(
+            [a for e in episodes if (a := judge.summariser.angles(e)) is not None]
+        )
 
         given = [episode for episode in episodes if episode.labels.reasoning]
         for episode in given:
-            self._require_room(episode)
+            self._require_short_answer(episode)
         training = judge.card.training
         training.reasoning_written += len(given)
         training.reasoning_generated += len(episodes) - len(given)
@@ -45,21 +47,23 @@ class WarmupObjective:
     def sums(self, model: nn.Module, examples: Sequence[GraderExample]) -> dict[str, Tensor]:
         answered, is_target = [], []
         for example in examples:
-            for at, (view, wording, _) in enumerate(example.cases):
+            for at, (summary, wording, _) in enumerate(example.cases):
                 parts, taught = self.answer(example, at)
-                answered.append((view, wording, parts))
+                answered.append((summary, wording, parts))
                 is_target.append([*taught, True])  # and the answer's end
         return {"answer": -model(answered)[torch.tensor(is_target)].sum()}
 
     def answer(self, example: GraderExample, case: int) -> tuple[list[str], list[bool]]:
         """The parts of a case's answer, and whether each is to be learned."""
-        view, _, targets = example.cases[case]
+        summary, _, targets = example.cases[case]
         labels = self.episodes[example.episode].labels
-        # The labels tell of the whole episode under its own task, and so of no negative.
-        as_labelled = case == 0 or (0, case) in example.reworded
+        # The table's reasoning applies only to the uncut episode under its own instruction.
+        as_labelled = case == 0 or (0, case) in example.reworded_pairs
         given = labels.reasoning if as_labelled else None
         collided = as_labelled and bool(labels.collision)
-        parts = self._parts(given or self.composer.compose(targets, view.angles, collided), targets)
+        parts = self._parts(
+            given or self.templates.compose(targets, summary.angles, collided), targets
+        )
         taught = [part != field_value(UNLABELLED) for part in parts]
         if not given and isnan(targets.success) and "success" in self.model.format.fields:
             taught[0] = False  # or the judge would learn to leave out the outcome at random
@@ -68,12 +72,12 @@ class WarmupObjective:
     def _parts(self, reasoning: str, targets: Targets) -> list[str]:
         return self.model.format.parts(reasoning, dict(zip(FIELDS, written(targets), strict=True)))
 
-    def _require_room(self, episode: Episode) -> None:
+    def _require_short_answer(self, episode: Episode) -> None:
         """An answer that is too long would teach the judge to write broken ones."""
         parts = self._parts(str(episode.labels.reasoning), Targets(1, 10, 1))
-        if (length := sum(map(len, self.model.spell(parts)))) > self.model.most_tokens:
+        if (length := sum(map(len, self.model.tokenize_answer(parts)))) > self.model.max_new_tokens:
             raise UserError(
                 f"{episode.origin.path}: the reasoning of episode {episode.id} makes an answer of "
-                f"{length} tokens, and max_completion_length is {self.model.most_tokens}. Shorten "
-                "the one, or raise the other."
+                f"{length} tokens, and max_completion_length is {self.model.max_new_tokens}. "
+                "Shorten the one, or raise the other."
             )

@@ -8,15 +8,30 @@ from pathlib import Path
 
 from densejudge.data_prep.episodes.episode import Episode, Part
 from densejudge.data_prep.episodes.provenance import public_datasets
-from densejudge.data_prep.episodes.splits import NOT_HELD_OUT, Split, marks, split_episodes
-from densejudge.data_prep.episodes.summary import doubts, name_data, require_instructions, tally
+from densejudge.data_prep.episodes.splits import (
+    NOT_HELD_OUT,
+    Split,
+    recording_digests,
+    split_episodes,
+)
+from densejudge.data_prep.episodes.summary import (
+    data_warnings,
+    dataset_names,
+    format_counts,
+    require_instructions,
+)
 from densejudge.data_prep.episodes.targets import (
     assume_demonstrations,
     require_outcomes,
 )
-from densejudge.data_prep.tables.wordings import Wordings, gather_wordings, same_text, text_mark
+from densejudge.data_prep.tables.wordings import (
+    Wordings,
+    gather_wordings,
+    normalise_text,
+    text_hash,
+)
 from densejudge.errors import UserError
-from densejudge.models.checkpoint import seen_fingerprints
+from densejudge.models.checkpoint import JudgeCard, read_card, seen_fingerprints
 from densejudge.models.loading import checkpoint_folder
 from densejudge.processes import require_agreement
 from densejudge.train.runs.recipe import RunSettings
@@ -28,9 +43,11 @@ log = logging.getLogger(__name__)
 class RunData:
     name: str
     split: Split
-    wordings: Wordings
+    wordings: Wordings  # to train on
+    wordings_file: Wordings | None  # those of --wordings, which are tested even if not trained on
     skipped: dict[str, str]  # episode -> why it is in no split
-    inherited: dict[str, Part]  # what the checkpoint of --init_from has seen
+    parent: JudgeCard | None  # of the checkpoint that --init_from names
+    inherited: dict[str, Part]  # the episodes that the parent has seen
     datasets: frozenset[str] = frozenset()  # the public ones that training episodes come from
     related: frozenset[str] = frozenset()  # as `Training.related`
 
@@ -41,13 +58,13 @@ class RunData:
     def trained_wordings(self) -> set[str]:
         instructions = {episode.instruction for episode in self.split.train}
         reworded = (w.text for text in instructions for w in self.wordings.of(text, "train"))
-        return set(map(text_mark, instructions.union(reworded)))
+        return set(map(text_hash, instructions.union(reworded)))
 
 
 def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) -> RunData:
     """`is_labelled` says whether an episode has anything to teach this judge."""
     read = settings.read(settings.data)
-    for note in [*read.notes, *doubts(read)]:
+    for note in [*read.notes, *data_warnings(read)]:
         log.info(f"Note: {note}")
     episodes = assume_demonstrations(read)
     require_outcomes(episodes, is_labelled)
@@ -58,8 +75,10 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
         episodes = _weighted(episodes, dict(zip(settings.data, settings.data_weights, strict=True)))
     wordings = gather_wordings(episodes, Path(settings.wordings) if settings.wordings else None)
 
-    parent = settings.init_from
-    inherited = {} if parent is None else seen_fingerprints(checkpoint_folder(parent))
+    start = None if settings.init_from is None else checkpoint_folder(settings.init_from)
+    parent, inherited = (
+        (None, {}) if start is None else (read_card(start), seen_fingerprints(start))
+    )
     split = split_episodes(
         episodes,
         validation_share=settings.validation_share,
@@ -72,7 +91,7 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
     )
     skipped |= split.left_out
     log.info(
-        f"Data: {name_data(episodes)}. {len(split.train)} episodes to train, "
+        f"Data: {dataset_names(episodes)}. {len(split.train)} episodes to train, "
         f"{len(split.validation)} to validate, {len(split.test)} to test. Skipped: "
         f"{len(read.skipped)} unreadable, {len(skipped) - len(read.skipped)} with no label or part."
     )
@@ -84,15 +103,23 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
             log.warning(
                 f"{path}: none of its episodes is in train, so it has no share of examples."
             )
-    wordings = wordings if settings.use_wordings else Wordings()
     datasets = public_datasets(split.train)
-    related = {mark for e in (*split.train, *split.validation) for mark in marks(e)[1:]}
+    # The first digest is the fingerprint, which split.json holds already.
+    related = {mark for e in (*split.train, *split.validation) for mark in recording_digests(e)[1:]}
     related |= {
         e.fingerprint for e in episodes if split.left_out.get(e.id) not in (None, NOT_HELD_OUT)
     }
     require_agreement(split.record(), "which episodes can be read")
     data = RunData(
-        name_data(episodes), split, wordings, skipped, inherited, datasets, frozenset(related)
+        dataset_names(episodes),
+        split,
+        wordings if settings.use_wordings else Wordings(),
+        wordings if settings.wordings else None,
+        skipped,
+        parent,
+        inherited,
+        datasets,
+        frozenset(related),
     )
     if settings.use_wordings and not data.has_wordings:
         log.info(
@@ -112,16 +139,20 @@ def _ids_with(episodes: Sequence[Episode], what: str, names: Sequence[str]) -> s
     own = {e.id: e.task if what == "task" else e.labels.robot or "unknown" for e in episodes}
     ids = set()
     for name in names:
-        if not (found := {id for id, value in own.items() if same_text(value) == same_text(name)}):
+        if not (
+            found := {
+                id for id, value in own.items() if normalise_text(value) == normalise_text(name)
+            }
+        ):
             raise UserError(
-                f"hold_out_{what}s names {name!r}, but the {what}s are {tally(own.values())}. Name "
-                "one of those."
+                f"hold_out_{what}s names {name!r}, but the {what}s are "
+                f"{format_counts(own.values())}. Name one of those."
             )
         ids |= found
     return ids
 
 
-def at_most(episodes: Sequence[Episode], count: int | None) -> list[Episode]:
+def stable_subset(episodes: Sequence[Episode], count: int | None) -> list[Episode]:
     """A fixed choice that does not depend on names or order, since fingerprints are hashes."""
     kept = set(sorted(episodes, key=lambda episode: episode.fingerprint)[:count])
     return [episode for episode in episodes if episode in kept]

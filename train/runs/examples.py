@@ -21,15 +21,15 @@ log = logging.getLogger(__name__)
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 
-MOST_KEPT_PIXELS = 1 << 29  # of decoded frames, kept in memory for the next epoch
-_MOST_FAULTS_IN_A_ROW = 20
+MAX_KEPT_PIXELS = 1 << 29  # of decoded frames, kept in memory for the next epoch
+_MAX_FAULTS_IN_A_ROW = 20
 
 
 class SharedExampleSettings(Settings):
     max_train_images: int | None = Field(None, ge=16)
     """Train on a fixed choice of this many images, which bounds the vision tower's work."""
     progress_end: float = Field(1.0, gt=0, le=1)
-    """With no done_frame, a success is done this far along its movement, before going home."""
+    """With no done_frame, progress reaches 1 at this share of a success's movement."""
     camera_dropout: Chance = 0.3
     """The chance that an example lacks each camera but the main one."""
     rewording_rate: Chance = 0.25
@@ -56,7 +56,8 @@ class Examples(torch.utils.data.Dataset[E], ABC):
         for share in self._mixture.describe():
             log.info(share)
         self._others = OtherTasks(episodes, wordings)
-        self._epoch = torch.zeros((), dtype=torch.long).share_memory_()  # for lasting workers
+        # In shared memory, so that persistent dataloader workers see it change.
+        self._epoch = torch.zeros((), dtype=torch.long).share_memory_()
 
     @abstractmethod
     def draw(self, index: int, random: Generator) -> E: ...
@@ -70,7 +71,7 @@ class Examples(torch.utils.data.Dataset[E], ABC):
     def __getitem__(self, index: int) -> E:
         return self._in_epoch(int(self._epoch), index)
 
-    def nth(self, number: int) -> E:
+    def shuffled_example(self, number: int) -> E:
         """For loops of our own: the examples of one shuffled epoch after another."""
         epoch, place = divmod(number, len(self))
         order = np.random.default_rng([self.seed, epoch]).permutation(len(self))
@@ -81,7 +82,7 @@ class Examples(torch.utils.data.Dataset[E], ABC):
         random = np.random.default_rng([self.seed, epoch, index])
         unreadable: dict[str, str] = {}
         first = self._mixture.episode_at(epoch, index)
-        for offset in range(_MOST_FAULTS_IN_A_ROW):
+        for offset in range(_MAX_FAULTS_IN_A_ROW):
             at = (first + offset) % len(self)
             try:
                 example = self.draw(at, random)
@@ -92,7 +93,7 @@ class Examples(torch.utils.data.Dataset[E], ABC):
                 return example
         raise UserError(f"too many videos are broken, such as {unreadable.popitem()[1]}")
 
-    def texts(self, instruction: str, random: Generator) -> list[str]:
+    def shuffled_wordings(self, instruction: str, random: Generator) -> list[str]:
         """The instruction and its wordings in a random order, led half the time by the original."""
         others = [wording.text for wording in self.wordings.of(instruction, "train")]
         others = [others[at] for at in random.permutation(len(others))]
@@ -104,10 +105,10 @@ class Examples(torch.utils.data.Dataset[E], ABC):
         if not (others := self._others.of(episode.instruction)):
             return None
         instruction = others[int(random.integers(len(others)))]
-        return instruction, self.texts(instruction, random)[0]
+        return instruction, self.shuffled_wordings(instruction, random)[0]
 
 
-def some_cameras(
+def drop_cameras(
     cameras: Sequence[str], dropout: float, random: Generator
 ) -> list[tuple[str, str]]:
     """The main camera and a random few of the others, as (trained name, episode's name)."""

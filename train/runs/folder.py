@@ -1,4 +1,4 @@
-"""A run's output folder: claim it, find what to resume from, and never write over another run."""
+"""A run's output folder: choose it, find what to resume from, and never write over another run."""
 
 import logging
 import zipfile
@@ -10,6 +10,7 @@ from densejudge.errors import UserError
 from densejudge.eval.scorecard.scorer import MODEL_CARD_FILE, SCORECARD_FILE
 from densejudge.folders import RECIPE_FILE, new_run_folder, require_writable
 from densejudge.models.checkpoint import CARD_FILE, WEIGHTS_FILE
+from densejudge.processes import all_gather
 from densejudge.text import read_json
 from densejudge.train.runs.recipe import LATEST
 
@@ -27,7 +28,8 @@ class RunFolder:
     resume_from: Path | None
 
 
-def claim_folder(kind: str, output_dir: str | None, resume: str | None) -> RunFolder:
+def choose_folder(kind: str, output_dir: str | None, resume: str | None) -> RunFolder:
+    """The run's folder, and the checkpoint to go on from. Nothing is written."""
     checkpoint = None if resume in (None, LATEST) else Path(str(resume)).expanduser().resolve()
     if checkpoint is not None and not _is_whole(checkpoint):
         raise UserError(
@@ -63,13 +65,18 @@ def claim_folder(kind: str, output_dir: str | None, resume: str | None) -> RunFo
         log.info(
             f"Resuming from {checkpoint}." if checkpoint else "Nothing to resume: starting afresh."
         )
-    return RunFolder(path, checkpoint)
+    # A new folder is named for the time, on which processes may disagree.
+    return all_gather(RunFolder(path, checkpoint))[0]
 
 
 def whole_checkpoints(folder: Path) -> list[Path]:
     """In order of step, without any that was cut off while it was being written."""
     numbered = [p for p in folder.glob("checkpoint-*") if p.name.partition("-")[2].isdigit()]
-    return sorted(filter(_is_whole, numbered), key=lambda path: int(path.name.partition("-")[2]))
+    return sorted(filter(_is_whole, numbered), key=step_of)
+
+
+def step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.partition("-")[2])
 
 
 def _is_whole(checkpoint: Path) -> bool:

@@ -12,7 +12,7 @@ def paraphrase_loss(predictions: Tensor) -> Tensor:
     return (predictions - predictions.mean(1, keepdim=True)).square().mean(1).sum(-1)
 
 
-def numbered_through(pairs: Sequence[Sequence[tuple[int, int]]], sizes: Sequence[int]) -> Tensor:
+def offset_pairs(pairs: Sequence[Sequence[tuple[int, int]]], sizes: Sequence[int]) -> Tensor:
     """[pairs, 2]: each example's pairs of its own items, renumbered for the whole batch."""
     firsts = accumulate(sizes, initial=0)
     shifted = [(a + at, b + at) for own, at in zip(pairs, firsts, strict=False) for a, b in own]

@@ -26,6 +26,7 @@ from densejudge.models.checkpoint import read_card
 from densejudge.models.hardware import gpu_gigabytes
 from densejudge.models.loading import checkpoint_folder
 from densejudge.models.settings import BackboneSettings
+from densejudge.models.shortcuts import SHORTCUTS
 from densejudge.settings import Settings, add_flag, bad_value, means_none
 
 log = logging.getLogger(__name__)
@@ -36,13 +37,15 @@ GPU_RECIPE_GIGABYTES = 22
 LATEST = "latest"
 
 _TRAINER_KEYS: dict[str, Any] = {
-    field.name: field.type for field in dataclasses.fields(TrainingArguments) if field.init
+    "activation_checkpointing": bool | None,  # older Trainers have it under another name
+    **{field.name: field.type for field in dataclasses.fields(TrainingArguments) if field.init},
 }
 _TRAINER_HELP = {
     "output_dir": "Where the run is written. By default a new folder under runs/.",
     "max_steps": "How many optimiser steps to take.",
     "seed": "Seeds the initial weights and the examples.",
     "resume_from_checkpoint": "A checkpoint-N folder, or `latest`, which starts afresh if none.",
+    "bf16": "Train in bf16: by default where it is faster. A GPU's frozen weights always are.",
     "report_to": "`wandb` to track the run. Off by default.",
 }
 PATH_KEYS = ("model", "labels", "wordings", "robopulse", "eval_actions", "init_from")
@@ -75,6 +78,16 @@ class RunSettings(ScorecardSettings, ReadSettings):
     """The most episodes of validation, and of test, that a run scores. By default all."""
     threads: PositiveInt | None = None
     """CPU threads for each process. By default its share of the cores."""
+    packing: bool = True
+    """Use the packed pass and the feature cache where they are exact. Off is the plain path."""
+    attn_implementation: str | None = None
+    """The attention kernel, as transformers names it. Any but sdpa or eager turns packing off."""
+    zero3_gather: bool | None = None
+    """Under ZeRO-3, put the whole model on each GPU to judge. By default, if it fits easily."""
+
+    def for_benchmarks(self) -> ReadSettings:
+        """How to read --eval_actions: as the data is read, but with its own label table."""
+        return self.model_copy(update={"labels": None})
 
 
 R = TypeVar("R", bound=RunSettings)
@@ -84,11 +97,12 @@ R = TypeVar("R", bound=RunSettings)
 class Recipe(Generic[R]):
     settings: R
     trainer: dict[str, Any]  # the arguments of the transformers Trainer that were given
-    flagged: frozenset[str] = frozenset()  # the keys that came from the command line
-    of_resumed_run: bool = False  # the file is that run's own
+    cli_keys: frozenset[str] = frozenset()  # the keys that came from the command line
+    is_from_resumed_run: bool = False  # the file is that run's own
+    dry_run: bool = False
 
     def resolved(self) -> dict[str, Any]:
-        """What repeats the run from any working directory, into another folder."""
+        """Every key, with absolute paths, and without output_dir and the resume flag."""
         values = self.settings.model_dump()
         values["data"] = [_absolute(path) for path in values["data"]]
         values |= {key: _absolute(values[key]) for key in PATH_KEYS if values[key]}
@@ -100,15 +114,18 @@ def parse_recipe(
     settings: type[R], kind: str, description: str | None, argv: Sequence[str] | None
 ) -> Recipe[R]:
     flags = _parse_flags(settings, kind, description, argv)
-    path = _choose_file(kind, flags.pop("config"), flags)
+    config, dry_run = flags.pop("config"), flags.pop("dry_run")
+    path = _choose_file(kind, config, flags)
     written = read_yaml(path)
     for key in written:
         _require_known(key, settings, f"{path}: the key {key!r}")
     if "model" in flags:
-        written.pop("revision", None)  # it was another model's
+        written.pop("revision", None)  # it belongs to the model that --model replaces
+        if config is None and path.is_relative_to(RECIPES_FOLDER):
+            written = _without_shortcuts(written, flags)
     weights = written.get("data_weights")
     if "data" in flags and isinstance(weights, list) and len(weights) != len(flags["data"]):
-        del written["data_weights"]  # they were other data's
+        del written["data_weights"]  # they belong to the data that --data replaces
     values = written | flags
     where = {key: str(path) for key in written if key not in flags}
 
@@ -121,6 +138,8 @@ def parse_recipe(
     if own.init_from is not None:
         own = _with_architecture_of_parent(own, kind, set(flags))
     trainer = {k: _trainer_value(k, v, where) for k, v in values.items() if k in _TRAINER_KEYS}
+    if getattr(own, "vision_tuning", None) == "full":  # some of a tower's weights may go unused
+        trainer.setdefault("ddp_find_unused_parameters", True)
     if "num_train_epochs" in flags and "max_steps" not in flags:
         trainer.pop("max_steps", None)  # the Trainer would let the file's steps win
     return Recipe(
@@ -128,7 +147,20 @@ def parse_recipe(
         trainer,
         frozenset(flags),
         path.name == RECIPE_FILE and "resume_from_checkpoint" in flags,
+        dry_run,
     )
+
+
+def _without_shortcuts(default: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """If --model replaces the default recipe's model, drop that recipe's shortcuts."""
+    unchosen = [key for key in SHORTCUTS if default.get(key) and key not in flags]
+    if flags["model"] == default["model"] or not unchosen:
+        return default
+    log.info(
+        f"--model is not that recipe's, so its shortcuts are left out: {', '.join(unchosen)}. To "
+        "have them, give them as flags, or name the recipe with --config."
+    )
+    return {key: value for key, value in default.items() if key not in unchosen}
 
 
 def _parse_flags(
@@ -139,6 +171,11 @@ def _parse_flags(
     parser.epilog = "Every other argument of transformers.TrainingArguments is a flag too."
     bundled = ", ".join(sorted(path.stem for path in (RECIPES_FOLDER / kind).glob("*.yaml")))
     parser.add_argument("--config", metavar="RECIPE", help=f"A YAML file, or one of: {bundled}.")
+    parser.add_argument(
+        "--dry_run",
+        action="store_true",
+        help="Train nothing: show the data, split and trainable weights, the memory and the time.",
+    )
     _add_flags(parser, settings)
     flags, rest = parser.parse_known_args(argv)
     if rest:
@@ -199,9 +236,11 @@ def _with_architecture_of_parent(settings: R, kind: str, flagged: set[str]) -> R
     parent = read_card(checkpoint_folder(str(settings.init_from)))
     if parent.kind != kind:
         raise UserError(f"{settings.init_from}: it is a {parent.kind} judge. Start from a {kind}.")
-    # How joints are logged, and how long its reasoning runs, belong to the data.
+    # These may differ from the parent's, because they depend on the data.
     free = [*JointSettings.model_fields, "max_completion_length"]
-    fixed = {k: v for k, v in parent.settings.items() if k not in free}
+    # A parent from before a setting existed was built with that setting's default.
+    defaults = {key: field.default for key, field in BackboneSettings.model_fields.items()}
+    fixed = {k: v for k, v in (defaults | parent.settings).items() if k not in free}
     for key, value in fixed.items():
         if key in flagged and _absolute(str(getattr(settings, key))) != str(value):
             raise UserError(

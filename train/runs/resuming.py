@@ -14,38 +14,49 @@ from densejudge.errors import UserError
 from densejudge.eval.scorecard.scorer import ScorecardSettings
 from densejudge.folders import RECIPE_FILE, read_yaml
 from densejudge.models.checkpoint import weights_digest
-from densejudge.processes import process_count
+from densejudge.models.loading import checkpoint_folder
+from densejudge.processes import process_count, share_out
 from densejudge.text import read_json
 from densejudge.train.runs import zero
 from densejudge.train.runs.folder import CONDITIONS_FILE, STATE_FILE
 from densejudge.train.runs.recipe import Recipe
 
+STARTING_WEIGHTS, NO_WEIGHTS = "starting weights", "none"
+
 # These may differ on resuming: they change how long a run goes, or where and how it is watched.
-_FREE_KEYS = (
+_MAY_DIFFER = (
     *("max_steps", "sft_steps", "num_train_epochs"),
-    *("threads", "activation_checkpointing", "report_to", "run_name", "disable_tqdm"),
+    *("threads", "activation_checkpointing", "packing", "attn_implementation"),
+    *("generation_cache_gb", "zero3_gather", "report_to", "run_name", "disable_tqdm"),
     *("data", "labels", "wordings", "init_from"),  # may have moved; the split is compared instead
     "revision",  # the checkpoint's is used
     *ScorecardSettings.model_fields,
 )
-_FREE_PREFIXES = ("save_", "eval_", "log", "dataloader_", "ddp_")
-# Named one by one, so that a label added later cannot make a run's digest differ.
-_LESSONS = attrgetter("progress", "success", "done_frame", "score", "source", "reasoning", "hops")
+_PREFIXES_THAT_MAY_DIFFER = ("save_", "eval_", "log", "dataloader_", "ddp_")
+# Listed explicitly, so that adding a label field does not change the digests of old runs.
+_TRAINED_LABELS = attrgetter(
+    "progress", "success", "done_frame", "score", "source", "reasoning", "hops"
+)
 
 
 def conditions_of(
-    split: Split, arguments: TrainingArguments, parent: Path | None
+    split: Split, arguments: TrainingArguments, init_from: str | None
 ) -> dict[str, str]:
-    """What a resumed run must still have, and its recipe does not say."""
-    labels = [(episode.instruction, *_LESSONS(episode.labels)) for episode in split.train]
+    """The values outside the recipe that must match on resuming."""
+    labels = [(episode.instruction, *_TRAINED_LABELS(episode.labels)) for episode in split.train]
     stage = zero.stage(arguments)
     conditions = {
         "labels": digest(json.dumps(labels, default=lambda values: values.tolist()).encode()),
         "processes": f"{process_count()}" + ("" if stage is None else f" with ZeRO-{stage}"),
     }
-    if parent is not None:  # they are GRPO's reference
-        conditions["starting weights"] = weights_digest(parent)[:20]
+    if init_from is not None:
+        conditions[STARTING_WEIGHTS] = weights_condition(checkpoint_folder(init_from))
     return conditions
+
+
+def weights_condition(checkpoint: Path) -> str:
+    """A digest of its weights. One process computes it, since the file may be tens of gigabytes."""
+    return share_out([checkpoint], lambda own: [weights_digest(path)[:20] for path in own])[0]
 
 
 def write_conditions(conditions: Mapping[str, str], folder: Path) -> None:
@@ -57,7 +68,7 @@ def require_same_run(
     recipe: Recipe[Any],
     split: Split,
     conditions: Mapping[str, str],
-    free: Collection[str] = (),
+    may_differ: Collection[str] = (),
 ) -> None:
     def refusal(difference: str) -> UserError:
         return UserError(
@@ -67,18 +78,19 @@ def require_same_run(
 
     defaults = type(recipe.settings)().model_dump()  # for keys that are newer than the run
     before, now = defaults | read_yaml(checkpoint / RECIPE_FILE), recipe.resolved()
-    for key in sorted((before.keys() | now.keys()) - {*_FREE_KEYS, *free}):
-        if not key.startswith(_FREE_PREFIXES) and before.get(key) != now.get(key):
+    for key in sorted((before.keys() | now.keys()) - {*_MAY_DIFFER, *may_differ}):
+        if not key.startswith(_PREFIXES_THAT_MAY_DIFFER) and before.get(key) != now.get(key):
             raise refusal(f"with {key} {before.get(key)}, not {now.get(key)}")
     if read_split(checkpoint) != split.record():
         raise refusal("on other episodes")
-    for what, value in read_json(checkpoint / CONDITIONS_FILE).items():
+    stored = {STARTING_WEIGHTS: NO_WEIGHTS} | read_json(checkpoint / CONDITIONS_FILE)
+    for what, value in stored.items():
         if conditions.get(what, value) != value:
             raise refusal(f"with other {what} ({value}, not {conditions[what]})")
 
 
-def is_last(checkpoint: Path, arguments: TrainingArguments) -> bool:
-    """Resuming from a finished run's last checkpoint, the Trainer would take one step more."""
+def is_finished(checkpoint: Path, arguments: TrainingArguments) -> bool:
+    """Whether training ended at this checkpoint. The Trainer would take one step more."""
     state = TrainerState.load_from_json(str(checkpoint / STATE_FILE))
     if arguments.max_steps > 0:
         return state.global_step >= arguments.max_steps

@@ -1,104 +1,140 @@
-"""The transformers Trainer, taught about losses of several terms."""
+"""A transformers Trainer whose checkpoints are judges, validated on whole episodes."""
 
-import logging
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
-import torch
 from torch import Tensor, nn
-from transformers import TrainerCallback, TrainerState, TrainingArguments
+from transformers import Trainer, TrainerCallback
 
-from densejudge.train.runs.examples import Example, Examples
-from densejudge.train.runs.saving import Checkpointing, SavesJudges
-
-log = logging.getLogger(__name__)
-
-
-class Objective(Protocol):
-    """A loss made of named terms. Each is a sum over items, which the trainer turns into a mean."""
-
-    @property
-    def weights(self) -> Mapping[str, float]: ...
-
-    def counts(self, examples: Sequence[Any]) -> Mapping[str, int]: ...
-
-    def sums(self, model: nn.Module, examples: Sequence[Any]) -> Mapping[str, Tensor]: ...
+from densejudge.errors import UserError
+from densejudge.eval.scorecard.section import Scorecard
+from densejudge.models.checkpoint import current_name, load_weights, read_card, trained_weights
+from densejudge.processes import all_gather
+from densejudge.train.runs import zero
+from densejudge.train.runs.checkpoints import Checkpoints
+from densejudge.train.runs.evaluator import Evaluator
+from densejudge.train.runs.resuming import is_finished
 
 
-class JudgeTrainer(SavesJudges):
-    loss_is_scaled_for_ga = True
+class JudgeTrainer(Trainer):
+    """The base of the supervised and the GRPO trainer. Every process calls every method."""
 
-    def __init__(
-        self,
-        model: nn.Module,
-        examples: Examples[Any],
-        objective: Objective,
-        arguments: TrainingArguments,
-        checkpointing: Checkpointing,
-    ) -> None:
-        self.objective: Objective = objective
-        self.unreadable = {}
-        self._terms: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
-        super().__init__(
-            model=model,
-            args=arguments,
-            train_dataset=examples,
-            eval_dataset=examples,  # never read: `evaluate` judges whole episodes instead
-            data_collator=_collate,
-            callbacks=[_TellEpoch(examples)],
+    unreadable: dict[str, str]  # the episodes that this process skipped, with causes
+
+    def attach(self, checkpoints: Checkpoints, evaluator: Evaluator) -> None:
+        """For a subclass to call once the Trainer is set up."""
+        self.checkpoints, self.evaluator, self.judge = checkpoints, evaluator, evaluator.judge
+        self.gathers_to_judge = zero.should_gather(
+            self.judge.model, self.args, evaluator.settings.zero3_gather
         )
-        self.save_as_judge(model, checkpointing)
+        self._validated_step: int | None = None
+        self.add_callback(_Callbacks(self))
+        self.judge.model.register_load_state_dict_pre_hook(_rename_old_weights)
+        self.judge.model.register_load_state_dict_post_hook(_expect_only_trained_weights)
 
-    def get_batch_samples(
-        self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
-    ) -> tuple[list[Any], Tensor]:
-        """The batches of one step, and how many items each term has in them on all processes."""
-        batches, _ = super().get_batch_samples(epoch_iterator, num_batches, device)
-        examples = [example for batch in batches for example in batch["examples"]]
-        for example in examples:
-            for id in example.unreadable.keys() - self.unreadable.keys():
-                log.warning(f"Skipped episode {id}: {example.unreadable[id]}")
-            self.unreadable |= example.unreadable
-        counts = self.objective.counts(examples)
-        local = torch.tensor([counts[term] for term in self.objective.weights], device=device)
-        return batches, self.accelerator.reduce(local, "sum")
+    def fit(self) -> None:
+        """Train to the end, from the checkpoint that is being resumed if there is one."""
+        self.checkpoints.write_recipe_and_split(self.judge.card)
+        resume = self.checkpoints.resume_from
+        if resume is None or not is_finished(resume, self.args):
+            zero.partition(self.judge.model, self)
+            self.train(resume_from_checkpoint=str(resume) if resume else None)
+        if self.is_deepspeed_enabled:
+            zero.release(self)
+        for checkpoint in all_gather(self.checkpoints.left_without_scorecard())[0]:
+            with self._with_checkpoint_loaded(checkpoint):
+                self.evaluator.validate(self.judge.card.training.step)
+                self.evaluator.write_scorecard(checkpoint)
 
-    def compute_loss(
-        self,
-        model: nn.Module,
-        inputs: dict[str, Any],
-        return_outputs: bool = False,
-        num_items_in_batch: Any = None,
-    ) -> Tensor:
-        examples: list[Example] = inputs["examples"]
-        sums, counts = self.objective.sums(model, examples), self.objective.counts(examples)
-        weights = self.objective.weights
-        totals = torch.stack([weight * sums[term] for term, weight in weights.items()])
-        # Gradients are averaged over processes, and the counts already span them all.
-        loss = (totals / num_items_in_batch.clamp(min=1)).sum() * self.accelerator.num_processes
-        self.require_finite(loss, [example.episode for example in examples])
-        for term in weights:
-            self._terms[term][0] += sums[term].item()
-            self._terms[term][1] += counts[term]
-        return loss
+    def test(self, checkpoint: Path) -> Scorecard:
+        """The checkpoint's scorecard on the test split. The judge is left with its weights."""
+        shares = all_gather(dict(self.unreadable))
+        unreadable = {id: cause for share in shares for id, cause in share.items()}
+        with self._with_checkpoint_loaded(checkpoint):
+            return self.evaluator.test(checkpoint, unreadable)
 
-    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        if "loss" in logs:
-            logs |= {term: total / count for term, (total, count) in self._terms.items() if count}
-            self._terms.clear()
-        super().log(logs, start_time)
+    def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
+        metrics = {f"eval_{name}": value for name, value in self._validate().items()}
+        self.log(dict(metrics))
+        self.control = self.callback_handler.on_evaluate(
+            self.args, self.state, self.control, metrics
+        )
+        return metrics
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        self._validate()  # first, because the saved card includes the calibration
+        weights = {}
+        for name, weight in trained_weights(self.judge.model).items():
+            whole = zero.master_copy(weight) if self.is_deepspeed_enabled else weight
+            if not whole.isfinite().all():
+                raise UserError(
+                    f"at step {self.state.global_step} the weights are no longer numbers, and are "
+                    "not saved. Lower --learning_rate."
+                )
+            if self.args.should_save:
+                weights[name] = whole.detach().cpu()
+        if self.args.should_save:
+            folder = Path(output_dir or str(self.args.output_dir))
+            self.checkpoints.save(folder, self.judge.card, weights)
+        self.accelerator.wait_for_everyone()
+
+    def score_saved_checkpoint(self) -> None:
+        """This comes after saving, so that its failure cannot cost a checkpoint."""
+        self.accelerator.wait_for_everyone()
+        folder = self.checkpoints.path / f"checkpoint-{self.state.global_step}"
+        with zero.judging(self, gather=self.gathers_to_judge):
+            self.evaluator.write_scorecard(folder)
+
+    def require_finite(self, loss: Tensor, episodes: Collection[str]) -> None:
+        if not loss.isfinite():
+            raise UserError(
+                f"the loss is {loss.item()} at step {self.state.global_step + 1}, on episodes "
+                f"{', '.join(dict.fromkeys(episodes))}. Look at those, or lower --learning_rate."
+            )
+
+    def _validate(self) -> Mapping[str, float]:
+        """Once for a step, since the Trainer both evaluates and saves at it."""
+        if self._validated_step != self.state.global_step:
+            with zero.judging(self, gather=self.gathers_to_judge):
+                self._validation_metrics = self.evaluator.validate(self.state.global_step)
+            self._validated_step = self.state.global_step
+        return self._validation_metrics
+
+    @contextmanager
+    def _with_checkpoint_loaded(self, checkpoint: Path) -> Iterator[None]:
+        """The judge as this checkpoint has it, after training has ended."""
+        self.judge.card = read_card(checkpoint)
+        if self.is_deepspeed_enabled:
+            with zero.reloaded(self.judge, checkpoint, self, gather=self.gathers_to_judge):
+                yield
+        else:
+            load_weights(checkpoint, self.judge.model)
+            yield
 
 
-def _collate(examples: list[Example]) -> dict[str, list[Example]]:
-    return {"examples": examples}
+class _Callbacks(TrainerCallback):
+    def __init__(self, trainer: JudgeTrainer) -> None:
+        self.trainer = trainer
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        state = self.trainer.state  # a resumed one has the old save_steps and logging_steps
+        state.compute_steps(self.trainer.args, state.max_steps)
+        if self.trainer.is_deepspeed_enabled:
+            zero.after_engine_is_built(self.trainer)
+
+    def on_save(self, *_: Any, **__: Any) -> None:
+        self.trainer.score_saved_checkpoint()
 
 
-class _TellEpoch(TrainerCallback):
-    """Examples are drawn from (seed, epoch, index), so they need to know the epoch."""
+def _rename_old_weights(_model: nn.Module, state_dict: dict[str, Tensor], *_: Any) -> None:
+    """The Trainer loads a checkpoint by itself on resuming, and that may be of an older format."""
+    for name in list(state_dict):
+        state_dict[current_name(name)] = state_dict.pop(name)
 
-    def __init__(self, examples: Examples[Any]) -> None:
-        self.examples = examples
 
-    def on_epoch_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
-        self.examples.set_epoch(int(state.epoch or 0))
+def _expect_only_trained_weights(model: nn.Module, unmatched: Any) -> None:
+    """A checkpoint has no frozen weights, so on resuming those do not count as missing."""
+    trained = trained_weights(model)
+    unmatched.missing_keys[:] = [name for name in unmatched.missing_keys if name in trained]

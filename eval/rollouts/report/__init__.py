@@ -8,14 +8,14 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from densejudge.data_prep.episodes.episode import FloatArray
-from densejudge.eval.rollouts.findings import Findings
-from densejudge.eval.rollouts.leaderboard import Board
-from densejudge.eval.rollouts.measuring import Measured
+from densejudge.eval.rollouts.leaderboard import Ranking
 from densejudge.eval.rollouts.output import FORMAT_VERSION
+from densejudge.eval.rollouts.results import AuditResults
+from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics
 
 
 def write_report(
-    findings: Findings, judges: Sequence[str], to_label: Collection[str], path: Path
+    results: AuditResults, judges: Sequence[str], to_label: Collection[str], path: Path
 ) -> None:
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
@@ -25,44 +25,42 @@ def write_report(
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    ranked_by = findings.leaderboard.ranked_by
+    ranked_by = results.leaderboard.ranked_by
     audit = {
         "rankedBy": ranked_by,
-        "boards": [_board(board, ranked_by) for board in findings.leaderboard.boards],
-        "episodes": [
-            _episode(e) | {"toLabel": e.rollout.id in to_label} for e in findings.episodes
-        ],
+        "boards": [_ranking(ranking, ranked_by) for ranking in results.leaderboard.rankings],
+        "episodes": [_episode(e) | {"toLabel": e.rollout.id in to_label} for e in results.episodes],
     }
     templates.get_template("page.html").stream(
-        findings=findings, judges=judges, audit=audit, format_version=FORMAT_VERSION
+        results=results, judges=judges, audit=audit, format_version=FORMAT_VERSION
     ).dump(str(path), encoding="utf-8")
 
 
-def _board(board: Board, ranked_by: str) -> dict[str, Any]:
+def _ranking(ranking: Ranking, ranked_by: str) -> dict[str, Any]:
     return {
-        "task": board.task,
+        "task": ranking.task,
         "standings": [
             {
-                "policy": standing.policy,
-                "rank": standing.rank,
-                "episodes": standing.episodes,
-                "leftOut": standing.left_out,
-                "means": {name: mean._asdict() for name, mean in standing.means.items()},
-                "level": board.within_noise_of(standing.policy, ranked_by),
+                "policy": row.policy,
+                "rank": row.rank,
+                "episodes": row.episodes,
+                "leftOut": row.left_out,
+                "means": {name: mean._asdict() for name, mean in row.means.items()},
+                "level": ranking.within_noise_of(row.policy, ranked_by),
             }
-            for standing in board.standings
+            for row in ranking.rows
         ],
         "differences": {
             figure: [
                 {"between": pair, "noise": gap.within_noise, **gap._asdict()}
                 for pair, gap in gaps.items()
             ]
-            for figure, gaps in board.differences.items()
+            for figure, gaps in ranking.differences.items()
         },
     }
 
 
-def _episode(episode: Measured) -> dict[str, Any]:
+def _episode(episode: RolloutMetrics) -> dict[str, Any]:
     rollout = episode.rollout
     curve, grade, film = rollout.curve, rollout.grade, rollout.filmstrip
     fps = rollout.episode.fps if rollout.episode else 1
@@ -71,23 +69,24 @@ def _episode(episode: Measured) -> dict[str, Any]:
         "policy": rollout.policy,
         "task": rollout.task,
         "instruction": rollout.instruction,
-        "seen": rollout.seen,
+        "seen": rollout.seen_in,
         "figures": {name: round(value, 4) for name, value in episode.figures.items()},
         "diagnosis": episode.diagnosis,
         "curve": curve
         and {
-            "seconds": _short(rollout.seconds),
-            "path": _short(episode.path),
-            "raw": _short(np.append(0, curve.progress)),
-            "spread": None if curve.spread is None else _short(np.append(0, curve.spread)),
+            "seconds": _rounded_list(rollout.seconds),
+            "path": _rounded_list(episode.smoothed),
+            "raw": _rounded_list(np.append(0, curve.progress)),
+            "spread": None if curve.spread is None else _rounded_list(np.append(0, curve.spread)),
             "end": episode.end,
             "spans": [span._asdict() for span in episode.spans],
         },
-        "film": film and {"seconds": _short(np.divide(film.frames, fps)), "aspect": film.aspect},
+        "film": film
+        and {"seconds": _rounded_list(np.divide(film.frames, fps)), "aspect": film.aspect},
         "grade": grade
         and {k: getattr(grade, k) for k in ("source", "reasoning", "notes", "error")},
     }
 
 
-def _short(values: FloatArray | None) -> list[float] | None:
+def _rounded_list(values: FloatArray | None) -> list[float] | None:
     return None if values is None else values.round(3).tolist()

@@ -1,4 +1,4 @@
-"""A few small frames of each rollout, to go inside the page."""
+"""A strip of thumbnails of each rollout, to embed in the report."""
 
 import base64
 import io
@@ -9,24 +9,26 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from densejudge.data_prep.episodes.episode import Episode
+from densejudge.eval.rollouts.cache import ResultCache
 from densejudge.eval.rollouts.curves import sampled_frames
 from densejudge.eval.rollouts.rollout import Filmstrip, Rollout
 from densejudge.eval.rollouts.settings import DEFAULT_RATE
-from densejudge.eval.rollouts.store import Store
 
-MOST_FRAMES = 48  # of 320 pixels, these still fit WebP's greatest width
+MAX_FRAMES = 48  # at 320 pixels each, the strip still fits WebP's limit on width
 
 
-def with_filmstrip(rollout: Rollout, size: int, store: Store) -> Rollout:
-    """With the main camera's frame at the start and at each point of the curve, if few enough."""
+def with_filmstrip(rollout: Rollout, size: int, cache: ResultCache) -> Rollout:
+    """The rollout with thumbnails of its start and of its curve's points, up to `MAX_FRAMES`."""
     episode = rollout.episode
     if episode is None or not size:
         return rollout
     points = rollout.curve.frames if rollout.curve else None
     wanted = np.union1d([0], sampled_frames(episode, DEFAULT_RATE) if points is None else points)
-    kept = np.linspace(0, len(wanted) - 1, min(len(wanted), MOST_FRAMES)).round().astype(int)
+    kept = np.linspace(0, len(wanted) - 1, min(len(wanted), MAX_FRAMES)).round().astype(int)
     frames = wanted[kept].tolist()
-    stored = store.fetch(lambda: _side_by_side(episode, frames, size), episode, frames, size)
+    stored = cache.get_or_compute(
+        lambda: _side_by_side(episode, frames, size), episode, frames, size
+    )
     return replace(rollout, filmstrip=Filmstrip(frames, **stored))
 
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from densejudge.eval.rollouts.curves import (
     Span,
     sampled_frames,
+    stalls_and_regressions,
     successful_points,
-    troubles,
     without_small_turns,
 )
 from tests.support.episodes import make_episode
@@ -43,14 +43,14 @@ def test_smoothing_flattens_jitter_and_keeps_a_real_fall():
 
 
 @pytest.mark.parametrize(
-    ("evidence", "successful"),
+    ("success_scores", "successful"),
     [("0110100", "0000000"), ("0111010", "0111000"), ("0100001", "0000001"), ("1", "1")],
 )
-def test_a_success_must_last_or_end_the_recording(evidence, successful):
-    found = successful_points(np.array(list(evidence), float), 0.5, 3)
+def test_a_success_must_last_or_end_the_recording(success_scores, successful):
+    found = successful_points(np.array(list(success_scores), float), 0.5, 3)
     assert found.tolist() == [point == "1" for point in successful]
 
 
 def test_long_stalls_and_deep_falls_are_marked():
     curve = np.array([0.2, 0.2, 0.6, 0.55, 0.7, 0.5, 0.5, 0.3, 0.3, 0.3, 0.3, 0.9])
-    assert troubles(curve) == [Span("regression", 5, 8), Span("stall", 8, 11)]
+    assert stalls_and_regressions(curve) == [Span("regression", 5, 8), Span("stall", 8, 11)]

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from densejudge import Grade, UserError, load_judge, opd, read_episodes
 from densejudge.eval.audit import main
-from densejudge.eval.rollouts import stored_judge
+from densejudge.eval.rollouts import cached_judge, judges
 from densejudge.models.grader.judge import Grader
 from densejudge.models.prm import PrmJudge
 from densejudge.train import autoeval_s
@@ -57,14 +57,61 @@ def cases(tmp_path):
 @pytest.fixture
 def asked(monkeypatch):
     """The episodes that the PRM has read."""
-    ids, read = [], PrmJudge.read
+    ids, read_many = [], PrmJudge.read_many
 
-    def counted(self, episode, *more):
-        ids.append(episode.id)
-        return read(self, episode, *more)
+    def counted(self, episodes, frames):
+        ids.extend(episode.id for episode in episodes)
+        return read_many(self, episodes, frames)
 
-    monkeypatch.setattr(PrmJudge, "read", counted)
+    monkeypatch.setattr(PrmJudge, "read_many", counted)
     return ids
+
+
+def record_batches(monkeypatch, judge_class, method, refuse=None):
+    """The ids of each batch that the method gets. It raises on the episode to `refuse`."""
+    batches, original = [], getattr(judge_class, method)
+
+    def recorded(self, episodes, *more):
+        batches.append("".join(episode.id for episode in episodes))
+        if refuse and refuse in batches[-1]:
+            raise UserError("it cannot be read")
+        return original(self, episodes, *more)
+
+    monkeypatch.setattr(judge_class, method, recorded)
+    return batches
+
+
+def test_judges_get_batches_of_the_episodes_that_are_not_stored(
+    audit, cases, prm, grader, monkeypatch
+):
+    read = record_batches(monkeypatch, PrmJudge, "read_many")
+    graded = record_batches(monkeypatch, Grader, "grade_many")
+    flags = ["--judge", prm, "--judge", grader, "--smoothing", 0, "--success_threshold", 1]
+    audit(cases[1:2], *flags)
+    resumed = audit(cases, *flags).episodes
+    audit(cases, *flags)
+    whole = audit(cases, *flags, into="whole").episodes
+    assert read == graded == ["1", "02", "012"]
+    for name in ("MP", "score"):
+        values = [float(row[name]) for row in whole.values()]
+        assert [float(row[name]) for row in resumed.values()] == pytest.approx(values, abs=1e-4)
+
+
+def test_an_episode_that_the_grader_refuses_costs_only_its_own_grade(
+    audit, cases, prm, grader, monkeypatch
+):
+    read = record_batches(monkeypatch, PrmJudge, "read_many")
+    record_batches(monkeypatch, Grader, "grade_many", refuse="1")
+    rows = audit(cases, "--judge", prm, "--judge", grader).episodes
+    assert [row["grade_error"] for row in rows.values()] == ["", "it cannot be read", ""]
+    assert [bool(row["score"]) for row in rows.values()] == [True, False, True]
+    assert all(row["MP"] for row in rows.values())
+    assert read == ["012"]
+
+    rows = audit(cases, "--judge", grader, into="alone").episodes
+    assert {id: row["left_out"] for id, row in rows.items() if not row["score"]} == {
+        "1": "it cannot be read"
+    }
 
 
 def test_the_figures_are_those_of_each_judge(audit, cases, prm, grader, tmp_path):
@@ -85,16 +132,17 @@ def test_a_judged_success_completes_the_curve_unless_asked_not_to(audit, cases, 
 
 
 def test_an_interrupted_audit_goes_on_and_ends_the_same(audit, cases, prm, asked, monkeypatch):
+    monkeypatch.setattr(judges, "BATCH_SIZE", 2)
     whole = audit(cases, "--judge", prm, into="whole")
-    read = PrmJudge.read
+    read_many = PrmJudge.read_many
 
-    def interrupted(self, episode, *more):
-        if episode.id == "2":
+    def interrupted(self, episodes, frames):
+        if episodes[0].id == "2":
             raise KeyboardInterrupt
-        return read(self, episode, *more)
+        return read_many(self, episodes, frames)
 
     with monkeypatch.context() as patch:
-        patch.setattr(PrmJudge, "read", interrupted)
+        patch.setattr(PrmJudge, "read_many", interrupted)
         with pytest.raises(KeyboardInterrupt):
             audit(cases, "--judge", prm)
     asked.clear()
@@ -142,7 +190,7 @@ def test_labels_recalibrate_without_loading_a_judge(
 ):
     sheet = audit(cases, "--judge", prm).folder / "to_label.csv"
     sheet.write_text(sheet.read_text().replace("?", "yes", 1).replace("?", "no"))
-    monkeypatch.delattr(stored_judge, "load_judge")
+    monkeypatch.delattr(cached_judge, "load_judge")
     folder = tmp_path / "new" if elsewhere else sheet.parent
     flags = ["--judge", prm, "--labels", sheet, *(["--output_dir", folder] if elsewhere else [])]
     main(list(map(str, [tmp_path / "cases.jsonl", *flags])))
@@ -174,7 +222,7 @@ def test_a_grade_with_no_verdict_is_counted_and_is_in_no_mean(audit, cases, grad
         "1": Grade(score=4, success=False, p_success=0.2),
         "2": Grade(error="the answer broke off"),
     }
-    monkeypatch.setattr(Grader, "grade", lambda _, episode: grades[episode.id])
+    monkeypatch.setattr(Grader, "grade_many", lambda _, batch: [grades[e.id] for e in batch])
     output = audit(cases, "--judge", grader)
     act, failed = output.overall["act"], output.episodes["2"]
     assert (act["score"], act["success"], act["success_n"]) == ("6.0", "0.5", "2")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from densejudge.eval.rollouts.means import difference, mean, rate
+from densejudge.eval.rollouts.means import difference, mean, proportion
 
 
 def scenes(values, first=0):
@@ -12,7 +12,7 @@ def scenes(values, first=0):
 @pytest.mark.parametrize("successes", [0, 3, 8])
 def test_a_rate_has_wilsons_interval(successes):
     expected = stats.binomtest(successes, 8).proportion_ci(method="wilson")
-    found = rate(scenes(np.arange(8) < successes))
+    found = proportion(scenes(np.arange(8) < successes))
     assert found == pytest.approx((successes / 8, *expected, 8))
 
 

@@ -11,9 +11,9 @@ from playwright.sync_api import sync_playwright
 
 from densejudge import Grade
 from densejudge.data_prep.readers.settings import ReadSettings
-from densejudge.eval.rollouts.findings import findings
 from densejudge.eval.rollouts.reading import read_rollouts
 from densejudge.eval.rollouts.report import write_report
+from densejudge.eval.rollouts.results import compute_results
 from densejudge.eval.rollouts.settings import AuditSettings
 from tests.support.datasets import numbered_frames, numbers_on, write_jsonl, write_video
 
@@ -85,7 +85,7 @@ def test_filters_and_sorting_find_the_episodes_worth_watching(audit, opened):
         page.get_by_role("button", name=kind).click()
         assert listed(page) == (["fooled", id] if kind == "Near misses" else [id])
         assert not marks or page.locator(f".timeline .{marks}").count() == 1
-    page.locator("#tasks button").nth(1).click()
+    page.locator("#tasks button").shuffled_example(1).click()
     assert sorted(listed(page)) == ["fooled", "stuck"]
     page.select_option("#task", "")
     page.locator("#episodes").get_by_role("button", name="MP").click()
@@ -131,7 +131,7 @@ def test_names_reasoning_and_errors_stay_text(opened, tmp_path):
     grades = [Grade(score=7, success=True, reasoning=MARKUP), Grade(error=MARKUP)]
     graded = [replace(r, grade=grade) for r, grade in zip(rollouts.kept, grades, strict=True)]
     rollouts = replace(rollouts, name=MARKUP, kept=graded, left_out={graded[0]: MARKUP})
-    found = findings(rollouts.noting(MARKUP), None, None, AuditSettings())
+    found = compute_results(rollouts.with_notes(MARKUP), None, None, AuditSettings())
     write_report(found, [MARKUP], (), tmp_path / "report.html")
     page = opened(tmp_path)
     for selector in (

@@ -14,7 +14,7 @@ _PACE = ("quick", "steady", "slow")
 _REACH = {0.15: "made no progress", 0.6: "got partway", np.inf: "came close"}  # below this progress
 
 
-class Composer:
+class ReasoningTemplates:
     """Words such as "jerky" and "slow" mean the top third of the training episodes."""
 
     def __init__(self, motions: Sequence[FloatArray]) -> None:

@@ -1,59 +1,59 @@
-"""All that an audit finds, worked out from judged rollouts. No judge is asked again here."""
+"""The results of an audit, computed from rollouts that are already judged."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from densejudge.errors import UserError
 from densejudge.eval.figures.opd import COMPLETE
-from densejudge.eval.rollouts.calibration import Agreement, agreement, recalibrated
-from densejudge.eval.rollouts.clue import with_capability
-from densejudge.eval.rollouts.leaderboard import Leaderboard, leaderboard, unlike_mixes
-from densejudge.eval.rollouts.measuring import Measured, Method, measure
+from densejudge.eval.rollouts.calibration import Agreement, agreement, fit_threshold
+from densejudge.eval.rollouts.embodied_clue import with_capability
+from densejudge.eval.rollouts.leaderboard import Leaderboard, leaderboard, task_mix_notes
 from densejudge.eval.rollouts.reading import CurveSource
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
+from densejudge.eval.rollouts.rollout_metrics import MetricSettings, RolloutMetrics, compute_metrics
 from densejudge.eval.rollouts.settings import AuditSettings
 
 if TYPE_CHECKING:
     from densejudge.models.checkpoint import Calibration
 
 _UNVALIDATED = "so its threshold is unvalidated. --recalibrate fits one to success labels."
-_JUDGED_BY = {"judge": "The PRM", "input": "The input's judge", "true progress": "True progress"}
+_JUDGE_NAMES = {"judge": "The PRM", "input": "The input's judge", "true progress": "True progress"}
 
 
 @dataclass(frozen=True)
-class Findings:
+class AuditResults:
     data: str
-    method: Method
-    episodes: list[Measured]
+    metric_settings: MetricSettings
+    episodes: list[RolloutMetrics]
     left_out: dict[Rollout, str]
     leaderboard: Leaderboard
-    agreements: dict[str, Agreement]  # by who gave the verdicts
+    agreements: dict[str, Agreement]  # by the judge that gave the verdicts
     notes: list[str]
 
     @property
     def needs_labels(self) -> bool:
         judged = any("judged_success" in episode.figures for episode in self.episodes)
         labelled = any("labelled_success" in episode.figures for episode in self.episodes)
-        return judged and not labelled and self.method.curves != "true progress"
+        return judged and not labelled and self.metric_settings.curves != "true progress"
 
 
-def findings(
+def compute_results(
     rollouts: Rollouts,
     curves: CurveSource | None,
     calibration: "Calibration | None",
     settings: AuditSettings,
-) -> Findings:
-    """`calibration` is that of the PRM, or with none, of the grader."""
+) -> AuditResults:
+    """`calibration` is the PRM's, or the grader's if there is no PRM."""
     threshold, notes = _threshold(rollouts, curves, calibration, settings)
-    method = Method.of(settings, curves, threshold)
-    episodes, on_capability = with_capability(
-        [measure(rollout, method) for rollout in rollouts.kept], settings.step_cap
+    metric_settings = MetricSettings.from_settings(settings, curves, threshold)
+    episodes, capability_notes = with_capability(
+        [compute_metrics(rollout, metric_settings) for rollout in rollouts.kept], settings.step_cap
     )
-    verdicts = {_JUDGED_BY[curves]: "judged_success"} if curves else {}
+    verdicts = {_JUDGE_NAMES[curves]: "judged_success"} if curves else {}
     verdicts["The grader"] = "grader_success" if curves else "judged_success"
-    return Findings(
+    return AuditResults(
         data=rollouts.name,
-        method=method,
+        metric_settings=metric_settings,
         episodes=episodes,
         left_out=rollouts.left_out,
         leaderboard=leaderboard(episodes, list(rollouts.left_out), settings),
@@ -61,9 +61,9 @@ def findings(
         notes=[
             *rollouts.notes,
             *notes,
-            *unlike_mixes(episodes),
-            *_unlike_rates(rollouts, method),
-            *on_capability,
+            *task_mix_notes(episodes),
+            *_sampling_rate_notes(rollouts, metric_settings),
+            *capability_notes,
         ],
     )
 
@@ -74,11 +74,12 @@ def _threshold(
     calibration: "Calibration | None",
     settings: AuditSettings,
 ) -> tuple[float | None, list[str]]:
+    """The success threshold, and notes on it. None leaves a grader's own verdicts as they are."""
     if curves in ("input", "true progress"):
-        own, doubt = COMPLETE, "A learned judge seldom reaches 0.99" * (curves == "input")
+        own, warning = COMPLETE, "A learned judge seldom reaches 0.99" * (curves == "input")
     elif calibration is not None:
         own = calibration.success_threshold
-        doubt = "" if calibration.validated else "The judge was not calibrated on real failures"
+        warning = "" if calibration.validated else "The judge was not calibrated on real failures"
     elif settings.recalibrate or settings.success_threshold is not None:
         raise UserError(
             f"{rollouts.name}: there is no verdict to set a threshold on. Give --judge."
@@ -87,23 +88,23 @@ def _threshold(
         return None, []
     given = settings.success_threshold
     if settings.recalibrate:
-        fitted, account = recalibrated(
+        fitted, note = fit_threshold(
             rollouts.kept, settings.sustain, own if given is None else given
         )
-        return fitted, [account]
+        return fitted, [note]
     if given is not None:
         return given, []
-    return own if curves else None, [f"{doubt}, {_UNVALIDATED}"] if doubt else []
+    return own if curves else None, [f"{warning}, {_UNVALIDATED}"] if warning else []
 
 
-def _unlike_rates(rollouts: Rollouts, method: Method) -> list[str]:
+def _sampling_rate_notes(rollouts: Rollouts, metric_settings: MetricSettings) -> list[str]:
     """A note, if some curves have fewer points a second than stated, or than other curves."""
     rates = [
         (len(seconds) - 1) / seconds[-1]
         for rollout in rollouts.kept
         if (seconds := rollout.seconds) is not None and seconds[-1]
     ]
-    if not rates or min(rates) > 0.75 * (method.rate or max(rates)):
+    if not rates or min(rates) > 0.75 * (metric_settings.rate or max(rates)):
         return []
     return [
         f"The curves have {min(rates):.2g} to {max(rates):.2g} points a second. PPL and STR are "

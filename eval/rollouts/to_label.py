@@ -1,4 +1,4 @@
-"""`to_label.csv`: the few episodes whose true outcomes would say most about the threshold."""
+"""`to_label.csv`: a few episodes for the user to label, so that the threshold can be fitted."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,32 +11,32 @@ from densejudge.data_prep.episodes.video import Video
 from densejudge.data_prep.tables.labels import read_label_rows, read_label_table
 from densejudge.data_prep.tables.rows import Row, write_table
 from densejudge.errors import UserError
-from densejudge.eval.rollouts.measuring import Measured, evidence_of
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
+from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics, peak_success_score
 
-SHEET_FILE = "to_label.csv"
-SHEET_ROWS = 30
-# The column by which a sheet is known. Unlike another table it adds to the labels, since the
-# episodes that it does not list still need their policies and instructions.
+TO_LABEL_FILE = "to_label.csv"
+TO_LABEL_ROWS = 30
+# This column identifies the file. Any other --labels table replaces the dataset's labels, but this
+# one adds to them, since the episodes that it omits still need their policies and instructions.
 _ADDS_TO, _OWN_LABELS = "adds_to", "own labels"
 
 
 @dataclass(frozen=True)
-class Sheet:
+class ToLabelFile:
     path: Path
     adds_to: str | None  # the --labels of the audit that wrote it
 
     @classmethod
-    def given_as(cls, labels: str | None, output_dir: Path | None) -> "Sheet | None":
-        """The sheet, if --labels names one, or its outcomes alone in a table of their own."""
+    def from_labels_flag(cls, labels: str | None, output_dir: Path | None) -> "ToLabelFile | None":
+        """The file, if --labels names a `to_label.csv` or a table of only its outcomes."""
         if labels is None:
             return None
         path = Path(labels).expanduser()
         rows = _rows(path)
         if rows and rows[0].cells.keys() == {"episode", "success"}:
-            rows = _rows((output_dir or path.parent) / SHEET_FILE)
+            rows = _rows((output_dir or path.parent) / TO_LABEL_FILE)
         elif not rows or _ADDS_TO not in rows[0].cells:
-            return cls(path, None) if path.name == SHEET_FILE else None
+            return cls(path, None) if path.name == TO_LABEL_FILE else None
         if not rows:
             return None
         first = next((row for row in rows if _names_a_table(row)), None)
@@ -45,7 +45,7 @@ class Sheet:
             raise first.refuse(_ADDS_TO, reason)
         return cls(path, first.text(_ADDS_TO) if first else None)
 
-    def label(self, rollouts: Rollouts) -> Rollouts:
+    def apply(self, rollouts: Rollouts) -> Rollouts:
         ids = [rollout.id for rollout in (*rollouts.kept, *rollouts.left_out)]
         rows = read_label_table(self.path, ids, {}).values
         outcomes = {id: labels["success"] for id, labels in rows.items() if "success" in labels}
@@ -56,24 +56,26 @@ class Sheet:
             for r in rollouts.kept
         ]
         note = f"{self.path.name} gives {len(outcomes)} outcome(s). Its other columns are not read."
-        return replace(rollouts, kept=kept).noting(note)
+        return replace(rollouts, kept=kept).with_notes(note)
 
 
-def worth_labelling(episodes: Sequence[Measured], sustain: int) -> list[Rollout]:
-    """Half from around the threshold, and half from everywhere, in case it is far off."""
-    unseen = [episode for episode in episodes if not episode.rollout.seen]
-    evidence = {e: v for e in unseen if (v := evidence_of(e.rollout, sustain)) is not None}
-    ranked = sorted(evidence, key=evidence.__getitem__)
+def select_for_labelling(episodes: Sequence[RolloutMetrics], sustain: int) -> list[Rollout]:
+    """The rollouts to label: half near the threshold, and half spread out in case it is wrong."""
+    unseen = [episode for episode in episodes if not episode.rollout.seen_in]
+    success_scores = {
+        e: v for e in unseen if (v := peak_success_score(e.rollout, sustain)) is not None
+    }
+    ranked = sorted(success_scores, key=success_scores.__getitem__)
     boundary = sum(not episode.verdict("judged_success") for episode in ranked) - 0.5
-    by_doubt = sorted(range(len(ranked)), key=lambda at: abs(at - boundary))
-    near, rest = by_doubt[: SHEET_ROWS // 2], sorted(by_doubt[SHEET_ROWS // 2 :])
-    spread = np.linspace(0, len(rest) - 1, min(len(rest), SHEET_ROWS - len(near))).round()
+    by_distance = sorted(range(len(ranked)), key=lambda at: abs(at - boundary))
+    near, rest = by_distance[: TO_LABEL_ROWS // 2], sorted(by_distance[TO_LABEL_ROWS // 2 :])
+    spread = np.linspace(0, len(rest) - 1, min(len(rest), TO_LABEL_ROWS - len(near))).round()
     chosen = {ranked[at] for at in (*near, *(rest[int(place)] for place in spread))}
     return [episode.rollout for episode in episodes if episode in chosen]
 
 
-def offer_sheet(path: Path, rollouts: Sequence[Rollout], labels: str | None) -> set[str]:
-    """Write the sheet unless there is one, which may be filled in. Returns the ids it lists."""
+def write_to_label_file(path: Path, rollouts: Sequence[Rollout], labels: str | None) -> set[str]:
+    """Write the file, unless it exists and so may hold labels. Returns the ids that it lists."""
     if path.exists():
         return {row.text("episode") or "" for row in read_label_rows(path, {})}
     adds_to = str(Path(labels).expanduser().resolve()) if labels else _OWN_LABELS
@@ -83,7 +85,7 @@ def offer_sheet(path: Path, rollouts: Sequence[Rollout], labels: str | None) -> 
             "episode": r.id,
             "success": "?",
             "instruction": r.instruction,
-            **_where(r),
+            **_video_columns(r),
             _ADDS_TO: adds_to,
         }
         for r in rollouts
@@ -92,7 +94,7 @@ def offer_sheet(path: Path, rollouts: Sequence[Rollout], labels: str | None) -> 
     return {rollout.id for rollout in rollouts}
 
 
-def _where(rollout: Rollout) -> dict[str, object]:
+def _video_columns(rollout: Rollout) -> dict[str, object]:
     video = rollout.episode and next(iter(rollout.episode.streams.values()))
     if not isinstance(video, Video):
         return dict.fromkeys(["video", "from_second", "to_second"])
@@ -105,7 +107,7 @@ def _names_a_table(row: Row) -> bool:
 
 
 def _rows(path: Path) -> list[Row]:
-    """None of a file that cannot be a sheet. The label reader says what is wrong with it."""
+    """The file's rows, or none if it cannot be read: the label reader reports that error later."""
     with suppress(UserError):
         return read_label_rows(path, {})
     return []

@@ -6,29 +6,31 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from densejudge.errors import UserError
-from densejudge.eval.rollouts.reading import CurveSource, with_own_curves
+from densejudge.eval.rollouts.cache import ResultCache
+from densejudge.eval.rollouts.reading import CurveSource, with_input_curves
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
 from densejudge.eval.rollouts.settings import DEFAULT_RATE, AuditSettings
-from densejudge.eval.rollouts.store import Store
 
 if TYPE_CHECKING:
-    from densejudge.eval.rollouts.stored_judge import StoredJudge
+    from densejudge.eval.rollouts.cached_judge import CachedJudge
     from densejudge.models.checkpoint import Calibration
+
+BATCH_SIZE = 16  # episodes; an interruption loses the work on one batch at most
 
 
 @dataclass(frozen=True)
-class Panel:
-    prm: "StoredJudge | None" = None
-    grader: "StoredJudge | None" = None
+class AuditJudges:
+    prm: "CachedJudge | None" = None
+    grader: "CachedJudge | None" = None
 
     @classmethod
-    def of(cls, checkpoints: Sequence[str]) -> "Panel":
+    def from_checkpoints(cls, checkpoints: Sequence[str]) -> "AuditJudges":
         if not checkpoints:
             return cls()
         # Imported here, so that an audit of ready curves does not wait for torch.
-        from densejudge.eval.rollouts.stored_judge import StoredJudge
+        from densejudge.eval.rollouts.cached_judge import CachedJudge
 
-        judges = list(map(StoredJudge, checkpoints))
+        judges = list(map(CachedJudge, checkpoints))
         prms = [judge for judge in judges if judge.is_prm]
         graders = [judge for judge in judges if not judge.is_prm]
         for kind, alike in (("PRMs", prms), ("graders", graders)):
@@ -40,70 +42,78 @@ class Panel:
         return cls(next(iter(prms), None), next(iter(graders), None))
 
     @property
-    def members(self) -> "list[StoredJudge]":
+    def present(self) -> "list[CachedJudge]":
         return [judge for judge in (self.prm, self.grader) if judge]
 
     @property
-    def identities(self) -> dict[str, str]:
-        return {judge.identity: judge.name for judge in self.members}
+    def names_by_digest(self) -> dict[str, str]:
+        return {judge.checkpoint_digest: judge.name for judge in self.present}
 
     @property
     def calibration(self) -> "Calibration | None":
-        return self.members[0].card.calibration if self.members else None
+        return self.present[0].card.calibration if self.present else None
 
     def judge(
-        self, rollouts: Rollouts, settings: AuditSettings, store: Store
+        self, rollouts: Rollouts, settings: AuditSettings, cache: ResultCache
     ) -> tuple[Rollouts, CurveSource | None]:
         """The rollouts with their curves and grades, and where the curves come from."""
 
-        def judge_one(rollout: Rollout) -> Rollout:
-            episode, curve, grade = rollout.episode, rollout.curve, None
-            if episode is None:
+        def judge_batch(batch: list[Rollout]) -> list[Rollout]:
+            episodes = [rollout.episode for rollout in batch if rollout.episode is not None]
+            if len(episodes) < len(batch):
                 raise UserError("it has no video for a judge to watch. Add one, or drop --judge.")
             if self.prm:
-                curve = self.prm.curve(episode, settings.rate or DEFAULT_RATE, store)
+                curves = self.prm.curves(episodes, settings.rate or DEFAULT_RATE, cache)
+                batch = [replace(r, curve=curve) for r, curve in zip(batch, curves, strict=True)]
             if self.grader:
-                grade = self.grader.grade(episode, store, required=curve is None)
-            return replace(rollout, curve=curve, grade=grade)
+                required = any(rollout.curve is None for rollout in batch)
+                grades = self.grader.grades(episodes, cache, required=required)
+                batch = [replace(r, grade=grade) for r, grade in zip(batch, grades, strict=True)]
+            return batch
 
-        if not self.members:
+        if not self.present:
             if settings.held_out:
                 raise UserError("--held_out needs the --judge that the episodes are held out from.")
-            return with_own_curves(rollouts, settings.rate, truth=True)
-        rollouts = self._recognise(rollouts, leave_out=settings.held_out)
+            return with_input_curves(rollouts, settings.rate, use_true_progress=True)
+        rollouts = self._mark_training_episodes(rollouts, leave_out=settings.held_out)
         curves: CurveSource | None = "judge"
         if self.prm is None:
-            rollouts, curves = with_own_curves(rollouts, settings.rate, truth=False)
-        from densejudge.models.hardware import JUDGING_REMEDY, short_of_memory
+            rollouts, curves = with_input_curves(rollouts, settings.rate, use_true_progress=False)
+        from densejudge.models.hardware import JUDGING_REMEDY, explain_out_of_memory
 
-        with short_of_memory(JUDGING_REMEDY):
-            judged = rollouts.each(judge_one, "Judging")
-        return judged.noting(*_on_grades(judged)), curves
+        with explain_out_of_memory(JUDGING_REMEDY):
+            judged = rollouts.map_batches(judge_batch, "Judging", BATCH_SIZE)
+        return judged.with_notes(*_grade_notes(judged)), curves
 
-    def _recognise(self, rollouts: Rollouts, *, leave_out: bool) -> Rollouts:
-        """With the rollouts that a judge was trained or chosen on marked, or without them."""
-        seen = {key: part for judge in self.members for key, part in judge.seen.items()}
+    def _mark_training_episodes(self, rollouts: Rollouts, *, leave_out: bool) -> Rollouts:
+        """Mark the rollouts that a judge was trained or chosen on, or `leave_out` those."""
+        seen = {
+            key: part for judge in self.present for key, part in judge.split_by_fingerprint.items()
+        }
         marked = [
-            replace(rollout, seen=seen.get(rollout.episode.fingerprint))
+            replace(rollout, seen_in=seen.get(rollout.episode.fingerprint))
             if rollout.episode
             else rollout
             for rollout in rollouts.kept
         ]
-        unseen = [rollout for rollout in marked if not rollout.seen]
+        unseen = [rollout for rollout in marked if not rollout.seen_in]
         if len(unseen) == len(marked):
             return rollouts
         known = f"judge was trained or chosen on {len(marked) - len(unseen)} of the {len(marked)}"
         if not leave_out:
             note = f"A {known} episodes, and will judge those too well. --held_out leaves them out."
-            return replace(rollouts, kept=marked).noting(note)
+            return replace(rollouts, kept=marked).with_notes(note)
         if not unseen:
             raise UserError(
                 f"{rollouts.name}: a {known} episodes. Give others, or drop --held_out."
             )
-        return replace(rollouts, kept=unseen).noting(f"A {known} episodes, which are not audited.")
+        return replace(rollouts, kept=unseen).with_notes(
+            f"A {known} episodes, which are not audited."
+        )
 
 
-def _on_grades(rollouts: Rollouts) -> list[str]:
+def _grade_notes(rollouts: Rollouts) -> list[str]:
+    """Notes that count the grades with each kind of caveat, and those with no verdict."""
     grades = [rollout.grade for rollout in rollouts.kept if rollout.grade]
     # A caveat's kind comes before its colon. Each episode shows its own in full.
     caveats = Counter(

@@ -1,4 +1,4 @@
-"""Judges that format 1 stored, and what they answered then. Never write these files again."""
+"""Judges that each format stored, and what they answered then. Never write those files again."""
 
 import json
 from dataclasses import asdict
@@ -13,14 +13,15 @@ from tests.support.datasets import graded_blocks
 
 pytestmark = pytest.mark.cpu  # the stored answers are from float32
 
-STORED = Path(__file__).parent / "format_1"
+TESTS = Path(__file__).parent
 KINDS = ["prm", "autoeval_s", "autoeval_p"]
 
 
-@pytest.fixture(autouse=True)
-def beside_the_backbones(monkeypatch):
-    monkeypatch.chdir(STORED)  # where `tiny/smolvlm` is a folder
-    monkeypatch.setattr("densejudge.models.backbone.has_fast_bf16", lambda _: False)
+@pytest.fixture(params=["format_1", "format_2"])
+def folder(request, monkeypatch):
+    monkeypatch.chdir(TESTS / "format_1")  # where `tiny/smolvlm` is a folder
+    monkeypatch.setattr("densejudge.models.hardware.has_fast_bf16", lambda _: False)
+    return TESTS / request.param
 
 
 def answers(judge):
@@ -33,15 +34,15 @@ def answers(judge):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_stored_judge_gives_the_answers_that_it_gave(kind):
-    stored = json.loads((STORED / "answers.json").read_text())[kind]
-    for now, then in zip(answers(load_judge(kind)), stored, strict=True):
+def test_a_stored_judge_gives_the_answers_that_it_gave(folder, kind):
+    stored = json.loads((folder / "answers.json").read_text())[kind]
+    for now, then in zip(answers(load_judge(folder / kind)), stored, strict=True):
         assert now == pytest.approx(then, abs=1e-3, nan_ok=True)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_its_recipe_and_scorecard_still_open(kind, capsys):
-    download.main([kind, "--config", f"{kind}/recipe.yaml"])
+def test_its_recipe_and_scorecard_still_open(folder, kind, capsys):
+    download.main([kind, "--config", str(folder / kind / "recipe.yaml")])
     assert "All is here" in capsys.readouterr().out
-    scorecard = json.loads((STORED / kind / "scorecard.json").read_text())
+    scorecard = json.loads((folder / kind / "scorecard.json").read_text())
     assert f"{scorecard['eval_actions']['rl2']['value']:.3f}" in model_card(scorecard)

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from transformers import TrainingArguments
 
+from densejudge.compatibility import CHECKPOINTING
 from densejudge.errors import UserError, is_full_disk
+from densejudge.models.hardware import explain_out_of_memory
 from densejudge.settings import Settings
 from densejudge.train.runs import zero
 
@@ -20,6 +22,22 @@ _SIZES = {
 }
 
 
+@contextmanager
+def explain_resource_errors(
+    settings: Settings, arguments: TrainingArguments, folder: Path
+) -> Iterator[None]:
+    try:
+        with explain_out_of_memory(memory_remedy(settings, arguments)):
+            yield
+    except Exception as error:
+        if not is_full_disk(error):
+            raise
+        raise UserError(
+            f"{folder}: the disk is full. The checkpoints that were finished are safe. Make room, "
+            "and go on with --resume_from_checkpoint latest; --save_total_limit keeps fewer."
+        ) from None
+
+
 def memory_remedy(settings: Settings, arguments: TrainingArguments) -> str:
     """The changes that are still open: first those that leave the result as it is."""
     own, batch = dict(settings), arguments.per_device_train_batch_size
@@ -31,28 +49,18 @@ def memory_remedy(settings: Settings, arguments: TrainingArguments) -> str:
         parts = next(n for n in range(2, batch + 1) if batch % n == 0)
         steps = arguments.gradient_accumulation_steps * parts
         free.append(f"--{flags[0]} {batch // parts} with --{flags[1]} {steps}")
-    if not arguments.activation_checkpointing:
+    if not getattr(arguments, CHECKPOINTING):
         free.append("--activation_checkpointing")
-    if arguments.device.type == "cuda" and zero.stage(arguments) != 3:
+    if zero.stage(arguments) == 3 and own["zero3_gather"] is not False:
+        free.append("--zero3_gather false")
+    elif zero.stage(arguments) != 3 and arguments.device.type == "cuda":
         free.append("several GPUs with recipes/accelerate/zero3.yaml")
 
     smaller = ["--full_fine_tuning false"] if own["full_fine_tuning"] else []
+    smaller += ["--vision_tuning frozen"] if own["vision_tuning"] != "frozen" else []
     smaller += [
         f"--{key} below {own[key]}" for key, least in _SIZES.items() if own.get(key, 0) > least
     ]
     smaller.append("a smaller --model")
     same_judge = f"For the same judge: {'; '.join(free)}. " if free else ""
-    return f"{same_judge}For a smaller one: {'; '.join(smaller)}."
-
-
-@contextmanager
-def short_of_disk(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if not is_full_disk(error):
-            raise
-        raise UserError(
-            f"{folder}: the disk is full. The checkpoints that were finished are safe. Make room, "
-            "and go on with --resume_from_checkpoint latest; --save_total_limit keeps fewer."
-        ) from None
+    return f"{same_judge}For a smaller one: {'; '.join(smaller)}. --dry_run estimates the effect."

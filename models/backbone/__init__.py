@@ -1,0 +1,1 @@
+"""The vision-language model under every judge. Start reading at `backbone.py`."""

@@ -1,0 +1,208 @@
+"""A backbone: a stock image-text model, called with what its own processor makes.
+
+This plain path serves any family and attention kernel. Each branch of a prompt is a row of its own.
+`packed.py` gives the same results faster, for the families that allow it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import GenerationConfig
+
+from densejudge.compatibility import CHECKPOINTING
+from densejudge.data_prep.episodes.streams import Pixels
+from densejudge.models.backbone import parts
+from densejudge.models.backbone.processing import Batch, PromptProcessor
+from densejudge.models.backbone.prompt import BranchStates, Prompt, select_states, stack_biases
+from densejudge.models.backbone.sampling import Sampling
+from densejudge.models.hardware import Runtime, explain_out_of_memory
+from densejudge.models.settings import BackboneSettings
+
+
+class Backbone(nn.Module):
+    def __init__(
+        self, model: Any, processor: PromptProcessor, settings: BackboneSettings, runtime: Runtime
+    ) -> None:
+        super().__init__()
+        self.processor, self.settings, self.runtime = processor, settings, runtime
+        self.device, self.image_size = runtime.device, processor.image_size
+        self.text_config = model.config.get_text_config()
+        self.hidden_size: int = self.text_config.hidden_size
+
+        # The stock model is kept out of `_modules`, so that weights have the same names in every
+        # family. Only its decoder, its output layer and a tower that trains are registered.
+        # A frozen tower is left out, so that ZeRO-3 keeps it whole: which images a process must
+        # encode depends on its cache, and a partitioned layer has to be run by all at once.
+        self.model: Any
+        self.__dict__["model"] = model.eval()
+        self.language: Any = model.get_decoder()
+        self.lm_head: nn.Linear = model.get_output_embeddings()
+        if settings.tunes_vision:
+            self.tower = nn.ModuleDict(parts.tower_modules(model))
+        model.generation_config = GenerationConfig()  # without the model's repetition penalty
+
+    @property
+    def tower_dtype(self) -> torch.dtype:
+        return self.runtime.language_dtype
+
+    def hidden_states(self, prompts: Sequence[Prompt]) -> BranchStates:
+        batch = self.processor.batch(prompts, self.device)
+        with self.autocast(), self._editing_embeddings(batch):
+            output = self.model.base_model(**batch.inputs, use_cache=False)
+        return select_states(output.last_hidden_state, batch.branches, self.processor.image_grid)
+
+    def hidden_states_in_chunks(self, prompt: Prompt, size: int) -> Iterator[BranchStates]:
+        """`hidden_states` for a prompt with very many branches of one length, `size` at a time."""
+        # Each row repeats the context, so fewer of them take the memory that `size` branches would.
+        context, [branch, *_] = self.processor.count_tokens(prompt)
+        size = max(1, size * branch // (context + branch))
+        for start in range(0, len(prompt.branches), size):
+            chunk = replace(prompt, branches=prompt.branches[start : start + size])
+            yield self.hidden_states([chunk])
+
+    def image_features(self, images: Sequence[Pixels]) -> Tensor:
+        """[images, rows, columns, hidden]: the images' tokens as they enter the language model."""
+        batch = self.processor.batch([Prompt("", [], [[image] for image in images])], self.device)
+        text = ("input_ids", "attention_mask")
+        pixels = {k: v for k, v in batch.inputs.items() if k not in text and "token_type" not in k}
+        with self.autocast():
+            features = self.model.base_model.get_image_features(**pixels).pooler_output
+        return torch.cat([*features]).view(len(images), *self.processor.image_grid, -1)
+
+    def word_embeddings(self, input_ids: Tensor) -> Tensor:
+        return self.language.get_input_embeddings()(input_ids)
+
+    def logits(self, hidden_states: Tensor) -> Tensor:
+        """The next token's logits, scaled and capped as the stock model does it."""
+        logits = self.lm_head(hidden_states.to(self.lm_head.weight.dtype))
+        if scale := getattr(self.text_config, "logit_scale", None):
+            logits = logits * scale
+        if cap := getattr(self.text_config, "final_logit_softcapping", None):
+            logits = (logits / cap).tanh() * cap
+        return logits
+
+    def log_likelihoods(
+        self, prompts: Sequence[Prompt], endings: Sequence[Sequence[list[int]]]
+    ) -> Tensor:
+        """[completions, parts]: the summed log-probability of each part of a completion's end."""
+        lengths = [len(completion) for prompt in prompts for completion in prompt.completions]
+        states = self.hidden_states(prompts).completion.split(lengths)
+        wanted = [own[-sum(map(len, end)) :] for own, end in zip(states, endings, strict=True)]
+        all_parts = [part for ending in endings for part in ending]
+        ids = torch.tensor([id for part in all_parts for id in part], device=self.device)
+        logits = self.logits(torch.cat(wanted)).float()
+        per_token = -nn.functional.cross_entropy(logits, ids, reduction="none")
+        per_part = [part.sum() for part in per_token.split(list(map(len, all_parts)))]
+        return torch.stack(per_part).view(len(endings), -1)
+
+    @torch.no_grad()
+    def generate(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[list[int]]:
+        """A completion of each prompt, with its stop token unless it was cut off.
+
+        Each prompt has one branch. To sample it several times, list the same object again.
+        """
+        longest = max(map(self.tokens_in_pass, prompts)) + sampling.max_new_tokens
+        size = min(len(prompts), self.rows_per_generation(longest))
+        completions = []
+        for start in range(0, len(prompts), size):
+            rows = slice(start, start + size)
+            with self._explaining_memory(size, longest):
+                completions += self._generate(prompts[rows], sampling.of_rows(rows))
+        return completions
+
+    def tokens_in_pass(self, prompt: Prompt) -> int:
+        """How many tokens the language model reads for this prompt."""
+        context, branches = self.processor.count_tokens(prompt)
+        return context * len(branches) + sum(branches)
+
+    def rows_per_generation(self, length: int) -> int:
+        """How many sequences of this length have a key-value cache that fits at once."""
+        return max(1, int(self.runtime.kv_cache_budget // (length * self.cache_bytes_per_token)))
+
+    @property
+    def cache_bytes_per_token(self) -> int:
+        """An upper bound, where some layers have linear or sliding-window attention."""
+        config = self.text_config
+        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+        width = getattr(config, "head_dim", None) or self.hidden_size // config.num_attention_heads
+        return 2 * config.num_hidden_layers * heads * width * self.runtime.language_dtype.itemsize
+
+    def enable_checkpointing(self, options: Mapping[str, Any]) -> None:
+        """Activation checkpointing, with the options that the Trainer passes."""
+        getattr(self.language, f"{CHECKPOINTING}_enable")(**options)
+        if self.settings.tunes_vision:
+            vision = self.model.get_encoder(modality="image")
+            getattr(vision, f"{CHECKPOINTING}_enable")(**options)
+            vision.disable_input_require_grads()  # or gradients would go through frozen blocks
+
+    def shared_by_copies(self) -> list[object]:
+        """What a deep copy of this backbone should share with it."""
+        return [self.processor, self.processor.processor]
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """Weights that train are float32, and may sit among frozen ones in bf16."""
+        if self.lm_head.weight.dtype == torch.bfloat16:
+            return torch.autocast(self.device.type, torch.bfloat16)
+        return nullcontext()
+
+    def _generate(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[list[int]]:
+        batch = self.processor.batch(prompts, self.device, padding_side="left")
+        length, stops = batch.inputs["input_ids"].shape[1], self.processor.stop_token_ids
+
+        def force_choice(input_ids: Tensor, logits: Tensor) -> Tensor:
+            chosen = sampling.next_tokens(logits, input_ids.shape[1] - length)
+            return torch.full_like(logits, -torch.inf).scatter(1, chosen[:, None], 0)
+
+        biases = stack_biases(prompts, torch.zeros(self.hidden_size, device=self.device))
+        with self.autocast(), self._editing_embeddings(batch, biases[:, None]):
+            output = self.model.generate(
+                **batch.inputs,
+                logits_processor=[force_choice],
+                max_new_tokens=sampling.max_new_tokens,
+                eos_token_id=stops,
+                pad_token_id=self.processor.tokenizer.pad_token_id,
+                use_cache=True,
+                synced_gpus=False,
+            )
+        completions = []
+        for ids in output[:, length:].tolist():
+            end = next((index for index, id in enumerate(ids) if id in stops), len(ids))
+            completions.append(ids[: end + 1])
+        return completions
+
+    def _explaining_memory(self, rows: int, length: int) -> AbstractContextManager[None]:
+        """Batch sizes do not change what generation needs, so it has a remedy of its own."""
+        if rows == 1:
+            return nullcontext()
+        half = rows * length * self.cache_bytes_per_token / 2e9
+        return explain_out_of_memory(
+            f"It ran out while generating {rows} answers at once. In training, give "
+            f"--generation_cache_gb {half:.2g} to halve that. Otherwise, use fewer --cameras."
+        )
+
+    @contextmanager
+    def _editing_embeddings(
+        self, batch: Batch, new_token_biases: Tensor | None = None
+    ) -> Iterator[None]:
+        """Apply the batch's edits inside the stock model, which needs ids to place the images."""
+
+        def restore_ids(_module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+            ids, stray = inputs[0], batch.is_stray_image_token
+            if ids.shape != stray.shape:
+                return ids
+            return ids.masked_fill(stray, self.processor.image_token_id)
+
+        def edit(_module: nn.Module, _inputs: object, embeddings: Tensor) -> Tensor:
+            if embeddings.shape[:-1] == batch.edits.is_soft.shape:
+                return batch.edits.apply(embeddings)
+            if new_token_biases is not None and embeddings.shape == new_token_biases.shape:
+                return embeddings + new_token_biases.to(embeddings.dtype)
+            return embeddings
+
+        layer = self.language.get_input_embeddings()
+        with layer.register_forward_pre_hook(restore_ids), layer.register_forward_hook(edit):
+            yield

@@ -1,0 +1,37 @@
+"""Choose which of a backbone's weights train."""
+
+from typing import Any
+
+from peft import LoraConfig, inject_adapter_in_model
+from torch import nn
+
+from densejudge.models.backbone import parts
+from densejudge.models.settings import BackboneSettings
+
+
+def select_trained_weights(model: Any, settings: BackboneSettings) -> None:
+    """Freeze the model, and then add adapters or unfreeze layers as the settings say."""
+    model.requires_grad_(False)
+    layers, blocks = parts.language_layers(model), parts.vision_blocks(model)
+    if settings.full_fine_tuning:  # but not the word embeddings: few words are ever seen
+        layers.requires_grad_(True)
+    elif settings.lora_rank:
+        _add_lora(layers, settings)
+
+    if settings.vision_tuning == "lora":
+        _add_lora(blocks, settings)
+    elif settings.vision_tuning == "last_blocks":
+        blocks[-settings.vision_tuned_blocks :].requires_grad_(True)
+    elif settings.vision_tuning == "full":
+        for module in parts.tower_modules(model).values():
+            module.requires_grad_(True)
+
+
+def _add_lora(stack: nn.ModuleList, settings: BackboneSettings) -> None:
+    """On every nn.Linear. A mixture's experts and router are not such, and get no adapters."""
+    config = LoraConfig(
+        r=settings.lora_rank,
+        lora_alpha=settings.lora_alpha,  # type: ignore[arg-type]
+        target_modules=parts.linear_names(stack),
+    )
+    inject_adapter_in_model(config, stack)

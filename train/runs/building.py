@@ -1,0 +1,47 @@
+"""Build the judge that a run trains, for the machine and launch that it runs under."""
+
+import logging
+from typing import Any, TypeVar
+
+import torch
+from transformers import TrainingArguments, set_seed
+
+from densejudge.models.backbone.packed import PackedBackbone
+from densejudge.models.batched import BatchedJudge
+from densejudge.models.checkpoint import JudgeCard, load_weights
+from densejudge.models.hardware import Runtime
+from densejudge.models.loading import checkpoint_folder
+from densejudge.models.shortcuts import describe_shortcuts
+from densejudge.train.runs import zero
+from densejudge.train.runs.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+JudgeT = TypeVar("JudgeT", bound=BatchedJudge[Any, Any])
+
+
+def build_judge(
+    judge_class: type[JudgeT], card: JudgeCard, recipe: Recipe[Any], arguments: TrainingArguments
+) -> JudgeT:
+    """With the weights of --init_from, or else new ones from the seed. A dry run loads none."""
+    settings = recipe.settings
+    runtime = Runtime(
+        arguments.device,
+        cpu_bf16=recipe.trainer.get("bf16"),
+        packing=settings.packing,
+        attention=settings.attn_implementation,
+        generation_cache_gb=getattr(settings, "generation_cache_gb", None),
+        zero_stage=zero.stage(arguments),
+        load_weights=not recipe.dry_run,
+    )
+    set_seed(arguments.seed)
+    judge = judge_class(card, runtime)
+    if settings.init_from is not None and runtime.load_weights:
+        load_weights(checkpoint_folder(settings.init_from), judge.model)
+
+    path = "packed" if isinstance(judge.model.backbone, PackedBackbone) else "plain"
+    precision = "bf16" if runtime.fastest_dtype == torch.bfloat16 else "float32"
+    log.info(f"Backbone: {settings.model}, by the {path} path, on {runtime.device} in {precision}.")
+    if shortcuts := describe_shortcuts(judge.card.settings):
+        log.info(f"Shortcuts: {'; '.join(shortcuts)}.")
+    return judge

@@ -1,0 +1,36 @@
+"""The card of a judge that is about to be trained: its settings, and what its data holds."""
+
+from pathlib import Path
+from typing import Any
+
+from densejudge.models.batched import BatchedJudge
+from densejudge.models.checkpoint import JudgeCard, Training, read_card
+from densejudge.train.runs.data import RunData
+
+
+def new_card(
+    judge_class: type[BatchedJudge[Any, Any]],
+    settings: Any,
+    data: RunData,
+    resume_from: Path | None,
+) -> JudgeCard:
+    """A new card, which includes the training history of the --init_from checkpoint."""
+    if resume_from is None:
+        own = judge_class.settings_class.taken_from(dict(settings))
+    else:  # with the backbone's revision as it was pinned
+        own = judge_class.settings_class.checked(read_card(resume_from).settings)
+    parent = data.parent.training if data.parent else Training()
+    cameras = [episode.cameras[: own.max_cameras] for episode in data.split.train]
+    cameras += map(tuple, data.parent.cameras if data.parent else [])
+    return JudgeCard(
+        kind=judge_class.kind,
+        settings=own.model_dump(),
+        cameras=[list(names) for names in dict.fromkeys(cameras)],
+        training=Training(
+            progress_end=settings.progress_end,
+            inherited=data.inherited,
+            wordings=sorted(data.trained_wordings().union(parent.wordings)),
+            datasets=sorted(data.datasets.union(parent.datasets)),
+            related=sorted(data.related),
+        ),
+    )

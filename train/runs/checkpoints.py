@@ -1,0 +1,86 @@
+"""Write a run's checkpoints, and choose the best of them."""
+
+import logging
+import shutil
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+from transformers import TrainingArguments
+
+from densejudge.data_prep.episodes.splits import Split, write_split
+from densejudge.eval.scorecard.scorer import SCORECARD_FILE
+from densejudge.folders import RECIPE_FILE, write_yaml
+from densejudge.models.checkpoint import (
+    CARD_FILE,
+    WEIGHTS_FILE,
+    JudgeCard,
+    read_card,
+    write_checkpoint,
+)
+from densejudge.processes import is_first_process
+from densejudge.staging import staged
+from densejudge.train.runs.folder import STATE_FILE, RunFolder, step_of, whole_checkpoints
+from densejudge.train.runs.recipe import Recipe
+from densejudge.train.runs.resuming import conditions_of, require_same_run, write_conditions
+
+log = logging.getLogger(__name__)
+
+
+class Checkpoints:
+    """The files in one run's folder. Creating this writes nothing."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        recipe: Recipe[Any],
+        split: Split,
+        arguments: TrainingArguments,
+        *,
+        extra_conditions: Mapping[str, str] = {},
+        may_differ: Collection[str] = (),
+    ) -> None:
+        """Refuses to resume a run whose settings or data were different.
+
+        `extra_conditions` must be the same too. The recipe keys in `may_differ` need not be.
+        """
+        self.path, self.resume_from = folder.path, folder.resume_from
+        self._recipe, self._split = recipe, split
+        self.conditions = conditions_of(split, arguments, recipe.settings.init_from)
+        self.conditions |= extra_conditions
+        self._resumed_step = 0
+        if self.resume_from is not None:
+            self._resumed_step = read_card(self.resume_from).training.step
+            require_same_run(self.resume_from, recipe, split, self.conditions, may_differ)
+
+    def write_recipe_and_split(self, card: JudgeCard, folder: Path | None = None) -> None:
+        if is_first_process():
+            with staged(folder or self.path, last=RECIPE_FILE) as scratch:
+                write_yaml(scratch / RECIPE_FILE, self._recipe.resolved() | card.settings)
+                write_split(self._split.record(), scratch)
+
+    def save(self, folder: Path, card: JudgeCard, weights: Mapping[str, Tensor]) -> None:
+        # Delete the signs of completion first, so that a half-rewritten folder lacks them.
+        for name in (STATE_FILE, SCORECARD_FILE):
+            (folder / name).unlink(missing_ok=True)
+        write_checkpoint(folder, card, weights)
+        write_conditions(self.conditions, folder)
+        self.write_recipe_and_split(card, folder)
+
+    def left_without_scorecard(self) -> list[Path]:
+        """The checkpoints that an earlier start saved, and was killed before it could score."""
+        earlier = [p for p in whole_checkpoints(self.path) if step_of(p) <= self._resumed_step]
+        return [path for path in earlier if not (path / SCORECARD_FILE).exists()]
+
+    def copy_best_to_run_folder(self) -> Path:
+        """Copy the checkpoint with the least validation error to the run's folder; return it."""
+        # A finished run that is resumed into another folder saves nothing there.
+        latest_first = whole_checkpoints(self.path)[::-1] or [Path(str(self.resume_from))]
+        best = min(latest_first, key=lambda path: read_card(path).training.validation_error or 0.0)
+        log.info(f"The best checkpoint by validation is {best.name}.")
+        if is_first_process():
+            with staged(self.path, last=CARD_FILE) as scratch:
+                for name in (WEIGHTS_FILE, CARD_FILE):
+                    shutil.copyfile(best / name, scratch / name)
+        return best

@@ -1,0 +1,111 @@
+"""Validate and score a judge while it trains, and test the checkpoint that validation chose."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from densejudge.command import console
+from densejudge.data_prep.episodes.episode import Episode
+from densejudge.data_prep.episodes.splits import recording_digests
+from densejudge.eval.scorecard.render import print_scorecard
+from densejudge.eval.scorecard.scorer import HeldOut, Scorer, native_section, write_scorecard
+from densejudge.eval.scorecard.section import OK, Scorecard, Section
+from densejudge.models.batched import BatchedJudge
+from densejudge.models.checkpoint import seen_fingerprints
+from densejudge.processes import all_gather, is_first_process, is_raised_everywhere
+from densejudge.train.runs.data import RunData, stable_subset
+from densejudge.train.runs.recipe import RunSettings
+
+log = logging.getLogger(__name__)
+
+_WORST_ERROR = 100.0  # for a checkpoint with no figures; it is the most that Rℓ2 can be
+
+
+@dataclass
+class Evaluator:
+    """Every process calls each method, and judges its share of the episodes."""
+
+    judge: BatchedJudge[Any, Any]
+    calibrate: Callable[[Any, Sequence[Episode]], None]  # fits the judge's thresholds
+    scorer: Scorer
+    data: RunData
+    settings: RunSettings
+    _validation: Section | None = field(default=None, init=False)  # the latest
+
+    def validate(self, step: int) -> Mapping[str, float]:
+        """Calibrate the judge and measure it, on the validation split. Both go into its card."""
+        held_out = self._held_out("validation", self.data.split.validation)
+        with self.judge.reusing_answers():
+            self.calibrate(self.judge, held_out.episodes)
+            section = self.scorer.section(native_section(self.judge), self.judge, held_out)
+        if section["status"] != OK:
+            log.warning(f"Validation at step {step} was {section['status']}")
+        self._validation, metrics = section, _validation_metrics(section)
+        self.judge.card.training.step = step
+        self.judge.card.training.validation_error = metrics["error"]
+        return metrics
+
+    def write_scorecard(self, checkpoint: Path) -> None:
+        """For the checkpoint that was validated last. A failure here does not end the training."""
+        held_out = self._held_out("validation", self.data.split.validation)
+        seen = seen_fingerprints(checkpoint)
+        try:
+            scorecard = self.scorer.scorecard(self.judge, held_out, seen, self._validation)
+        except Exception as error:
+            if not is_raised_everywhere(error):
+                raise
+            log.warning(
+                f"{checkpoint} is saved, but has no scorecard ({type(error).__name__}: {error}). "
+                "Score it with eval/checkpoint.py."
+            )
+            return
+        if is_first_process():
+            write_scorecard(scorecard, checkpoint)
+
+    def test(self, checkpoint: Path, unreadable: Mapping[str, str]) -> Scorecard:
+        """`unreadable` are the episodes that training had to skip, with their causes."""
+        # A label table or a hold-out can put in the test what a parent checkpoint learned from.
+        given, inherited = self.data.split.test, self.data.inherited
+        unseen = [
+            episode
+            for episode in given
+            if not any(m in inherited for m in recording_digests(episode))
+        ]
+        held_out = self._held_out("test", unseen, seen=len(given) - len(unseen))
+        scorecard = self.scorer.scorecard(self.judge, held_out, seen_fingerprints(checkpoint))
+        return scorecard | {"skipped_episodes": {**self.data.skipped, **unreadable}}
+
+    def _held_out(self, part: str, given: Sequence[Episode], seen: int = 0) -> HeldOut:
+        episodes = stable_subset(given, self.settings.max_scored_episodes)
+        some = f"{len(episodes)} of the {len(given)} " if len(episodes) < len(given) else ""
+        name = f"{some}{part} episodes of {self.data.name}"
+        return HeldOut(name, episodes, self.data.split.train, seen=seen)
+
+
+def report_result(scorecard: Scorecard, folder: Path) -> None:
+    """Write a finished run's scorecard, and print it."""
+    if is_first_process():
+        write_scorecard(scorecard, folder)
+    print_scorecard(scorecard)
+    skipped = len(scorecard["skipped_episodes"])
+    console.print(f"\nThe judge is in {folder}. Episodes skipped: {skipped}.")
+    all_gather(None)  # all wait here, since a next stage reads what was just written
+
+
+def _validation_metrics(section: Section) -> dict[str, float]:
+    """`error`, which chooses the checkpoint, adds up how far each figure is from perfect.
+
+    For a grader with scores it is Rℓ2 alone, as in the paper.
+    """
+    figures = {
+        "small_pairs": section.get("pairs", {}).get("small"),
+        **{name: section.get(name) for name in ("mae", "srcc", "rl2")},
+        **{f"{name}_auc": section.get(name, {}).get("auc") for name in ("success", "source")},
+    }
+    known = {name: f["value"] for name, f in figures.items() if f and f["value"] is not None}
+    error = sum(value if name == "mae" else 1 - value for name, value in known.items())
+    # Constant predictions leave the SRCC undefined, which adds 1 to the error.
+    error += figures["srcc"] is not None and "srcc" not in known
+    return {"error": known.get("rl2", error) if known else _WORST_ERROR, **known}
