@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.ndimage import find_objects, label
 
@@ -14,6 +15,7 @@ from densejudge.eval.figures.opd import STAGNANT_STEP
 Frames = NDArray[np.intp]
 
 SHORTEST_STALL = 3  # steps
+MIN_STALL_SHARE = 1 / 40  # of a curve's steps, so that a long curve needs a longer stall
 SMALLEST_REGRESSION = 0.1
 
 
@@ -77,11 +79,14 @@ def stalls_and_regressions(progress: FloatArray) -> list[Span]:
     """The stalls and regressions of a curve, in order."""
     from_zero = np.array([0, *progress])
     steps = np.diff(from_zero)
-    level = np.abs(steps) < STAGNANT_STEP
-    stalls = [Span("stall", a, b) for a, b in _runs(level) if b - a >= SHORTEST_STALL]
-    falling = (steps < 0) & ~level
-    for a, b in _runs(level):  # a fall that pauses briefly is still one fall
-        if 0 < a < b < len(steps) and b - a < SHORTEST_STALL and falling[a - 1] and falling[b]:
+    small = np.abs(steps) < STAGNANT_STEP
+    shortest = max(SHORTEST_STALL, round(len(steps) * MIN_STALL_SHARE))
+    stalls = [Span("stall", a, b) for a, b in _stalls(from_zero, shortest)]
+    falling = steps < 0
+    for stall in stalls:
+        falling[stall.start : stall.end] = False
+    for a, b in _runs(small & ~falling):  # a fall that pauses briefly is still one fall
+        if 0 < a < b < len(steps) and b - a < shortest and falling[a - 1] and falling[b]:
             falling[a:b] = True
     regressions = [
         Span("regression", a, b)
@@ -89,6 +94,21 @@ def stalls_and_regressions(progress: FloatArray) -> list[Span]:
         if round(from_zero[a] - from_zero[b], 9) >= SMALLEST_REGRESSION
     ]
     return sorted(stalls + regressions, key=lambda span: span.start)
+
+
+def _stalls(curve: FloatArray, shortest: int) -> list[tuple[int, int]]:
+    """Where the curve stays level for `shortest` steps. Slow, steady progress is no stall."""
+    if len(curve) <= shortest:
+        return []
+    # The windows of `shortest` steps in which the curve stays level, and then the steps in them.
+    windows = np.ptp(sliding_window_view(curve, shortest + 1), axis=1) < STAGNANT_STEP
+    still = np.convolve(windows, np.ones(shortest)) > 0
+    half_mean_pace = curve.max() / len(still) / 2
+    return [
+        (a, b)
+        for a, b in _runs(still)
+        if abs(curve[b] - curve[a]) < max(SHORTEST_STALL * STAGNANT_STEP, half_mean_pace * (b - a))
+    ]
 
 
 def _runs(mask: BoolArray) -> list[tuple[int, int]]:

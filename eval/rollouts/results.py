@@ -1,10 +1,11 @@
 """The results of an audit, computed from rollouts that are already judged."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from densejudge.errors import UserError
-from densejudge.eval.figures.opd import COMPLETE
+from densejudge.eval.figures.opd import COMPLETE, STAGNANT_STEP
 from densejudge.eval.rollouts.calibration import Agreement, agreement, fit_threshold
 from densejudge.eval.rollouts.embodied_clue import with_capability
 from densejudge.eval.rollouts.leaderboard import Leaderboard, leaderboard, task_mix_notes
@@ -63,6 +64,7 @@ def compute_results(
             *notes,
             *task_mix_notes(episodes),
             *_sampling_rate_notes(rollouts, metric_settings),
+            *_slow_curve_notes(episodes),
             *capability_notes,
         ],
     )
@@ -95,6 +97,21 @@ def _threshold(
     if given is not None:
         return given, []
     return own if curves else None, [f"{warning}, {_UNVALIDATED}"] if warning else []
+
+
+def _slow_curve_notes(episodes: Sequence[RolloutMetrics]) -> list[str]:
+    """A note, if STR takes the steady progress of some long curves for standing still."""
+    slow = sum(
+        episode.figures.get("STR", 0) > 0.5 and not any(s.kind == "stall" for s in episode.spans)
+        for episode in episodes
+    )
+    if not slow:
+        return []
+    return [
+        f"{slow} curve(s) have a high STR but no stall. STR counts every step under "
+        f"{STAGNANT_STEP:g}, which slow and steady progress has too. A lower --rate gives larger "
+        "steps."
+    ]
 
 
 def _sampling_rate_notes(rollouts: Rollouts, metric_settings: MetricSettings) -> list[str]:

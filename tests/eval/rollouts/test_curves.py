@@ -54,3 +54,24 @@ def test_a_success_must_last_or_end_the_recording(success_scores, successful):
 def test_long_stalls_and_deep_falls_are_marked():
     curve = np.array([0.2, 0.2, 0.6, 0.55, 0.7, 0.5, 0.5, 0.3, 0.3, 0.3, 0.3, 0.9])
     assert stalls_and_regressions(curve) == [Span("regression", 5, 8), Span("stall", 8, 11)]
+
+
+@pytest.mark.parametrize("points", [240, 1000, 20_000])
+@pytest.mark.parametrize("peak", [1.0, 0.3, 0.1])
+def test_slow_and_steady_progress_is_no_stall(points, peak):
+    curve = np.linspace(0, peak, points + 1)[1:]
+    assert stalls_and_regressions(curve) == []
+
+
+def test_a_slow_curve_that_was_rounded_or_flattened_has_no_stall():
+    curve = np.linspace(0, 1, 601)[1:]
+    jitter = np.random.default_rng(0).normal(0, 0.003, 600)
+    assert stalls_and_regressions(curve.round(2)) == []
+    assert stalls_and_regressions(without_small_turns(curve + jitter, 0.05)) == []
+
+
+def test_a_stall_and_a_slow_fall_are_found_in_a_slow_curve():
+    curve = np.interp(np.arange(1, 501), [0, 150, 250, 350, 500], [0, 0.6, 0.6, 0.3, 0.9])
+    stall, fall = stalls_and_regressions(curve)
+    assert (stall.kind, fall.kind) == ("stall", "regression")
+    assert [*stall[1:], *fall[1:]] == pytest.approx([150, 250, 250, 350], abs=1)
