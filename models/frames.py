@@ -8,7 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 from PIL import Image
 
-from densejudge.data_prep.episodes.cameras import SCENE, role
+from densejudge.data_prep.episodes.cameras import SCENE, prompt_role
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.streams import Pixels
 
@@ -23,7 +23,7 @@ def resize(image: Pixels, side: int) -> Pixels:
 
 def caption(camera: str) -> str:
     """The words before an extra camera's images."""
-    return f"\n{role(camera).replace(SCENE, 'other view')}:"
+    return f"\n{prompt_role(camera).replace(SCENE, 'other view')}:"
 
 
 def prefetched(decode: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from densejudge.errors import UserError
 
-SCENE = "scene"
+SCENE, DEPTH = "scene", "depth"
 _WRIST_WORDS = frozenset({"wrist", "hand", "gripper", "eef", "ee", "handeye", "egocentric"})
 
 
@@ -15,8 +15,22 @@ def words(name: str) -> list[str]:
     return re.findall(r"\d+|[^\W\d_]+", spaced.lower())
 
 
+def is_depth(camera: str) -> bool:
+    return "depth" in camera.lower() or "深度" in camera or "disparity" in words(camera)
+
+
 def role(camera: str) -> str:
-    """`scene`, `wrist`, `left wrist` or `right wrist`."""
+    """`scene`, `wrist`, `left wrist`, `right wrist` or `depth`."""
+    if is_depth(camera):
+        return DEPTH
+    # LeRobot's LIBERO datasets call the scene camera `image`, and the wrist camera `image2`.
+    if camera.rpartition(".")[2].lower() == "image2":
+        return "wrist"
+    return prompt_role(camera)
+
+
+def prompt_role(camera: str) -> str:
+    """The role that a prompt gives a camera. Checkpoints were trained on it: it must not change."""
     parts = words(camera)
     if not _WRIST_WORDS.intersection(parts) and "wrist" not in camera.lower():
         return SCENE
@@ -24,10 +38,10 @@ def role(camera: str) -> str:
 
 
 def main_first(cameras: Iterable[str]) -> list[str]:
-    """The same cameras, led by the first that is not named like a wrist camera."""
+    """The same cameras, led by the first scene camera, and with depth cameras last."""
     names = list(cameras)
     main = next((name for name in names if role(name) == SCENE), None)
-    return sorted(names, key=lambda name: name != main)
+    return sorted(names, key=lambda name: (name != main, is_depth(name)))
 
 
 def find_camera(wanted: str, cameras: Sequence[str], where: str) -> str:
@@ -63,9 +77,14 @@ def match_cameras(
         alike = [name for name in free if role(name) == role(trained)]
         if not alike and role(trained) != SCENE:
             alike = [name for name in free if _either_is_any_wrist(role(name), role(trained))]
+        if not alike and chosen:
+            alike = [name for name in free if prompt_role(name) == prompt_role(trained)]
         if not alike and trained == layout[0]:
             # A judge cannot do without a main camera, so it takes one even from another role.
-            alike = free or [matched.pop(next(iter(matched)))]
+            alike = [name for name in free if not is_depth(name)]
+            if not alike and (taken := [t for t, name in matched.items() if not is_depth(name)]):
+                alike = [matched.pop(taken[0])]
+            alike = alike or free or [matched.pop(next(iter(matched)))]
         if len(alike) > 1 and not chosen:
             raise UserError(
                 f"{where}: the judge was trained on camera {trained!r}, which could be any of "
@@ -77,4 +96,4 @@ def match_cameras(
 
 
 def _either_is_any_wrist(one: str, other: str) -> bool:
-    return SCENE not in (one, other) and "wrist" in (one, other)
+    return {SCENE, DEPTH}.isdisjoint((one, other)) and "wrist" in (one, other)
