@@ -45,6 +45,7 @@ class Labels:
     progress: FloatArray | None = None
     success: bool | None = None
     success_assumed: bool = False  # success is not labelled, but assumed of a demonstration
+    success_reason: str = ""  # where the outcome came from, such as "labels.csv"
     done_frame: int | None = None
     score: float | None = None
     ratings: Mapping[str, float] | None = None  # by rater; the score is their mean
@@ -104,6 +105,7 @@ class Origin:
     joints: JointLog | None = None
     own_split: bool = False  # its splits came with it, and are not the user's choice
     weight: float | None = None  # in a training mixture
+    doubt: str = ""  # in words, why an episode with no outcome is not taken as a demonstration
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -106,3 +106,5 @@ class Found:
     recordings: list[Recording]
     notes: list[str] = field(default_factory=list)
     holds_rollouts: bool = False
+    doubt: str = ""  # what in its files suggests that some episodes failed, such as a column
+    file_names: dict[str, str] = field(default_factory=dict)  # by id, where the id is not the path
