@@ -53,9 +53,10 @@ def read_lerobot(root: Path, joints: str | None = None) -> Found:
     dataset = _Dataset(root, info, cameras, _joint_column(root, info, joints))
     recordings = [dataset.recording(entry) for entry in entries]
     if _SUCCESS in info.features and not any(r.labels.get("success") for r in recordings):
-        notes.append(f"{_SUCCESS} is never true, so it is taken as not filled in.")
-        for recording in recordings:
-            recording.labels.pop("success", None)
+        notes.append(
+            f"{_SUCCESS} is never true, which is read as failure. If the column was never filled "
+            "in and these are demonstrations, give --outcomes success."
+        )
     return Found(f"LeRobot {info.codebase_version}", recordings, notes)
 
 
@@ -101,6 +102,7 @@ class _Dataset:
             recording.joint_names = tuple(_names(self.info.features[self.joints].names))
         if _SUCCESS in table.column_names and np.isfinite(flags := matrix(table[_SUCCESS])).any():
             recording.labels["success"] = bool((flags == 1).any())
+            recording.labels["success_reason"] = _SUCCESS
         if self.info.robot_type:
             recording.labels["robot"] = str(self.info.robot_type)
         recording.cameras = {key: partial(self._stream, entry, key, rows) for key in self.cameras}

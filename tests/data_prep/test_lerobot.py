@@ -109,13 +109,13 @@ def test_progress_in_percent_is_refused(tmp_path):
         read_episodes(tmp_path)
 
 
-def test_a_success_column_is_an_outcome_unless_it_is_never_true(tmp_path):
+def test_a_success_column_is_an_outcome_even_if_it_is_never_true(tmp_path):
     never = episodes(**{"next.success": [False] * 5 + [None]})
     once = [never[0] | {"next.success": [False] * 5 + [True]}, never[1]]
     read = read_episodes(
         [write_lerobot(tmp_path / "a", once), write_lerobot(tmp_path / "b", never)]
     )
-    assert [episode.labels.success for episode in read] == [True, False, None, None, None]
+    assert [episode.labels.success for episode in read] == [True, False, False, False, False]
 
 
 def test_a_hub_id_is_downloaded_as_a_dataset(tmp_path, monkeypatch):
