@@ -1,6 +1,7 @@
 """Read text files, with a user's error for each way it can fail."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,9 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path}: {error.strerror}. Check the path.") from None
 
 
-def parse_json(text: str, where: object) -> Any:
+def parse_json(text: str, where: object, object_pairs_hook: Callable[..., Any] | None = None) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=object_pairs_hook)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{where}: this is not valid JSON ({error}). Correct it.") from None
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from densejudge.data_prep.episodes.cameras import SCENE, role
-from densejudge.data_prep.episodes.episode import Episode, Labels
+from densejudge.data_prep.episodes.episode import Episode, Labels, Origin
 from densejudge.data_prep.episodes.kinematics import first_nan_row
 from densejudge.data_prep.scores.raters import leave_one_rater_out
 from densejudge.errors import UserError
@@ -62,6 +62,39 @@ def describe(episodes: Sequence[Episode]) -> dict[str, str]:
         "Joints": format_counts(_describe_joints(episode) for episode in episodes),
         "Labels": "\n".join(labels) or "none",
     } | ({"Raters": "\n".join(raters)} if raters else {})
+
+
+def describe_outcomes(episodes: Iterable[Episode]) -> str:
+    """One line: how many episodes are taken as successes, failures and unknown, and why."""
+    return outcomes_line((episode.labels, episode.origin) for episode in episodes)
+
+
+def outcomes_line(episodes: Iterable[tuple[Labels, Origin]]) -> str:
+    reasons: dict[bool | None, Counter[str]] = {True: Counter(), False: Counter(), None: Counter()}
+    for labels, origin in episodes:
+        reasons[labels.success][_outcome_reason(labels, origin)] += 1
+    nouns = [("success", "successes"), ("failure", "failures"), ("unknown", "unknown")]
+    parts = []
+    for (one, many), counts in zip(nouns, reasons.values(), strict=True):
+        why = "; ".join(
+            f"{count:,} {reason}" if len(counts) > 1 else reason
+            for reason, count in counts.most_common(_MAX_LISTED)
+        )
+        total = counts.total()
+        parts.append(f"{total:,} {one if total == 1 else many}" + (f" ({why})" if why else ""))
+    return f"Outcomes: {', '.join(parts)}. --outcomes or a label table overrides this."
+
+
+def _outcome_reason(labels: Labels, origin: Origin) -> str:
+    if labels.success_assumed:
+        return "assumed to be demonstrations, since nothing suggests otherwise"
+    if labels.success_reason or labels.success is not None:
+        return f"from {labels.success_reason or 'labels'}"
+    if labels.hops is not None:
+        return "pair records, which have no outcome"
+    if origin.doubt:
+        return f"not labelled, and {origin.doubt}"
+    return "not labelled" if labels.progress is None else "labelled only with progress"
 
 
 def _describe_joints(episode: Episode) -> str:

@@ -1,6 +1,5 @@
 """Training targets for progress and success, derived from an episode's labels."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -9,8 +8,6 @@ import numpy as np
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.errors import UserError
 
-log = logging.getLogger(__name__)
-
 DONE = 0.99  # a progress label from here up means that the task is done
 CLEARLY_UNFINISHED = 0.75  # a success cut at or below this progress is a failure
 
@@ -18,15 +15,8 @@ CLEARLY_UNFINISHED = 0.75  # a success cut at or below this progress is a failur
 def assume_demonstrations(episodes: Sequence[Episode]) -> list[Episode]:
     """Mark as successes the episodes of each dataset that has no outcomes and no rollouts."""
     labelled = {e.origin for e in episodes if e.labels.success is not None or e.labels.hops}
-    assumed = dict.fromkeys(e.origin for e in episodes if not e.origin.holds_rollouts)
-    for origin in assumed:
-        if origin not in labelled:
-            log.info(
-                f"{origin.path} has no outcome labels and no sign of policy rollouts, so every "
-                "episode counts as a successful demonstration."
-            )
     return [
-        e if e.origin in labelled or e.origin not in assumed else _as_demonstration(e)
+        e if e.origin in labelled or e.origin.holds_rollouts else _as_demonstration(e)
         for e in episodes
     ]
 
@@ -67,10 +57,11 @@ def require_outcomes(
                 "only the PRM. Leave them out of --data, or use train/prm.py."
             )
         if episode.origin not in supervised:
+            why = f" ({episode.origin.doubt})" if episode.origin.doubt else ""
             raise UserError(
                 f"{episode.origin.path}: these look like policy rollouts, which may have failed, "
-                "and none has an outcome. Give labels.csv (or --labels) the columns "
-                "episode,success."
+                f"and none has an outcome{why}. Give labels.csv (or --labels) the columns "
+                "episode,success. If they all succeeded, give --outcomes success."
             )
 
 

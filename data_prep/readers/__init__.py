@@ -1,31 +1,42 @@
 """`read_episodes`: any supported path becomes a sequence of episodes."""
 
 import logging
+import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
 from densejudge.data_prep.episodes.episode import JointLog, Origin, Wording
 from densejudge.data_prep.readers import pairs, roboreward
 from densejudge.data_prep.readers.fetching import fetch_dataset
-from densejudge.data_prep.readers.formats import (
-    find_recordings,
-    folder_of,
-    named,
-    own_table,
-    tables_alone,
-)
+from densejudge.data_prep.readers.formats import find_recordings, list_dataset, tables_alone
+from densejudge.data_prep.readers.listing import printable
+from densejudge.data_prep.readers.names import column_doubt
 from densejudge.data_prep.readers.opening import Episodes, open_all
+from densejudge.data_prep.readers.outcomes import (
+    dataset_path_names,
+    default_policy,
+    doubt_about,
+    label_from_names,
+    override_outcomes,
+    parse_overrides,
+)
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.data_prep.readers.robopulse import PUBLISHED_ID
+from densejudge.data_prep.readers.side_tables import (
+    own_table,
+    own_wordings_table,
+    unread_outcome_files,
+)
 from densejudge.data_prep.readers.table import read_table
 from densejudge.data_prep.tables.labels import parse_columns, read_label_table
 from densejudge.data_prep.tables.scores import Scale
 from densejudge.data_prep.tables.wordings import (
-    WORDINGS_FILE,
     normalise_text,
     read_wordings,
+    unmatched_notes,
 )
 from densejudge.errors import UserError
 from densejudge.hub import local_path, split_hub_path
@@ -38,11 +49,23 @@ SAMPLE_FOLDER = Path(__file__).resolve().parents[1] / "sample"
 MAX_SKIPS_LOGGED = 50
 
 
+@contextmanager
+def _explain_permission_errors() -> Iterator[None]:
+    try:
+        yield
+    except PermissionError as error:
+        raise UserError(
+            f"{error.filename}: {error.strerror}. Give yourself permission to read it."
+        ) from None
+
+
+@_explain_permission_errors()
 def read_episodes(
     path: PathLike | Sequence[PathLike],
     labels: PathLike | None = None,
     *,
     columns: str | Mapping[str, str] | None = None,
+    outcomes: str | Mapping[str, str] | None = None,
     cameras: str | Sequence[str] | None = None,
     joints: str | None = None,
     score_scale: str | None = None,
@@ -57,6 +80,8 @@ def read_episodes(
         path: One path, or several. With several, an episode's id is `folder/id`.
         labels: A label table, in place of each folder's own `labels.csv`.
         columns: The table's names for our columns, such as `{"score": "Quality"}`.
+        outcomes: `"success"`, `"failure"` or `"unknown"` for each episode that no table or
+            manifest labels, whatever its name and columns say. A mapping gives one for each path.
         cameras: The cameras to keep, the main one first.
         joints: The LeRobot column that holds the joint positions.
         score_scale: The worst and best of the table's scores, such as `"0-100"`.
@@ -74,6 +99,9 @@ def read_episodes(
     result, scale = Episodes(), Scale.parse(score_scale)
     if PUBLISHED_ID in paths:
         raise UserError(f"{PUBLISHED_ID}: {pairs.ONLY_DIRECTIONS}")
+    if undecodable := [given for given in paths if printable(given) != given]:
+        raise UserError(f"{printable(undecodable[0])}: this name is not UTF-8. Rename it.")
+    overrides = parse_overrides(outcomes, paths)
     places = {given: locate(given) for given in paths}
     for place in places.values() if not need_video else ():
         if pairs.pair_file(place):
@@ -83,10 +111,11 @@ def read_episodes(
             )
     names = short_names(paths)
     alone = {} if need_video else tables_alone(places, renames)
+    listings = {given: list_dataset(place) for given, place in places.items() if given not in alone}
     datasets = {
         given: read_table(alone[given], renames)
         if given in alone
-        else find_recordings(place, joints)
+        else find_recordings(place, joints, listings[given])
         for given, place in places.items()
     }
     tables = {
@@ -96,28 +125,40 @@ def read_episodes(
     } | alone
     if renames and labels is None and not any(tables.values()):
         raise UserError(f"{paths[0]}: --columns needs a label table. Give one with --labels.")
+    shared_table = None if labels is None else Path(labels).expanduser()
+    path_names = {given: dataset_path_names(given, place) for given, place in places.items()}
     for given, found in datasets.items():
+        if given not in alone and found.format != pairs.FORMAT:
+            label_from_names(found, path_names[given])
+        if given in overrides:
+            override_outcomes(found, overrides[given])
         if table := tables.get(given):
-            found.notes += _apply_labels(table, found.recordings, renames, scale)
+            found.notes += _apply_labels(table, [found], renames, scale)
+        if given not in alone:
+            read = [file for file in (places[given], table, shared_table) if file]
+            _note_unread_tables(found, listings[given].files, read)
         if len(paths) > 1:
             for recording in found.recordings:
                 recording.id = f"{names[given]}/{recording.id}"
-    if labels is not None:
-        everything = [recording for found in datasets.values() for recording in found.recordings]
-        result.notes += _apply_labels(Path(labels).expanduser(), everything, renames, scale)
+    if shared_table is not None:
+        result.notes += _apply_labels(shared_table, list(datasets.values()), renames, scale)
 
     for given, found in datasets.items():
-        _attach_wordings(named(folder_of(places[given]), WORDINGS_FILE), found.recordings)
+        if wordings := own_wordings_table(places[given]):
+            found.notes += _attach_wordings(wordings, found.recordings)
+        doubt = doubt_about(found, path_names[given])
         origin = Origin(
             given,
-            _holds_rollouts(found, names[given]),
+            bool(doubt),
             bool(cameras),
             _joint_log(found),
             own_split=found.format == roboreward.FORMAT,
+            doubt=doubt,
         )
         if len(paths) > 1:
+            policy = default_policy(names[given], places[given])
             for recording in found.recordings:
-                recording.labels.setdefault("policy", names[given])
+                recording.labels.setdefault("policy", policy)
         open_all(found, origin, cameras, need_video, result)
     for id, cause in islice(result.skipped.items(), MAX_SKIPS_LOGGED):
         log.warning(f"Skipped episode {id}: {cause}")
@@ -126,11 +167,17 @@ def read_episodes(
     return result
 
 
+@_explain_permission_errors()
 def locate(path: str) -> Path:
     if on_hub := split_hub_path(path):
         return fetch_dataset(*on_hub)
     is_sample = path == SAMPLE and not Path(path).exists()
-    return SAMPLE_FOLDER if is_sample else local_path(path, "dataset")
+    place = SAMPLE_FOLDER if is_sample else local_path(path, "dataset")
+    if place.is_dir() and not os.access(place, os.R_OK | os.X_OK):
+        raise UserError(
+            f"{place}: this folder cannot be read. Give yourself permission to read it."
+        )
+    return place
 
 
 def short_names(paths: Sequence[str]) -> dict[str, str]:
@@ -148,38 +195,47 @@ def short_names(paths: Sequence[str]) -> dict[str, str]:
     }
 
 
+def _note_unread_tables(found: Found, files: Sequence[Path], read: Sequence[Path]) -> None:
+    if unread := unread_outcome_files(files, read):
+        first = printable(str(unread[0]))
+        more = f" The same goes for {len(unread) - 1:,} more file(s)." if unread[1:] else ""
+        found.notes.append(
+            f"{first} may hold outcomes, and is not read. To read it, give it as --labels.{more}"
+        )
+        found.doubt = found.doubt or f"{first} may hold outcomes, and is not read"
+
+
 def _apply_labels(
-    path: Path, recordings: list[Recording], columns: Mapping[str, str], scale: Scale
+    path: Path, datasets: Sequence[Found], columns: Mapping[str, str], scale: Scale
 ) -> list[str]:
-    table = read_label_table(path, [recording.id for recording in recordings], columns, scale)
-    for recording in recordings:
-        recording.label(table.values.get(recording.id, {}))
+    ids = [recording.id for found in datasets for recording in found.recordings]
+    table = read_label_table(path, ids, columns, scale)
+    doubt = column_doubt(table.unused_columns, path.name)
+    if not doubt and table.has_success_column:
+        doubt = f"{path.name} gives them no outcome"
+    for found in datasets:
+        for recording in found.recordings:
+            if values := table.values.get(recording.id):
+                reason = {"success_reason": path.name} if "success" in values else {}
+                recording.label(values | reason)
+            if values is not None:
+                found.doubt = found.doubt or doubt
     listed = {"are not used": table.unused_columns, "are averaged as raters": table.rater_columns}
     return [
         f"These columns of {path.name} {how}: {', '.join(c)}." for how, c in listed.items() if c
     ]
 
 
-def _attach_wordings(path: Path, recordings: list[Recording]) -> None:
-    if not path.exists():
-        return
+def _attach_wordings(path: Path, recordings: list[Recording]) -> list[str]:
+    """Returns notes on the rows that match no instruction."""
+    every_wording = read_wordings(path)
     listed: dict[str, list[Wording]] = defaultdict(list)
-    for wording in read_wordings(path):
+    for wording in every_wording:
         listed[normalise_text(wording.instruction)].append(wording)
     by_instruction = {text: tuple(wordings) for text, wordings in listed.items()}
     for recording in recordings:
         recording.wordings += by_instruction.get(normalise_text(recording.instruction), ())
-
-
-def _holds_rollouts(found: Found, name: str) -> bool:
-    def by_a_policy(recording: Recording) -> bool:
-        source = recording.labels.get("source")
-        return source == "policy" or (source is None and "policy" in recording.labels)
-
-    if all(recording.labels.get("source") == "teleop" for recording in found.recordings):
-        return False
-    by_name = Path(name).name.lower().startswith("eval_")
-    return by_name or found.holds_rollouts or any(map(by_a_policy, found.recordings))
+    return unmatched_notes(path, every_wording, [r.instruction for r in recordings])
 
 
 def _joint_log(found: Found) -> JointLog | None:

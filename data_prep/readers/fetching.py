@@ -14,17 +14,17 @@ from PIL import Image
 from rich.filesize import decimal
 
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
-from densejudge.data_prep.readers import manifest, pairs, roboreward, videos
+from densejudge.data_prep.readers import manifest, pairs, roboreward, side_tables, videos
 from densejudge.data_prep.readers.images import ARCHIVE, ImageStore
 from densejudge.data_prep.readers.lerobot_meta import INFO_FILE, read_entries, read_info
 from densejudge.data_prep.tables.labels import LABEL_FILES
 from densejudge.data_prep.tables.rows import read_rows
-from densejudge.data_prep.tables.wordings import WORDINGS_FILE
+from densejudge.data_prep.tables.wordings import WORDING_FILES
 from densejudge.errors import UserError
 from densejudge.hub_dataset import HubDataset
 
 _SIDE_FILES = {
-    *(*LABEL_FILES, WORDINGS_FILE),
+    *(*LABEL_FILES, *WORDING_FILES),
     *(videos.INSTRUCTION_FILE, videos.STAGES_FILE, videos.CURVE_FILE),
 }
 # Several JSON files are downloaded to see which holds pair records only if they are this small.
@@ -189,7 +189,8 @@ def _side_files(dataset: HubDataset, folder: str) -> list[str]:
 
 
 def _is_side_file(name: str) -> bool:
-    return posixpath.basename(name).lower() in _SIDE_FILES
+    file = posixpath.basename(name)
+    return file.lower() in _SIDE_FILES or side_tables.is_named_like_labels(file)
 
 
 def _is_video(name: str) -> bool:

@@ -1,22 +1,36 @@
-"""Tell which format a path holds, and find the tables that lie beside it."""
+"""Tell which format a path holds, and read it."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
 from densejudge.data_prep.readers import pairs, roboreward
 from densejudge.data_prep.readers.lerobot import INFO_FILE, read_lerobot
+from densejudge.data_prep.readers.lerobot_meta import read_info
+from densejudge.data_prep.readers.listing import (
+    Listing,
+    list_files,
+    skip_undecodable_names,
+    unreadable_recordings,
+)
 from densejudge.data_prep.readers.manifest import MANIFEST_FILE, read_manifest
+from densejudge.data_prep.readers.names import column_doubt
 from densejudge.data_prep.readers.recording import Found
+from densejudge.data_prep.readers.side_tables import files_in, own_table
 from densejudge.data_prep.readers.table import is_label_table
 from densejudge.data_prep.readers.videos import read_videos, video_files
-from densejudge.data_prep.tables.labels import LABEL_FILES
 from densejudge.errors import UserError
 
+_PACKED_VIDEO = re.compile(r"(?:^|/)chunk-\d+/file-\d+\.mp4$")  # as LeRobot v3.0 names them
 
-def find_recordings(path: Path, joints: str | None) -> Found:
+
+def find_recordings(path: Path, joints: str | None, listing: Listing) -> Found:
+    """`listing` is `list_dataset(path)`."""
     if (path / INFO_FILE).is_file():
         found = read_lerobot(path, joints)
+        unread = (column for column in read_info(path).features if column != "next.success")
+        found.doubt = found.doubt or column_doubt(unread, "the dataset")
     elif (manifest := named(path, MANIFEST_FILE)).is_file():
         found = read_manifest(manifest)
     elif metadata := roboreward.metadata_files(path):
@@ -25,7 +39,7 @@ def find_recordings(path: Path, joints: str | None) -> Found:
         found = pairs.read_pairs(records)
     elif path.suffix.lower() in (".jsonl", ".ndjson") and path.is_file():
         found = read_manifest(path)
-    elif inner := sorted(path.glob(f"*/{INFO_FILE}")) + sorted(path.glob(f"*/*/{INFO_FILE}")):
+    elif inner := [file for file in listing.files if file.as_posix().endswith(f"/{INFO_FILE}")]:
         # Read as plain videos, each camera's file would pass for an episode.
         raise UserError(
             f"{path}: it holds {len(inner)} LeRobot dataset(s), such as {inner[0].parents[1]}. "
@@ -33,11 +47,18 @@ def find_recordings(path: Path, joints: str | None) -> Found:
         )
     elif next(path.glob("data/chunk-*"), None) or next(path.glob("videos/chunk-*"), None):
         raise UserError(f"{path / INFO_FILE}: the file is missing. Copy the dataset's meta/ too.")
+    elif packed := next((f for f in listing.files if _PACKED_VIDEO.search(f.as_posix())), None):
+        raise UserError(
+            f"{packed}: this video of a LeRobot dataset holds many episodes. Give the folder that "
+            f"has the dataset's {INFO_FILE}."
+        )
     elif path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES:
         found = read_videos(path)
         roboreward.refuse_bare_videos(found, path)
     else:
         found = Found("unknown", [])
+    found.recordings += unreadable_recordings(listing, path)
+    skip_undecodable_names(found, path)
     if not found.recordings:
         raise UserError(
             f"{path}: it holds no episodes. Give a LeRobot dataset, a .jsonl manifest, a folder "
@@ -46,23 +67,23 @@ def find_recordings(path: Path, joints: str | None) -> Found:
     return found
 
 
-def folder_of(path: Path) -> Path:
-    return path if path.is_dir() else path.parent
+def list_dataset(path: Path) -> Listing:
+    """The files at a path. If metadata lists its episodes, only the files beside the metadata."""
+    if not path.is_dir():
+        return Listing([path])
+    if (path / INFO_FILE).is_file():
+        return Listing(files_in(path) + files_in(path / "meta"))
+    if (manifest := named(path, MANIFEST_FILE)).is_file():
+        return Listing([file for file in files_in(path) if file != manifest])
+    if roboreward.metadata_files(path) or pairs.pair_file(path):
+        return Listing()
+    return list_files(path)
 
 
 def named(folder: Path, name: str) -> Path:
     """The folder's file of this name, in whichever letter case it was saved."""
     files = sorted(folder.iterdir()) if folder.is_dir() else []
     return next((file for file in reversed(files) if file.name.lower() == name), folder / name)
-
-
-def own_table(path: Path) -> Path | None:
-    if path.suffix.lower() in VIDEO_SUFFIXES:
-        return None  # a table beside one video is about the whole folder
-    tables = sorted(f for f in folder_of(path).iterdir() if f.name.lower() in LABEL_FILES)
-    if len(tables) > 1:
-        raise UserError(f"{path}: it has two label tables. Choose one with --labels.")
-    return tables[0] if tables else None
 
 
 def tables_alone(places: Mapping[str, Path], columns: Mapping[str, str]) -> dict[str, Path]:

@@ -1,12 +1,13 @@
 """A JSON Lines manifest in PRM-as-a-Judge's layout. Its paths are relative to the manifest."""
 
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from densejudge.data_prep.episodes.episode import FloatArray
 from densejudge.data_prep.episodes.video import Video
+from densejudge.data_prep.readers.names import column_doubt
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.data_prep.tables.rows import OUTCOMES, Row, read_rows, refuse_misspelt
 from densejudge.errors import UserError
@@ -14,6 +15,7 @@ from densejudge.limits import check_episode_length
 from densejudge.text import read_json
 
 MANIFEST_FILE = "manifest.jsonl"
+FORMAT = "manifest"
 
 _CAMERAS = {
     "video": "main",
@@ -44,7 +46,18 @@ def read_manifest(path: Path) -> Found:
     # With its outcomes passed over, a manifest of rollouts could train as demonstrations.
     refuse_misspelt(path, unused, _OUTCOME_KEYS if present.isdisjoint(_OUTCOME_KEYS) else ())
     notes = [f"These keys are not used: {', '.join(unused)}."] if unused else []
-    return Found("manifest", list(recordings.values()), notes)
+    doubt = column_doubt(unused, path.name)
+    if not doubt and not present.isdisjoint(_OUTCOME_KEYS):
+        doubt = f"{path.name} leaves the outcome blank"
+    videos = {id: _video_name(row) for id, row in zip(recordings, rows, strict=True)}
+    return Found(FORMAT, list(recordings.values()), notes, doubt=doubt, file_names=videos)
+
+
+def _video_name(row: Row) -> str:
+    """The main video's path without its suffix. Of an absolute path, only its folder and name."""
+    path = PurePosixPath((row.words("video") or "").replace("\\", "/"))
+    folder = path.parent.name if path.is_absolute() else path.parent
+    return f"{folder}/{path.stem}"
 
 
 def _recording(id: str, row: Row, folder: Path) -> Recording:
@@ -56,7 +69,7 @@ def _recording(id: str, row: Row, folder: Path) -> Recording:
 
     labels = {
         "success": _outcome(row),
-        "policy": row.words("policy") or row.words("model"),
+        "policy": row.phrase("policy") or row.phrase("model"),
         "seed": row.name("seed"),
     }
     recording = Recording(
@@ -67,7 +80,7 @@ def _recording(id: str, row: Row, folder: Path) -> Recording:
             if (video := file(key)) is not None
         },
         instruction=row.instruction("instruction") or row.instruction("task") or "",
-        task=row.words("task_name") or row.words("task"),
+        task=row.phrase("task_name") or row.phrase("task"),
         labels={name: value for name, value in labels.items() if value is not None},
         goal=file("goal_image"),
     )

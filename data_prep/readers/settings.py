@@ -8,7 +8,9 @@ from densejudge.settings import Settings
 
 class ReadSettings(Settings):
     labels: str | None = None
-    """A label table (CSV or JSON Lines), in place of each folder's labels.csv."""
+    """A label table (CSV, TSV, JSON or .xlsx), in place of each folder's labels.csv."""
+    outcomes: str | dict[str, str] | None = None
+    """success, failure or unknown, for each episode that no table labels. Or FOLDER=success,..."""
     columns: str | dict[str, str] | None = None
     """Your table's names for the label columns, such as score=Quality,success=OK."""
     score_scale: str | None = None
@@ -23,6 +25,7 @@ class ReadSettings(Settings):
             paths,
             self.labels,
             columns=self.columns,
+            outcomes=self.outcomes,
             cameras=self.cameras,
             joints=self.joints,
             score_scale=self.score_scale,

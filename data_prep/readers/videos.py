@@ -1,17 +1,17 @@
 """A folder of videos: a file for each episode, or a folder for each with a file per camera."""
 
-import os
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from densejudge.data_prep.episodes.cameras import words
+from densejudge.data_prep.episodes.cameras import is_depth, words
 from densejudge.data_prep.episodes.episode import FloatArray, Wording
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES, Video
+from densejudge.data_prep.readers.listing import list_files
+from densejudge.data_prep.readers.names import parse_name
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.data_prep.tables.rows import OUTCOMES, read_rows
 from densejudge.errors import UserError
@@ -26,42 +26,39 @@ _VIEW_WORDS = frozenset(
     | {"front", "top", "side", "high", "low", "head", "overhead", "exterior", "agentview"}
     | {"wrist", "hand", "gripper", "eye", "in", "left", "right"}
 )
-_FILLER = r"(?:rollouts?|episodes?|ep|eval|demos?|videos?|vid|img|mov|trial|seed)"
-_COUNTER = rf"(?:{_FILLER}\d*|(?:clip|take|run) ?\d+|\d+)"  # `take 2`, but not `take the lid off`
-_ROLLOUT_WORDS = frozenset(
-    {"rollout", "rollouts", "success", "successes", "successful", "unsuccessful", "succeeded"}
-    | {"fail", "fails", "failed", "failure", "failures"}
-)
-_HEDGE = (
-    r"(?:no|not|non|un|never|without|false|partial|partially|partly|half|semi|near|nearly|almost"
-    r"|maybe|or)(?: a| quite)?"
-)
-_HIDDEN = (".", "__MACOSX")  # such as the `._name.mp4` that macOS leaves
+_NUMBERED_CAMERA_WORDS = frozenset({"cam", "camera", "image", "images", "observation", "view"})
+_MODALITY_WORDS = frozenset({"rgb", "color", "colour", "depth"})
+_MAX_NUMBERED_CAMERAS = 4
 _UNREAD_SUFFIXES = frozenset({".gif", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv", ".flv"})
 
 
 def read_videos(path: Path) -> Found:
     root = path if path.is_dir() else path.parent
     by_folder: dict[Path, list[Path]] = defaultdict(list)
-    for file in video_files(path):
-        by_folder[file.parent].append(file)
+    every_file = list_files(path).files if path.is_dir() else [path]
+    for file in sorted(every_file):
+        if file.suffix.lower() in VIDEO_SUFFIXES:
+            by_folder[file.parent].append(file)
+    depth_copies = _depth_copies([file for files in by_folder.values() for file in files], root)
 
     recordings = []
     named: list[str] = []
+    left_out: list[Path] = []
     for folder, files in by_folder.items():
         if _is_one_episode(folder, files):
             episodes = [(folder, {file.stem: file for file in files})]
         else:
             episodes = [(file.with_suffix(""), {"main": file}) for file in files]
         for place, cameras in episodes:
+            if depth_copies.issuperset(cameras.values()):
+                left_out += cameras.values()
+                continue
             name = place.resolve().name if place == root else place.relative_to(root).as_posix()
             recording = Recording(
                 id=name,
                 cameras={camera: partial(Video.open, file) for camera, file in cameras.items()},
             )
-            instruction, success = parse_name(Path(name).name)
-            if success is not None:
-                recording.labels["success"] = success
+            instruction, _ = parse_name(Path(name).name)
             if texts := _instructions(folder, root):
                 recording.instruction = texts[0]
                 recording.wordings = tuple(Wording(texts[0], text) for text in texts[1:])
@@ -79,41 +76,32 @@ def read_videos(path: Path) -> Found:
         twice = next(id for id in ids if ids.count(id) > 1)
         raise UserError(f"{root / twice}: two videos have this name. Rename or remove one.")
     notes = [f"Names give the instructions, such as {named[0]!r}."] if named else []
-    if unread := [file.name for file in _files(path) if file.suffix.lower() in _UNREAD_SUFFIXES]:
+    if unread := [file.name for file in every_file if file.suffix.lower() in _UNREAD_SUFFIXES]:
         notes.append(f"{len(unread)} file(s), such as {unread[0]}, are not read. Convert to MP4.")
-    # An outcome anywhere but at the end is not taken as a label, but shows that some may fail.
-    rollouts = any(_ROLLOUT_WORDS.intersection(words(id)) for id in ids)
-    return Found("videos", recordings, notes, holds_rollouts=rollouts)
-
-
-def parse_name(name: str) -> tuple[str, bool | None]:
-    """The instruction and outcome in a name such as `rollout_open_the_drawer_3_success`."""
-    text, success = re.sub(r"[\s_.-]+", " ", name).strip(), None
-    if end := re.search(rf"(?:^| )({_HEDGE} )?(success|failure)$", text, flags=re.IGNORECASE):
-        text = text[: end.start()]
-        success = None if end[1] else end[2].lower() == "success"
-    counters = rf"^(?:{_COUNTER}(?: |$))+|(?: {_COUNTER})+$"
-    return re.sub(counters, "", text, flags=re.IGNORECASE), success
+    if left_out:
+        example = left_out[0].relative_to(root)
+        notes.append(f"{len(left_out)} depth video(s), such as {example}, are left out.")
+    return Found("videos", recordings, notes)
 
 
 def video_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    return sorted(file for file in _files(path) if file.suffix.lower() in VIDEO_SUFFIXES)
+    return sorted(file for file in list_files(path).files if file.suffix.lower() in VIDEO_SUFFIXES)
 
 
-def _files(root: Path) -> Iterator[Path]:
-    """Every file below `root`, in linked folders too, which `rglob` would pass over."""
-    for folder, inner, names in os.walk(root, followlinks=True):
-        here = Path(folder)
-        above = [place.resolve() for place in (here, *here.parents) if place.is_relative_to(root)]
-        inner[:] = [
-            name
-            for name in inner
-            if not name.startswith(_HIDDEN)
-            and not any(place.is_relative_to(os.path.realpath(here / name)) for place in above)
-        ]  # without the links that lead back up
-        yield from (here / name for name in names if not name.startswith(_HIDDEN))
+def _depth_copies(files: Sequence[Path], root: Path) -> set[Path]:
+    """The depth videos that have a colour video of the same name, as in `rgb/7` and `depth/7`."""
+
+    def name(file: Path) -> str:
+        return str(file.relative_to(root).with_suffix(""))
+
+    def without_modality(file: Path) -> tuple[str, ...]:
+        return tuple(word for word in words(name(file)) if word not in _MODALITY_WORDS)
+
+    depth = {file for file in files if "depth" in words(name(file))}
+    colour = {without_modality(file) for file in files if file not in depth} if depth else set()
+    return {file for file in depth if without_modality(file) in colour or file.stem == "depth"}
 
 
 def _is_one_episode(folder: Path, files: Sequence[Path]) -> bool:
@@ -122,17 +110,39 @@ def _is_one_episode(folder: Path, files: Sequence[Path]) -> bool:
     if len(files) == 1 and files[0].stem.lower() in ("episode", "video", "rollout"):
         return True
     names = [[word for word in words(file.stem) if not word.isdigit()] for file in files]
-    # `front_1`, `front_2` are takes from one camera; `cam_1`, `cam_2` are two cameras.
-    takes = len({tuple(name) for name in names}) < len(names) and not (
-        len(files) <= 4 and all(name in (["cam"], ["camera"]) for name in names)
-    )
     views = [bool(name) and _VIEW_WORDS.issuperset(name) for name in names]
     # Beside `top`, a `laptop` is a camera too.
     return (
-        not takes
-        and any(views)
-        and all(v or len(n) <= 2 for v, n in zip(views, names, strict=True))
+        any(views)
+        and all(
+            view or len(name) <= 2 or is_depth(file.stem)
+            for view, name, file in zip(views, names, files, strict=True)
+        )
+        and not _are_takes(files, names)
     )
+
+
+def _are_takes(files: Sequence[Path], names: Sequence[list[str]]) -> bool:
+    """Whether names that differ only by a number are takes from one camera, and not cameras.
+
+    `front_1`, `front_2` are takes. `cam_1`, `cam_2` are cameras, and so are `side_1`, `side_2`
+    beside a `wrist` that has no number.
+    """
+    counts = Counter(map(tuple, names))
+    repeated = [set(name) for name, count in counts.items() if count > 1]
+    if not repeated:
+        return False
+    if max(counts.values()) > _MAX_NUMBERED_CAMERAS:
+        return True
+    known = _NUMBERED_CAMERA_WORDS | _MODALITY_WORDS
+    if all(name & _NUMBERED_CAMERA_WORDS and name <= known for name in repeated):
+        # `cam_1_take_2` has two numbers, and is not only a camera's name.
+        return any(sum(map(str.isdigit, words(file.stem))) > 1 for file in files)
+    has_unnumbered_view = any(
+        counts[tuple(name)] == 1 and name == words(file.stem) and _VIEW_WORDS.issuperset(name)
+        for name, file in zip(names, files, strict=True)
+    )
+    return not (has_unnumbered_view and all(name and name <= _VIEW_WORDS for name in repeated))
 
 
 def _instructions(folder: Path, root: Path) -> list[str]:
@@ -158,7 +168,7 @@ def _attach_curve(path: Path, recording: Recording) -> None:
         recording.fault = str(error)
         return
     if outcome is not None:
-        recording.labels["success"] = outcome
+        recording.labels |= {"success": outcome, "success_reason": CURVE_FILE}
 
 
 def _stage_progress(path: Path, length: int) -> FloatArray:

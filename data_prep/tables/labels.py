@@ -14,6 +14,7 @@ from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
 from densejudge.data_prep.tables.rows import (
     BOOLEANS,
     OUTCOMES,
+    TABLE_SUFFIXES,
     Row,
     column_name,
     plain_number,
@@ -23,7 +24,7 @@ from densejudge.data_prep.tables.rows import (
 from densejudge.data_prep.tables.scores import Scale, score_columns
 from densejudge.errors import UserError
 
-LABEL_FILES = ("labels.csv", "labels.jsonl")
+LABEL_FILES = tuple(f"labels{suffix}" for suffix in TABLE_SUFFIXES)
 
 _SOURCES = {
     "policy": "policy",
@@ -47,7 +48,7 @@ _COLUMNS: dict[str, Callable[[Row, str], Any]] = {
     **dict.fromkeys(["done_frame", "steps"], Row.count),
     **dict.fromkeys(["rank", "reward", "seconds"], Row.number),
     **dict.fromkeys(["seed", "batch"], Row.name),
-    **dict.fromkeys(["policy", "robot"], Row.words),
+    **dict.fromkeys(["policy", "robot"], Row.phrase),
     **dict.fromkeys(["task", "instruction"], Row.instruction),
     "reasoning": Row.words,
 }
@@ -61,6 +62,7 @@ class LabelTable:
     values: dict[str, dict[str, Any]]  # episode id -> column -> value, without the blanks
     unused_columns: list[str]
     rater_columns: list[str]
+    has_success_column: bool = False
 
 
 def parse_columns(text: str) -> dict[str, str]:
@@ -101,7 +103,8 @@ def read_label_table(
         id: _agreed_labels([*by_rater.values()]) | _mean_score(by_rater, raters, scale or Scale())
         for id, by_rater in by_episode.items()
     }
-    return LabelTable(values, unused, [column for column, rater in raters.items() if rater])
+    rater_columns = [column for column, rater in raters.items() if rater]
+    return LabelTable(values, unused, rater_columns, "success" in present)
 
 
 def label_row(episode: Episode) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Read and write CSV and JSON Lines tables. Each row keeps its location, for error messages."""
+"""Read CSV, JSON and Excel tables, and write CSV. Each row keeps its location, for errors."""
 
 import csv
 import difflib
@@ -7,17 +7,20 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from densejudge.data_prep.tables.workbook import WORKBOOK_SUFFIXES, read_sheets
 from densejudge.errors import UserError
 from densejudge.limits import check_instruction
 from densejudge.text import parse_json, read_text
 
 T = TypeVar("T")
 
+TABLE_SUFFIXES = (".csv", ".jsonl", ".tsv", ".json", ".xlsx")
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "unknown"})
 _FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs text that starts so, unless ' comes first
 # Text pasted from a web page, or from another file, brings characters that cannot be seen.
@@ -58,14 +61,19 @@ class Row:
         """`text`, except that NA and the like, which R and pandas write for a blank, are blank."""
         return self._unless_blank(column) and self.text(column)
 
+    def phrase(self, column: str) -> str | None:
+        """`words`, with each accent stored in one way. A file's path must not be read so."""
+        text = self.words(column)
+        return text and unicodedata.normalize("NFC", text)
+
     def name(self, column: str) -> str | None:
         """A name that may be a number, which a spreadsheet may have turned from 7 into 7.0."""
-        text = self.words(column)
+        text = self.phrase(column)
         return text and plain_number(text)
 
     def instruction(self, column: str) -> str | None:
-        """`words`, checked against the limit on the length of an instruction."""
-        text = self.words(column)
+        """`phrase`, checked against the limit on the length of an instruction."""
+        text = self.phrase(column)
         check_instruction(text or "", self.where)
         return text
 
@@ -133,10 +141,19 @@ def read_rows(path: Path, key: str | None = None, renames: Mapping[str, str] = {
 
     A CSV file's header is its first row with a `key` column, which also tells the separator.
     """
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise UserError(f"{path}: spreadsheets are not read. Save it as CSV UTF-8.")
+    suffix = path.suffix.lower()
+    if key is not None and suffix in WORKBOOK_SUFFIXES:
+        return _workbook_rows(path, key, renames)
+    if suffix in (*WORKBOOK_SUFFIXES, ".xls", ".ods", ".numbers"):
+        raise UserError(f"{path}: this kind of spreadsheet is not read. Save it as CSV UTF-8.")
     text = read_text(path)
-    if key is None or path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+    if (
+        key is not None
+        and suffix == ".json"
+        and (records := _keyed_records(path, text, key, renames))
+    ):
+        return list(_record_rows([(f"{path}, {at}", record) for at, record in records], renames))
+    if key is None or suffix in (".jsonl", ".ndjson", ".json"):
         return list(_json_rows(path, text, renames))
     try:
         for separator in ",;\t":
@@ -183,43 +200,124 @@ def _csv_rows(
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
         return enumerate(reader, start=1)
 
-    headers = ((n, cells) for n, cells in numbered(False) if key in _column_names(cells, renames))
-    header_number, header = next(headers, (0, None))
+    header = _find_header(numbered(False), key, renames)
     if header is None:
         return None
-    names = _column_names(header, renames)
-    _require_distinct(names, path)
+    remedy = f"Put quotes around text or numbers that hold {separator!r}."
+    return _rows_below(header, numbered(True), str(path), renames, remedy)
+
+
+def _workbook_rows(path: Path, key: str, renames: Mapping[str, str]) -> list[Row]:
+    sheets = read_sheets(path)
+    headers = {
+        name: header
+        for name, cells in sheets.items()
+        if (header := _find_header(enumerate(cells, start=1), key, renames))
+    }
+    if not headers:
+        raise UserError(f"{path}: no row of any sheet names a column {key!r}. Add a header.")
+    if len(headers) > 1:
+        raise UserError(
+            f"{path}: the sheets {' and '.join(map(repr, headers))} each have a column {key!r}. "
+            "Put all rows on one sheet, or hide the others."
+        )
+    [(name, header)] = headers.items()
+    return _rows_below(header, enumerate(sheets[name], start=1), str(path), renames, "")
+
+
+def _find_header(
+    lines: Iterable[tuple[int, list[str]]], key: str, renames: Mapping[str, str]
+) -> tuple[int, list[str]] | None:
+    return next(((n, cells) for n, cells in lines if key in _column_names(cells, renames)), None)
+
+
+def _rows_below(
+    header: tuple[int, list[str]],
+    lines: Iterable[tuple[int, list[str]]],
+    where: str,
+    renames: Mapping[str, str],
+    remedy: str,
+) -> list[Row]:
+    """`remedy` is for a row that has more cells than the header."""
+    names = _column_names(header[1], renames)
+    _require_distinct(names, where)
     rows = []
-    for number, cells in numbered(True):
+    for number, cells in lines:
         # Tables that were joined end to end repeat their header.
         if (
-            number <= header_number
+            number <= header[0]
             or _column_names(cells, renames) == names
             or not "".join(cells).strip()
         ):
             continue
         if "".join(cells[len(names) :]).strip():
-            raise UserError(
-                f"{path}, row {number}: there are more cells than columns. Put quotes around text "
-                f"or numbers that hold {separator!r}."
-            )
+            raise UserError(f"{where}, row {number}: there are more cells than columns. {remedy}")
         filled = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
-        rows.append(Row(f"{path}, row {number}", {n: cell for n, cell in filled.items() if n}))
+        rows.append(Row(f"{where}, row {number}", {n: cell for n, cell in filled.items() if n}))
     return rows
+
+
+def _keyed_records(
+    path: Path, text: str, key: str, renames: Mapping[str, str]
+) -> list[tuple[str, Any]]:
+    """The records of a JSON file that is one object, with their places. Empty for other files.
+
+    The object holds a list of records, or a list for each column, or an entry for each episode.
+    """
+    if not text.lstrip().startswith("{") or re.search(r"}\s*\n\s*{", text):
+        return []  # it is a list, or JSON Lines
+    whole = _parse_without_repeats(text, path)
+    values = list(whole.values())
+    records: list[Any] = []
+    if key in _column_names(list(whole), renames):
+        if all(isinstance(v, list) and len(v) == len(values[0]) for v in values):
+            records = [dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True)]
+        elif all(isinstance(v, dict) and v.keys() == values[0].keys() for v in values):
+            records = [{name: v[at] for name, v in whole.items()} for at in values[0]]
+        else:
+            records = [whole]
+    elif len(lists := [value for value in values if isinstance(value, list)]) == 1:
+        records = lists[0]
+    elif key == "episode":
+        return [(f"entry {id}", _entry(id, value, renames)) for id, value in whole.items()]
+    return [(f"item {number}", record) for number, record in enumerate(records, start=1)]
+
+
+def _entry(id: str, value: Any, renames: Mapping[str, str]) -> dict[str, Any]:
+    """The row for `"7": false`, or for `"7": {"success": false}`."""
+    cells = value if isinstance(value, dict) else {"success": value}
+    return cells if "episode" in _column_names(list(cells), renames) else {"episode": id, **cells}
+
+
+def _parse_without_repeats(text: str, where: object) -> Any:
+    """JSON keeps only the last value of a key that is written twice, so such a key is refused."""
+
+    def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        record = dict(pairs)
+        if len(record) < len(pairs):
+            [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+            raise UserError(f"{where}: it has the key {name!r} twice. Remove one.")
+        return record
+
+    return parse_json(text, where, as_dict)
 
 
 def _json_rows(path: Path, text: str, renames: Mapping[str, str]) -> Iterator[Row]:
     if text.lstrip().startswith("["):
         records = [
             (f"{path}, item {number}", record)
-            for number, record in enumerate(parse_json(text, str(path)), start=1)
+            for number, record in enumerate(_parse_without_repeats(text, path), start=1)
         ]
     else:
         records = [
-            (f"{path}, row {number}", parse_json(line, f"{path}, row {number}"))
+            (f"{path}, row {number}", _parse_without_repeats(line, f"{path}, row {number}"))
             for number, line in enumerate(text.split("\n"), start=1)
             if line.strip()
         ]
+    return _record_rows(records, renames)
+
+
+def _record_rows(records: Iterable[tuple[str, Any]], renames: Mapping[str, str]) -> Iterator[Row]:
     for where, record in records:
         if not isinstance(record, dict):
             raise UserError(f"{where}: this is not a JSON object. Write one object on each line.")

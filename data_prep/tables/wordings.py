@@ -1,6 +1,8 @@
 """Other ways to say each instruction."""
 
+import difflib
 import hashlib
+import logging
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,10 +11,12 @@ from typing import overload
 
 from densejudge.data_prep.episodes.episode import Episode, Use, Wording
 from densejudge.data_prep.language.normalisation import normalise_text
-from densejudge.data_prep.tables.rows import read_rows, refuse_misspelt
+from densejudge.data_prep.tables.rows import TABLE_SUFFIXES, read_rows, refuse_misspelt
 from densejudge.errors import UserError
 
-WORDINGS_FILE = "wordings.csv"
+log = logging.getLogger(__name__)
+
+WORDING_FILES = tuple(f"wordings{suffix}" for suffix in TABLE_SUFFIXES)
 _COLUMNS = {"instruction", "wording", "type", "split"}
 _USES: dict[str, Use] = {"train": "train", "test": "test"}
 
@@ -103,7 +107,27 @@ def gather_wordings(episodes: Sequence[Episode], path: Path | None = None) -> Wo
             f"{path}: none of its instructions is in the data, which has "
             f"{episodes[0].instruction!r}. Copy that text into the instruction column."
         )
+    for note in unmatched_notes(path, wordings, [episode.instruction for episode in episodes]):
+        log.info(f"Note: {note}")
     return Wordings(wordings)
+
+
+def unmatched_notes(
+    path: Path, wordings: Sequence[Wording], instructions: Sequence[str]
+) -> list[str]:
+    """A note on the rows of a wordings table whose instruction no episode has, if there are any."""
+    known = {normalise_text(text): text for text in dict.fromkeys(instructions)}
+    unmatched = [w.instruction for w in wordings if normalise_text(w.instruction) not in known]
+    if not unmatched:
+        return []
+    opening = (
+        f"No row of {path.name} matches an instruction, so its wordings are not used."
+        if len(unmatched) == len(wordings)
+        else f"{len(unmatched)} of the {len(wordings)} rows of {path.name} match no instruction, "
+        "and are not used."
+    )
+    nearest = difflib.get_close_matches(normalise_text(unmatched[0]), known, n=1, cutoff=0)
+    return [f"{opening} It has {unmatched[0]!r}, and the data has {known[nearest[0]]!r}."]
 
 
 def read_wordings(path: Path) -> list[Wording]:

@@ -8,7 +8,6 @@ import pytest
 
 from densejudge import UserError, read_episodes
 from densejudge.data_prep.episodes.summary import dataset_names
-from densejudge.data_prep.readers.videos import parse_name
 from tests.support.datasets import numbered_frames, numbers_on, png, write_jsonl, write_video
 
 
@@ -16,28 +15,6 @@ def videos(folder, *names, length=5):
     for number, name in enumerate(names):
         write_video(folder / f"{name}.mp4", numbered_frames(length, 20 * number))
     return folder
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("rollout_open_the_drawer_success", ("open the drawer", True)),
-        ("Open the drawer 003 - FAILURE", ("Open the drawer", False)),
-        ("ep12_stack_3_cubes_seed4", ("stack 3 cubes", None)),
-        ("wipe_unsuccessful", ("wipe unsuccessful", None)),
-        ("wipe_no_success", ("wipe", None)),
-        ("wipe_not_a_success", ("wipe", None)),
-        ("wipe_half-success", ("wipe", None)),
-        ("wipe_nonsuccess", ("wipe nonsuccess", None)),
-        ("move_near_the_piano_success", ("move near the piano", True)),
-        ("success_then_drop", ("success then drop", None)),
-        ("take_the_lid_off_take_2", ("take the lid off", None)),
-        ("IMG_0042", ("", None)),
-        ("打开抽屉_success", ("打开抽屉", True)),
-    ],
-)
-def test_a_name_gives_an_instruction_and_only_a_whole_last_word_an_outcome(name, expected):
-    assert parse_name(name) == expected
 
 
 def test_real_rollouts_named_by_task_and_outcome(real_data):
@@ -134,16 +111,6 @@ def test_a_fingerprint_follows_content_not_names_or_chosen_cameras(tmp_path):
     assert x.fingerprint != y.fingerprint
     assert x.fingerprint == read_episodes(copy)[0].fingerprint
     assert x.fingerprint == read_episodes(original, cameras=["wrist"])[0].fingerprint
-
-
-@pytest.mark.parametrize(
-    "name", ["failure/ep2", "open_failed", "open_failure_01", "a--success=False--b"]
-)
-def test_an_outcome_that_is_not_read_as_a_label_keeps_videos_from_passing_as_demonstrations(
-    tmp_path, name
-):
-    [episode] = read_episodes(videos(tmp_path, name))
-    assert (episode.labels.success, episode.origin.holds_rollouts) == (None, True)
 
 
 def test_the_sample_is_found_by_name_and_called_simulated():

@@ -53,6 +53,8 @@ def _public_recipe(recipe: dict[str, Any]) -> dict[str, Any]:
     def is_public(key: str, value: Any) -> bool:
         if key in ("data", "data_weights"):
             return not any(Path(path).is_absolute() for path in recipe["data"])
+        if key == "outcomes":
+            return "/" not in str(value)  # it may name folders by their whole paths
         is_local = key in PATH_KEYS and value is not None and Path(value).is_absolute()
         return not is_local and not key.startswith(_PRIVATE_KEYS)
 

@@ -29,6 +29,7 @@ _MAY_DIFFER = (
     *("threads", "activation_checkpointing", "packing", "attn_implementation"),
     *("generation_cache_gb", "zero3_gather", "report_to", "run_name", "disable_tqdm"),
     *("data", "labels", "wordings", "init_from"),  # may have moved; the split is compared instead
+    "outcomes",  # the labels that it gives are compared instead
     "revision",  # the checkpoint's is used
     *ScorecardSettings.model_fields,
 )
