@@ -9,7 +9,12 @@ from rich.table import Table
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.splits import split_episodes
-from densejudge.data_prep.episodes.summary import data_warnings, describe, require_instructions
+from densejudge.data_prep.episodes.summary import (
+    data_warnings,
+    describe,
+    describe_outcomes,
+    require_instructions,
+)
 from densejudge.data_prep.episodes.targets import assume_demonstrations, require_outcomes
 from densejudge.data_prep.readers import MAX_SKIPS_LOGGED
 from densejudge.data_prep.readers.settings import ReadSettings
@@ -48,6 +53,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             errors += 1
 
     trainable = assume_demonstrations(episodes)
+    console.print(describe_outcomes(trainable))
     for requirement in (require_instructions, require_outcomes, _try_split):
         try:
             requirement(trainable)
