@@ -69,6 +69,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     rollouts = read_rollouts(paths, read_settings)
     if filled_in:
         rollouts = filled_in.apply(rollouts)
+    console.print(rollouts.describe_outcomes())
     frame_tables = read_frame_tables(paths) if settings.rabc else None
 
     console.print(

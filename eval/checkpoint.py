@@ -10,6 +10,8 @@ from typing import Any
 
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.episodes.kinematics import JointSettings
+from densejudge.data_prep.episodes.summary import describe_outcomes
+from densejudge.data_prep.episodes.targets import assume_demonstrations
 from densejudge.data_prep.readers import Episodes
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
@@ -78,6 +80,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         judge.show_cameras(episodes)
         for note in episodes.notes:
             console.print(f"Note: {note}")
+        console.print(describe_outcomes(assume_demonstrations(episodes)))
         held_out = HeldOut.among(episodes, seen)
         console.print(
             f"{len(held_out.episodes)} of {len(episodes)} episodes are new to the checkpoint. It "
@@ -98,7 +101,8 @@ def _read_data(
     """The episodes, and how to read --eval_actions. --labels goes with the data that was named."""
     reading = ReadSettings.taken_from(flags)
     if "data" in flags:
-        return reading.read(flags["data"]), reading.model_copy(update={"labels": None})
+        without_labels = reading.model_copy(update={"labels": None, "outcomes": None})
+        return reading.read(flags["data"]), without_labels
     paths = recipe.get("data", [])
     if not paths or any(Path(path).is_absolute() and not Path(path).exists() for path in paths):
         console.print(

@@ -1,5 +1,7 @@
 """Read the rollouts to audit: each one's policy, and any curve that it comes with."""
 
+import os
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +11,12 @@ import numpy as np
 
 from densejudge.data_prep.episodes.episode import Episode, Labels, Origin
 from densejudge.data_prep.episodes.summary import format_counts
+from densejudge.data_prep.language.normalisation import alphanumeric, normalise_text
 from densejudge.data_prep.readers import Episodes, locate, short_names
 from densejudge.data_prep.readers.lerobot import INFO_FILE
+from densejudge.data_prep.readers.listing import list_files
 from densejudge.data_prep.readers.manifest import MANIFEST_FILE
+from densejudge.data_prep.readers.names import hints_at_outcome, is_generic
 from densejudge.data_prep.readers.recording import Recording
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.data_prep.readers.videos import video_files
@@ -40,13 +45,16 @@ def read_rollouts(paths: Sequence[str], reading: ReadSettings) -> Rollouts:
         *(_without_video(*pair) for pair in episodes.unopened),
     ]
     everything, notes = _with_policies(everything, episodes)
+    policies, policy_notes = _usual_spellings([r.policy for r in everything], "policy")
+    tasks, task_notes = _usual_spellings([r.task for r in everything], "task")
+    everything = [replace(r, policy=policies[r.policy], task=tasks[r.task]) for r in everything]
     names = ", ".join(short_names(paths).values())
     simulated = any("simulated" in (rollout.labels.robot or "").lower() for rollout in everything)
     return Rollouts(
         names + " (simulated)" * simulated,
         [rollout for rollout in everything if rollout.id not in episodes.skipped],
         {r: episodes.skipped[r.id] for r in everything if r.id in episodes.skipped},
-        episodes.notes + notes,
+        episodes.notes + notes + policy_notes + task_notes,
     )
 
 
@@ -88,13 +96,19 @@ def _true_curve(rollout: Rollout, rate: float | None) -> Curve:
 
 def _datasets_in(path: str) -> list[str]:
     def is_dataset(folder: Path) -> bool:
-        return any((folder / name).is_file() for name in (INFO_FILE, MANIFEST_FILE, *LABEL_FILES))
+        marks = (INFO_FILE, MANIFEST_FILE, *LABEL_FILES)
+        return os.access(folder, os.X_OK) and any((folder / name).is_file() for name in marks)
 
     parent = locate(path)
     if not parent.is_dir() or is_dataset(parent):
         return [path]
     folders = sorted(f for f in parent.iterdir() if f.is_dir() and not f.name.startswith("."))
-    inner = [folder for folder in folders if is_dataset(folder) or video_files(folder)]
+    # A folder that cannot be read is kept, so that reading names it.
+    inner = [
+        folder
+        for folder in folders
+        if is_dataset(folder) or video_files(folder) or list_files(folder).unreadable
+    ]
     if not any(map(is_dataset, inner)):
         return [path]
     if loose := [file for file in video_files(parent) if file.parent == parent]:
@@ -111,7 +125,7 @@ def _with_policies(
     by_folder = (
         set(episodes.formats.values()) == {"videos"}
         and len(folders) == len(unnamed)
-        and _OUTCOME_FOLDERS.isdisjoint(name.lower() for name in folders.values())
+        and not any(map(_is_outcome_folder, folders.values()))
     )
     datasets = short_names(list(episodes.formats))
     names = folders if by_folder else {rollout: datasets[rollout.dataset] for rollout in unnamed}
@@ -121,6 +135,34 @@ def _with_policies(
         else []
     )
     return [replace(r, policy=names[r]) if r in names else r for r in rollouts], notes
+
+
+def _is_outcome_folder(name: str) -> bool:
+    return name.lower() in _OUTCOME_FOLDERS or (hints_at_outcome(name) and is_generic(name))
+
+
+def _usual_spellings(names: Sequence[str], what: str) -> tuple[dict[str, str], list[str]]:
+    """The commonest spelling of each name, such as `ACT` for `act`, and notes on the others.
+
+    Names that differ in punctuation, as `pi_0` and `pi0` do, may be two things, and stay apart.
+    """
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name, _ in Counter(names).most_common():
+        alike[normalise_text(name)].append(name)
+    notes = [
+        f"{' and '.join(map(repr, group))} are taken as one {what}, {group[0]!r}."
+        for group in alike.values()
+        if len(group) > 1
+    ]
+    similar: dict[str, list[str]] = defaultdict(list)
+    for group in alike.values():
+        similar[alphanumeric(group[0])].append(group[0])
+    notes += [
+        f"{' and '.join(map(repr, group))} stay apart. If they are one {what}, spell them alike."
+        for group in similar.values()
+        if len(group) > 1
+    ]
+    return {name: group[0] for group in alike.values() for name in group}, notes
 
 
 def _from_episode(episode: Episode) -> Rollout:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from densejudge.data_prep.episodes.episode import Episode, FloatArray, Labels, Part
+from densejudge.data_prep.episodes.episode import Episode, FloatArray, Labels, Origin, Part
+from densejudge.data_prep.episodes.summary import outcomes_line
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.curves import Curve
 from densejudge.eval.scorecard.section import judge_in_batches
@@ -95,6 +96,10 @@ class Rollouts:
         refused = {rollout: causes[rollout.id] for rollout in self.kept if rollout.id in causes}
         kept = [replace(after, episode=before.episode) for before, after in done]
         return replace(self, kept=kept, left_out=self.left_out | refused)
+
+    def describe_outcomes(self) -> str:
+        """The outcomes before any judging. An audit takes no episode for a demonstration."""
+        return outcomes_line((rollout.labels, Origin()) for rollout in self.kept)
 
     def with_notes(self, *notes: str) -> "Rollouts":
         return replace(self, notes=[*self.notes, *notes])

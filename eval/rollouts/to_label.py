@@ -51,11 +51,14 @@ class ToLabelFile:
         outcomes = {id: labels["success"] for id, labels in rows.items() if "success" in labels}
         if not outcomes:
             raise UserError(f"{self.path}: no outcome is filled in. Replace each ? with yes or no.")
+        name = self.path.name
         kept = [
-            replace(r, labels=replace(r.labels, success=outcomes.get(r.id, r.labels.success)))
+            replace(r, labels=replace(r.labels, success=outcomes[r.id], success_reason=name))
+            if r.id in outcomes
+            else r
             for r in rollouts.kept
         ]
-        note = f"{self.path.name} gives {len(outcomes)} outcome(s). Its other columns are not read."
+        note = f"{name} gives {len(outcomes)} outcome(s). Its other columns are not read."
         return replace(rollouts, kept=kept).with_notes(note)
 
 

@@ -17,6 +17,7 @@ from densejudge.data_prep.episodes.splits import (
 from densejudge.data_prep.episodes.summary import (
     data_warnings,
     dataset_names,
+    describe_outcomes,
     format_counts,
     require_instructions,
 )
@@ -67,6 +68,7 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
     for note in [*read.notes, *data_warnings(read)]:
         log.info(f"Note: {note}")
     episodes = assume_demonstrations(read)
+    log.info(describe_outcomes(episodes))
     require_outcomes(episodes, is_labelled)
     skipped = read.skipped | {e.id: "it has no label" for e in episodes if not is_labelled(e)}
     episodes = [episode for episode in episodes if episode.id not in skipped]
