@@ -21,6 +21,7 @@ _HEDGE_BEFORE = (
 _JOINED_BEFORE = r"from|after|before|until|with"
 _JOINED_AFTER = (
     r"then|but|and|or|rates?|safe|recovery|detect\w*|classifier|partial\w*|unknown|none|nan|null"
+    r"|[01]\.\d+|[\d.]+%|pct|percent"
     r"|率.*|与否|恢复.*|后.*|检测.*"
 )
 _OUTCOME = re.compile(
@@ -110,7 +111,7 @@ def column_doubt(unread_columns: Iterable[str], where: str) -> str:
 
 def _spaced(name: str) -> str:
     """The name with spaces between its words. A minus sign and a decimal point are kept."""
-    text = name.replace("＝", "=")
+    text = re.sub(r"(?i)(?:\.(?:zarr|zip|hdf5|h5))+$", "", name).replace("＝", "=")
     text = _BRACKETED.sub(lambda m: f" {m[1]} " if _is_label(m[1]) else m[0], text)
     text = re.sub(r"(?<==)([01])\.0+(?!\d)", r"\1", text)
     text = re.sub(r"(?i)(success|succ|成功):", r"\1=", text)

@@ -38,7 +38,7 @@ def parse_overrides(
         pairs = list(outcomes.items())
     else:
         pairs = [item.strip().rpartition("=")[::2] for item in str(outcomes).split(",")]
-    overrides = {}
+    overrides: dict[str, bool | None] = {}
     for name, word in sorted(pairs, key=lambda pair: bool(pair[0])):  # a named path wins
         if str(word).strip().lower() not in _OVERRIDES:
             raise UserError(
@@ -85,8 +85,9 @@ def label_from_names(found: Found, path_names: Sequence[str]) -> None:
     of_dataset = _outcomes_in(path_names)
     own_reason = _LABELLED_FORMATS.get(found.format, "the recordings")
     known = {r.labels.get("success") for r in found.recordings}.union(*by_own_names.values())
-    if False in known:
-        of_dataset.discard(True)  # a dataset with a failure in it is not all successes
+    # A dataset with a failure in it is not all successes, and `eval_act_success_85` need not be.
+    if False in known or any(hints_at_policy(n) and _is_named_success(n) for n in path_names):
+        of_dataset.discard(True)
     for recording in found.recordings:
         if "success" in recording.labels:
             recording.labels.setdefault("success_reason", own_reason)
@@ -139,11 +140,16 @@ def _names_of(recording: Recording, found: Found) -> list[str]:
 def _outcomes_in(names: Sequence[str]) -> set[bool | None]:
     """The outcomes that these names give. None is among them if a name hedges its outcome."""
     outcomes: set[bool | None] = set()
-    for name in names:
+    for name in filter(hints_at_outcome, names):
         instruction, outcome = parse_name(name)
-        if outcome is not None or (hints_at_outcome(name) and not hints_at_outcome(instruction)):
+        if outcome is not None or not hints_at_outcome(instruction):
             outcomes.add(outcome)
     return outcomes
+
+
+def _is_named_success(name: str) -> bool:
+    """Whether it has the outcome success, and also names a policy or a task."""
+    return parse_name(name)[1] is True and not is_generic(name)
 
 
 def _ends_with(path: str, name: str) -> bool:

@@ -40,7 +40,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def own_table(path: Path) -> Path | None:
-    if path.suffix.lower() in VIDEO_SUFFIXES:
+    if path.suffix.lower() in (*VIDEO_SUFFIXES, ".gif"):
         return None  # a table beside one video is about the whole folder
     tables = _tables_named(path, LABEL_FILES)
     # labels.csv is often saved from a labels.xlsx that stays beside it.

@@ -12,6 +12,7 @@ from densejudge.data_prep.readers.names import hints_at_outcome, hints_at_policy
         ("wipe_failed_07", ("wipe", False)),
         ("wipe_unsuccessful", ("wipe", False)),
         ("wipe (failed)", ("wipe", False)),
+        ("wipe_failed.zarr", ("wipe", False)),
         ("wipeFailed", ("wipe", False)),
         ("FAILED_wipe_3", ("wipe", False)),
         ("wipe_FAILED_table", ("wipe table", False)),
@@ -45,7 +46,7 @@ def test_a_name_gives_its_instruction_and_outcome(name, expected):
         *("success_then_drop", "success_and_failure", "wipe_success_rate", "wipe_not_failed"),
         *("wipe_success_0", "wipe_succ0", "wipe_success=0.5", "wipe_success=-1", "wipe_failed=0"),
         *("recover_from_failure", "press_the_fail_safe_button", "wipe_sucess", "wipe_success="),
-        *("打开抽屉_部分成功", "成功率", "是否成功"),
+        *("打开抽屉_部分成功", "成功率", "step_100_success_0.85", "act_3_success_85%", "是否成功"),
     ],
 )
 def test_a_doubtful_outcome_is_not_read_but_is_noticed(name):

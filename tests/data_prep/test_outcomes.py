@@ -49,7 +49,15 @@ def test_plain_recordings_are_demonstrations(root):
 
 @pytest.mark.parametrize(
     "name",
-    ["rollout_pen_0301", "eval_act", "act-eval", "评估_抓笔", "rollouts/03_01", "eval_act/videos"],
+    [
+        "rollout_pen_0301",
+        "eval_act",
+        "eval_act_success_85",
+        "act-eval",
+        "评估_抓笔",
+        "rollouts/03_01",
+        "eval_act/videos",
+    ],
 )
 @pytest.mark.parametrize("write", [lerobot, lambda folder: videos(folder, "lift")])
 def test_a_dataset_named_like_rollouts_is_refused_with_that_name(root, name, write):
