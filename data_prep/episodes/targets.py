@@ -65,6 +65,15 @@ def require_outcomes(
             )
 
 
+def require_progress(episodes: Sequence[Episode]) -> None:
+    """Refuse data that holds only failures, in which no frame has a progress label."""
+    if episodes and all(progress_targets(episode) is None for episode in episodes):
+        raise UserError(
+            f"{episodes[0].origin.path}: no episode is a success, so none shows what progress is. "
+            "Add successes to --data. If these are demonstrations, give --outcomes success."
+        )
+
+
 def moving_span(joints: FloatArray) -> tuple[int, int]:
     """The last frame before the robot moves, and the first after it has stopped."""
     whole = (0, len(joints) - 1)

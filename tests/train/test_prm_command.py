@@ -153,6 +153,12 @@ class TestBadInput:
     def test_no_videos(self, refused, real_data):
         refused("reachy-no-video: every video", data=real_data / "reachy-no-video")
 
+    def test_only_failures(self, refused, tmp_path):
+        failed = {"task": LEFT, "next.success": [False] * 2}
+        episodes = [{"frames": block_frames([0, 1], n), **failed} for n in range(4)]
+        data = write_lerobot(tmp_path / "pens", episodes)
+        refused("pens: no episode is a success.*--outcomes success", data=data)
+
     def test_too_few_episodes(self, refused, tmp_path):
         refused("two: too few episodes", data=write_blocks(tmp_path / "two", count=2))
 

@@ -23,7 +23,9 @@ from densejudge.data_prep.episodes.summary import (
 )
 from densejudge.data_prep.episodes.targets import (
     assume_demonstrations,
+    is_supervised,
     require_outcomes,
+    require_progress,
 )
 from densejudge.data_prep.tables.wordings import (
     Wordings,
@@ -70,6 +72,8 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
     episodes = assume_demonstrations(read)
     log.info(describe_outcomes(episodes))
     require_outcomes(episodes, is_labelled)
+    if is_labelled is is_supervised and settings.init_from is None:  # a new PRM
+        require_progress(episodes)
     skipped = read.skipped | {e.id: "it has no label" for e in episodes if not is_labelled(e)}
     episodes = [episode for episode in episodes if episode.id not in skipped]
     require_instructions(episodes)
