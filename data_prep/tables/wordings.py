@@ -139,5 +139,5 @@ def read_wordings(path: Path) -> list[Wording]:
         if instruction is None or text is None:
             raise UserError(f"{row.where}: fill in both the instruction and the wording.")
         use = row.choice("split", _USES, "train or test") or "train"
-        wordings.append(Wording(instruction, text, (row.words("type") or "other").lower(), use))
+        wordings.append(Wording(instruction, text, (row.phrase("type") or "other").lower(), use))
     return wordings
