@@ -6,6 +6,10 @@ MAX_FRAME_SIDE = 8192  # 8K video fits, and one frame of this size already takes
 MAX_EPISODE_FRAMES = 200_000  # nearly two hours at 30 frames a second; real ones last minutes
 MAX_INSTRUCTION_CHARACTERS = 2_000  # a page, where real ones are a sentence; every prompt holds it
 MAX_IMAGE_BYTES = 64 << 20  # in an archive, unpacked; an uncompressed 4K frame has 24 MiB
+MAX_CHUNK_BYTES = 256 << 20  # of an HDF5 or Zarr array; a chunk is unpacked whole to read one frame
+MAX_ARRAY_BYTES = 256 << 20  # of an array that is read whole, such as joints or rewards
+MAX_RECORD_BYTES = 1 << 30  # of one RLDS episode, which is parsed whole
+MAX_STORE_EPISODES = 1_000_000  # in one Zarr store; the largest real ones have thousands
 
 
 def check_frame_size(width: int, height: int, where: object) -> None:
@@ -30,3 +34,18 @@ def check_instruction(text: str, where: object) -> None:
             f"{where}: the instruction has {len(text):,} characters, and the limit is "
             f"{MAX_INSTRUCTION_CHARACTERS:,}. Say the task in a sentence or two."
         )
+
+
+def check_bytes(size: int, limit: int, what: str, where: object, remedy: str) -> None:
+    if size > limit:
+        raise UserError(
+            f"{where}: {what} takes {size:,} bytes, and the limit is {limit >> 20:,} MiB. {remedy}"
+        )
+
+
+def check_chunk_size(size: int, where: object) -> None:
+    check_bytes(size, MAX_CHUNK_BYTES, "one chunk", where, "Save it in chunks of a few frames.")
+
+
+def check_array_size(size: int, where: object) -> None:
+    check_bytes(size, MAX_ARRAY_BYTES, "the array", where, "Save fewer episodes in each file.")

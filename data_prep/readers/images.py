@@ -5,10 +5,13 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
-from densejudge.data_prep.episodes.streams import Pixels, decode_image, digest
+import numpy as np
+from PIL import Image
+
+from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream, decode_image, digest
 from densejudge.errors import UserError
 from densejudge.limits import MAX_IMAGE_BYTES
 
@@ -115,3 +118,18 @@ class ImageFiles:
     def fingerprint(self) -> str:
         """From the two ends, so that a trajectory is known whichever of its states are at hand."""
         return self.store.fingerprint(self.names[0], self.names[-1])
+
+
+def same_size(stream: Stream) -> Stream:
+    """The stream with every frame scaled to the size of the first, as a video's frames are."""
+    height, width, _ = stream.read([0])[0].shape
+    return LazyStream(len(stream), partial(_read_scaled, stream, height, width))
+
+
+def _read_scaled(stream: Stream, height: int, width: int, indices: Sequence[int]) -> list[Pixels]:
+    return [
+        frame
+        if frame.shape[:2] == (height, width)
+        else np.array(Image.fromarray(frame).resize((width, height)))
+        for frame in stream.read(indices)
+    ]
