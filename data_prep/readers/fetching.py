@@ -14,7 +14,16 @@ from PIL import Image
 from rich.filesize import decimal
 
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
-from densejudge.data_prep.readers import manifest, pairs, roboreward, videos
+from densejudge.data_prep.readers import (
+    image_folders,
+    manifest,
+    pairs,
+    rlds,
+    roboreward,
+    unlisted,
+    videos,
+    zarr_store,
+)
 from densejudge.data_prep.readers.images import ARCHIVE, ImageStore
 from densejudge.data_prep.readers.lerobot_meta import INFO_FILE, read_entries, read_info
 from densejudge.data_prep.tables.labels import LABEL_FILES
@@ -66,10 +75,12 @@ def _needed_by_file(dataset: HubDataset, name: str) -> list[str]:
         return [name, *_pair_images(dataset, path)]
     if path.suffix.lower() in (".jsonl", ".ndjson"):
         return [name, *_named_in_rows(dataset, path, manifest.FILE_KEYS)]
-    return [name]
+    return [name, *_rlds_metadata([name])]
 
 
 def _needed_by_folder(dataset: HubDataset, folder: str) -> list[str]:
+    if folder in _zarr_folders(dataset.files_below(folder)):
+        return dataset.files_below(folder)
     if described := _needed_by_metadata(dataset, folder):
         return described + _side_files(dataset, folder)
     below = dataset.files_below(folder)
@@ -78,12 +89,54 @@ def _needed_by_folder(dataset: HubDataset, folder: str) -> list[str]:
     inner = sorted({one for one in marked if one and posixpath.dirname(one) == folder})
     prefixes = tuple(f"{one}/" for one in inner)
     needed = [name for one in inner for name in _needed_by_folder(dataset, one)]
+    if not inner and (others := _unlisted_files(dataset, folder)):
+        return others + [name for name in below if _is_side_file(name)]
     return needed + [
         name
         for name in below
         if not name.startswith(prefixes)
         # With its info file, a LeRobot dataset further down is not taken for plain videos.
         and (_is_video(name) or _is_side_file(name) or name.endswith(f"/{INFO_FILE}"))
+    ]
+
+
+def _unlisted_files(dataset: HubDataset, folder: str) -> list[str]:
+    """The files of RLDS, Zarr, HDF5, images or GIFs. Empty if the folder is in another format."""
+    below = dataset.files_below(folder)
+    if any(name.endswith(f"/{INFO_FILE}") for name in below):
+        return []
+    stores = _zarr_folders(below)
+    inside = tuple(f"{store}/" for store in stores)
+    groups = unlisted.group_by_format((n for n in below if not n.startswith(inside)), stores)
+    format, names = next(iter(groups.items()), (unlisted.VIDEOS, []))
+    if format == unlisted.VIDEOS:
+        return []
+    if format == rlds.FORMAT:
+        return names + _rlds_metadata(names)
+    if format == zarr_store.FORMAT:
+        return names + [name for name in below if name.startswith(inside)]
+    # Large JSON files further down are likely pair records, and the rest their raw material.
+    records = [n for n in below if n.lower().endswith(pairs.SUFFIXES) and not _is_side_file(n)]
+    if sum(dataset.sizes[name] for name in records) > _MAX_BYTES_TO_INSPECT:
+        return []
+    if format != image_folders.FORMAT:
+        return names
+    near = [n for n in records if n.removeprefix(f"{folder}/").count("/") <= 2]
+    dataset.download(near)
+    if any(pairs.pair_file(dataset.folder / name) for name in near):
+        return []
+    return names + [n for n in below if PurePosixPath(n).name in image_folders.GOAL_FILES]
+
+
+def _zarr_folders(names: Iterable[str]) -> set[str]:
+    marks = tuple(f"/{zarr_store.ENDS}/{file}" for file in zarr_store.HEADER_FILES)
+    return {f"/{n}".removesuffix(m)[1:] for n in names for m in marks if f"/{n}".endswith(m)}
+
+
+def _rlds_metadata(names: Iterable[str]) -> list[str]:
+    folders = {posixpath.dirname(n) for n in names if unlisted.format_of(n) == rlds.FORMAT}
+    return [
+        posixpath.join(f, file) for f in folders for file in (rlds.FEATURES_FILE, rlds.INFO_FILE)
     ]
 
 
