@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
-from densejudge.data_prep.readers import pairs, roboreward
+from densejudge.data_prep.readers import pairs, roboreward, unlisted
 from densejudge.data_prep.readers.lerobot import INFO_FILE, read_lerobot
 from densejudge.data_prep.readers.manifest import MANIFEST_FILE, read_manifest
 from densejudge.data_prep.readers.recording import Found
@@ -33,15 +33,18 @@ def find_recordings(path: Path, joints: str | None) -> Found:
         )
     elif next(path.glob("data/chunk-*"), None) or next(path.glob("videos/chunk-*"), None):
         raise UserError(f"{path / INFO_FILE}: the file is missing. Copy the dataset's meta/ too.")
+    elif other := unlisted.read_unlisted(path, joints):
+        found = other
     elif path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES:
         found = read_videos(path)
+        found.notes += unlisted.notes_beside_videos(path)
         roboreward.refuse_bare_videos(found, path)
     else:
         found = Found("unknown", [])
     if not found.recordings:
         raise UserError(
             f"{path}: it holds no episodes. Give a LeRobot dataset, a .jsonl manifest, a folder "
-            "of videos, RoboReward or a file of pair records."
+            "of videos, images or GIFs, HDF5, Zarr, RLDS, RoboReward or a file of pair records."
         )
     return found
 
@@ -57,7 +60,7 @@ def named(folder: Path, name: str) -> Path:
 
 
 def own_table(path: Path) -> Path | None:
-    if path.suffix.lower() in VIDEO_SUFFIXES:
+    if path.suffix.lower() in (*VIDEO_SUFFIXES, ".gif"):
         return None  # a table beside one video is about the whole folder
     tables = sorted(f for f in folder_of(path).iterdir() if f.name.lower() in LABEL_FILES)
     if len(tables) > 1:
@@ -69,6 +72,8 @@ def tables_alone(places: Mapping[str, Path], columns: Mapping[str, str]) -> dict
     """The paths that are a label table, or a folder with one and no recordings, and that table."""
 
     def table(path: Path) -> Path | None:
+        if not (path / INFO_FILE).exists() and unlisted.is_unlisted(path):
+            return None
         if path.is_file():
             return path if is_label_table(path, columns) else None
         described = (path / INFO_FILE).exists() or named(path, MANIFEST_FILE).exists()

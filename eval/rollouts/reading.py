@@ -14,6 +14,7 @@ from densejudge.data_prep.readers.lerobot import INFO_FILE
 from densejudge.data_prep.readers.manifest import MANIFEST_FILE
 from densejudge.data_prep.readers.recording import Recording
 from densejudge.data_prep.readers.settings import ReadSettings
+from densejudge.data_prep.readers.unlisted import is_unlisted
 from densejudge.data_prep.readers.videos import video_files
 from densejudge.data_prep.tables.labels import LABEL_FILES
 from densejudge.data_prep.tables.rows import OUTCOMES
@@ -94,7 +95,7 @@ def _datasets_in(path: str) -> list[str]:
     if not parent.is_dir() or is_dataset(parent):
         return [path]
     folders = sorted(f for f in parent.iterdir() if f.is_dir() and not f.name.startswith("."))
-    inner = [folder for folder in folders if is_dataset(folder) or video_files(folder)]
+    inner = [f for f in folders if is_dataset(f) or video_files(f) or is_unlisted(f)]
     if not any(map(is_dataset, inner)):
         return [path]
     if loose := [file for file in video_files(parent) if file.parent == parent]:
