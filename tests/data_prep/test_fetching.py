@@ -12,6 +12,7 @@ from densejudge import UserError, read_episodes
 from densejudge.data_prep.episodes.provenance import public_datasets
 from densejudge.hub import why_cut_off
 from tests.support.datasets import write_jsonl
+from tests.support.formats import WRITERS, write_rlds
 from tests.support.hub import COMMIT, ID, StandInHub
 from tests.support.public_sets import edit_records, write_pairs, write_roboreward
 
@@ -185,3 +186,20 @@ def test_a_cache_without_a_list_of_files_is_read_offline(hub, blocks, tmp_path):
     (cached / "refs/main").write_text(COMMIT)
     go_offline()
     assert len(read_episodes(ID)) == len(read_episodes(blocks))
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_of_the_other_formats_only_their_own_files_are_fetched(hub, format):
+    WRITERS[format](hub.folder / "part", 2)
+    own = [path for path in (hub.folder / "part").rglob("*") if path.is_file()]
+    for name in ("weights.pt", "teaser.png"):
+        (hub.folder / "part" / name).write_text("never read")
+    assert_reads_as_its_folder(hub, "part")
+    assert sorted(hub.downloaded) == sorted(str(path.relative_to(hub.folder)) for path in own)
+
+
+def test_one_rlds_shard_comes_with_its_description(hub):
+    shard = write_rlds(hub.folder / "1.0.0")
+    (shard.parent / "pens-val.tfrecord-00000-of-00001").write_text("never read")
+    assert_reads_as_its_folder(hub, f"1.0.0/{shard.name}")
+    assert len(hub.downloaded) == 3
