@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
-from densejudge.data_prep.readers import pairs, roboreward
+from densejudge.data_prep.readers import pairs, roboreward, unlisted
 from densejudge.data_prep.readers.lerobot import INFO_FILE, read_lerobot
 from densejudge.data_prep.readers.lerobot_meta import read_info
 from densejudge.data_prep.readers.listing import (
@@ -52,8 +52,11 @@ def find_recordings(path: Path, joints: str | None, listing: Listing) -> Found:
             f"{packed}: this video of a LeRobot dataset holds many episodes. Give the folder that "
             f"has the dataset's {INFO_FILE}."
         )
+    elif other := unlisted.read_unlisted(path, joints):
+        found = other
     elif path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES:
         found = read_videos(path)
+        found.notes += unlisted.notes_beside_videos(path)
         roboreward.refuse_bare_videos(found, path)
     else:
         found = Found("unknown", [])
@@ -62,7 +65,7 @@ def find_recordings(path: Path, joints: str | None, listing: Listing) -> Found:
     if not found.recordings:
         raise UserError(
             f"{path}: it holds no episodes. Give a LeRobot dataset, a .jsonl manifest, a folder "
-            "of videos, RoboReward or a file of pair records."
+            "of videos, images or GIFs, HDF5, Zarr, RLDS, RoboReward or a file of pair records."
         )
     return found
 
@@ -90,6 +93,8 @@ def tables_alone(places: Mapping[str, Path], columns: Mapping[str, str]) -> dict
     """The paths that are a label table, or a folder with one and no recordings, and that table."""
 
     def table(path: Path) -> Path | None:
+        if not (path / INFO_FILE).exists() and unlisted.is_unlisted(path):
+            return None
         if path.is_file():
             return path if is_label_table(path, columns) else None
         described = (path / INFO_FILE).exists() or named(path, MANIFEST_FILE).exists()

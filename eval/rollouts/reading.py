@@ -19,6 +19,7 @@ from densejudge.data_prep.readers.manifest import MANIFEST_FILE
 from densejudge.data_prep.readers.names import hints_at_outcome, is_generic
 from densejudge.data_prep.readers.recording import Recording
 from densejudge.data_prep.readers.settings import ReadSettings
+from densejudge.data_prep.readers.unlisted import is_unlisted
 from densejudge.data_prep.readers.videos import video_files
 from densejudge.data_prep.tables.labels import LABEL_FILES
 from densejudge.data_prep.tables.rows import OUTCOMES
@@ -107,7 +108,10 @@ def _datasets_in(path: str) -> list[str]:
     inner = [
         folder
         for folder in folders
-        if is_dataset(folder) or video_files(folder) or list_files(folder).unreadable
+        if is_dataset(folder)
+        or video_files(folder)
+        or is_unlisted(folder)
+        or list_files(folder).unreadable
     ]
     if not any(map(is_dataset, inner)):
         return [path]
