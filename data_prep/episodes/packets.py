@@ -13,6 +13,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from densejudge import limits
+from densejudge.data_prep.episodes.truncation import is_cut_off
 from densejudge.errors import UserError
 from densejudge.text import refuse_lfs_pointer
 
@@ -32,10 +33,15 @@ class FrameIndex:
     checksums: NDArray[np.uint32]  # of each frame's compressed bytes
     key_ticks: NDArray[np.int64]  # where decoding can start
     seekable: bool  # whether each frame has a reliable presentation time of its own
+    is_cut_off: bool = False  # only a packed file is indexed in spite of that
 
 
 def index_frames(path: Path, *, packed: bool) -> FrameIndex:
-    """Index a file's frames. A `packed` file holds many episodes, so its length has no limit."""
+    """Index a file's frames.
+
+    A `packed` file holds many episodes. So its length has no limit, and if it is cut off, the
+    episodes before the cut can still be read.
+    """
     with open_container(path) as container:
         stream = container.streams.video[0]
         codec = stream.codec_context
@@ -65,17 +71,24 @@ def index_frames(path: Path, *, packed: bool) -> FrameIndex:
         table = np.array(sorted(packets), dtype=np.int64).reshape(-1, 5)
         ticks, checksums, is_key, hidden, durations = table.T
         shown = hidden == 0
-        # A trimmed file keeps frames that it never shows, so its count says nothing.
-        if not shown.any() or (len(ticks) < declared and shown.all()):
-            raise broken_video_error(path, f"it ends after {shown.sum()} of {declared} frames")
+        cut = f"it ends after {shown.sum()} of {declared} frames"
+        if not shown.any():
+            raise broken_video_error(path, cut)
         seconds = ticks * float(stream.time_base)
         fps = _frame_rate(seconds[shown], float(stream.average_rate or 0))
         end = seconds[-1] + durations[-1] * float(stream.time_base)
         declared_seconds = _declared_seconds(container)
-        if declared_seconds - end > max(_END_SLACK_FRAMES / fps, _END_SLACK_SECONDS):
-            raise broken_video_error(
-                path, f"it ends after {end:.1f} of {declared_seconds:.1f} seconds"
-            )
+        # A trimmed file keeps frames that it never shows, so its count says nothing.
+        if len(ticks) < declared and shown.all():
+            cause = cut
+        elif declared_seconds - end > max(_END_SLACK_FRAMES / fps, _END_SLACK_SECONDS):
+            cause = f"it ends after {end:.1f} of {declared_seconds:.1f} seconds"
+        elif is_cut_off(path, container.format.name):
+            cause = f"it ends after {shown.sum()} frames"
+        else:
+            cause = None
+        if cause and not packed:
+            raise broken_video_error(path, f"cut off: {cause}")
         guessed = is_avi and (codec.has_b_frames or codec.name in ("h264", "hevc"))
         return FrameIndex(
             size=(codec.width, codec.height),
@@ -85,6 +98,7 @@ def index_frames(path: Path, *, packed: bool) -> FrameIndex:
             checksums=checksums[shown].astype(np.uint32),
             key_ticks=ticks[is_key == 1],
             seekable=not guessed and bool(np.diff(ticks[shown]).all()),
+            is_cut_off=cause is not None,
         )
 
 

@@ -124,3 +124,37 @@ def test_text_under_a_videos_name_is_named_for_what_it_is(tmp_path, text, cause)
     write_video(tmp_path / "real.mp4", numbered_frames(2))
     (tmp_path / "text.mp4").write_text(text)
     assert cause in read_episodes(tmp_path).skipped["text"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.mp4", {"movflags": "frag_keyframe+empty_moov"}),
+        ("a.mp4", {"movflags": "frag_keyframe"}),
+        ("a.mkv", {}),
+        ("a.mkv", {"live": "1"}),
+    ],
+)
+def test_a_cut_is_found_beside_sound_and_without_a_count_of_frames(tmp_path, name, options):
+    path = tmp_path / name
+    with av.open(path, "w", options=options) as container:
+        pictures = container.add_stream("libx264", 10, {"g": "8"}, width=64, height=32)
+        sound = container.add_stream("aac", 8000, layout="mono")
+        noise = np.random.default_rng(0).random((1, 48000), np.float32)  # it outlasts the pictures
+        samples = av.AudioFrame.from_ndarray(noise, "fltp", "mono")
+        samples.sample_rate, samples.pts = 8000, 0
+        for pixels in numbered_frames(40):
+            container.mux(pictures.encode(av.VideoFrame.from_ndarray(pixels)))
+        container.mux([*pictures.encode(), *sound.encode(samples), *sound.encode()])
+    assert every_number(path) == list(range(40))
+    contents = path.read_bytes()
+    for kept in (0.4, 0.5, 0.6):
+        path.write_bytes(contents[: int(kept * len(contents))])
+        with pytest.raises(UserError, match="cut off"):
+            read_episodes(path)
+
+
+def test_data_that_a_phone_appends_to_a_video_is_no_cut(tmp_path):
+    path = write_video(tmp_path / "a.mp4", numbered_frames(3))
+    path.write_bytes(path.read_bytes() + b"a trailer of the maker's own")
+    assert every_number(path) == [0, 1, 2]
