@@ -1,8 +1,9 @@
 """`Episode` and its labels: what every reader returns, whatever the file format."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import groupby
 from operator import index as as_index
 from typing import Literal, NamedTuple
 
@@ -13,9 +14,9 @@ from densejudge.data_prep.episodes.cameras import main_first
 from densejudge.data_prep.episodes.streams import (
     LazyStream,
     Pixels,
+    Selection,
     Stream,
     from_array,
-    from_selection,
 )
 from densejudge.errors import UserError
 from densejudge.limits import check_episode_length, check_frame_size
@@ -36,6 +37,24 @@ class Hops(NamedTuple):
 
     frames: NDArray[np.integer]  # [records, 2]: before, after
     values: FloatArray  # from -1 to 1
+
+
+class Stage(NamedTuple):
+    """A named part of an episode: the frames from `start` up to, but without, `stop`."""
+
+    name: str
+    start: int
+    stop: int
+
+
+def stages_of(names: Iterable[str | None]) -> tuple[Stage, ...]:
+    """The stages, from a name for each frame. A frame with no name is in no stage."""
+    stages, stop = [], 0
+    for name, frames in groupby(names):
+        start, stop = stop, stop + len(list(frames))
+        if name:
+            stages.append(Stage(name, start, stop))
+    return tuple(stages)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +84,7 @@ class Labels:
     hops: Hops | None = None  # with these, the frames are states in no order, and not a video
     trajectory: str | None = None  # shared by the clips, views and relabellings of one recording
     dataset: str | None = None  # the source dataset, if the episode is from a collection of them
+    stages: tuple[Stage, ...] | None = None  # its subtasks, or its several tasks, in order
 
 
 @dataclass(frozen=True)
@@ -210,16 +230,16 @@ class Episode:
         if labels.done_frame is not None:
             done = (at for at, frame in enumerate(kept) if frame >= labels.done_frame)
             labels = replace(labels, done_frame=next(done, None))
+        if labels.stages is not None:
+            names = {at: name for name, start, stop in labels.stages for at in range(start, stop)}
+            labels = replace(labels, stages=stages_of(map(names.get, kept)) or None)
         if kept[-1] != len(self) - 1:
             labels = replace(
                 labels, success=None, score=None, ratings=None, reasoning=None, final_progress=None
             )
         return replace(
             self,
-            streams={
-                name: LazyStream(len(kept), partial(from_selection, stream, kept))
-                for name, stream in self.streams.items()
-            },
+            streams={name: Selection(stream, kept) for name, stream in self.streams.items()},
             joints=None if self.joints is None else self.joints[kept],
             labels=labels,
             curve=None,

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -15,6 +15,8 @@ from densejudge.errors import UserError
 from densejudge.limits import MAX_FRAME_SIDE, check_frame_size
 
 Pixels = NDArray[np.uint8]  # RGB: [height, width, 3], or [n, height, width, 3]
+
+MAX_BYTES_AT_ONCE = 64 << 20  # of decoded frames: two at 4K, and 341 at 256 pixels
 
 
 class Stream(Protocol):
@@ -29,8 +31,32 @@ class Stream(Protocol):
         """A short digest of the content, which does not depend on any name or path."""
 
 
+def read_in_order(stream: Stream, indices: Sequence[int]) -> Iterator[Pixels]:
+    """The frames at these rising indices, of which only a few are in memory at a time.
+
+    A stream for which many small reads are slow has a method of this name.
+    """
+    if hasattr(stream, "read_in_order"):
+        yield from stream.read_in_order(indices)
+        return
+    start, count = 0, 1  # the first frame tells how large they are
+    while start < len(indices):
+        frames = stream.read(indices[start : start + count])
+        start, count = start + count, max(1, MAX_BYTES_AT_ONCE // max(1, frames[0].nbytes))
+        yield from frames
+
+
 def digest(*parts: bytes) -> str:
-    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:20]
+    return digest_each(parts)
+
+
+def digest_each(parts: Iterable[bytes]) -> str:
+    """The same as `digest`, with one part in memory at a time."""
+    total = hashlib.sha256()
+    for number, part in enumerate(parts):
+        total.update(b"\0" if number else b"")
+        total.update(part)
+    return total.hexdigest()[:20]
 
 
 def _fingerprint_from_a_few_frames(stream: Stream) -> str:
@@ -74,6 +100,32 @@ class LazyStream:
 
     def read(self, indices: Sequence[int]) -> list[Pixels]:
         return self.load(indices)
+
+    def fingerprint(self) -> str:
+        return _fingerprint_from_a_few_frames(self)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some frames of another stream."""
+
+    stream: Stream
+    kept: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def read(self, indices: Sequence[int]) -> list[Pixels]:
+        return from_selection(self.stream, self.kept, indices)
+
+    def read_in_order(self, indices: Sequence[int]) -> Iterator[Pixels]:
+        rising: list[int] = []
+        for frame in (self.kept[index] for index in indices):
+            if rising and frame <= rising[-1]:
+                yield from read_in_order(self.stream, rising)
+                rising = []
+            rising.append(frame)
+        yield from read_in_order(self.stream, rising)
 
     def fingerprint(self) -> str:
         return _fingerprint_from_a_few_frames(self)

@@ -54,10 +54,6 @@ class Video:
         ticks = self.frame_index.ticks[self.numbers.start : self.numbers.stop]
         return ticks * self.frame_index.seconds_per_tick
 
-    def between(self, from_seconds: float, to_seconds: float) -> "Video":
-        start, stop = np.searchsorted(self.seconds, [from_seconds, to_seconds])
-        return replace(self, numbers=self.numbers[start:stop])
-
     def first(self, length: int) -> "Video":
         return replace(self, numbers=self.numbers[:length])
 
@@ -65,8 +61,12 @@ class Video:
         return digest(self.frame_index.checksums[self.numbers.start : self.numbers.stop].tobytes())
 
     def read(self, indices: Sequence[int]) -> list[Pixels]:
-        wanted = sorted({self.numbers[index] for index in indices})
-        found: dict[int, Pixels] = {}
+        wanted = sorted(set(indices))
+        found = dict(zip(wanted, self.read_in_order(wanted), strict=True))
+        return [found[index] for index in indices]
+
+    def read_in_order(self, indices: Sequence[int]) -> Iterator[Pixels]:
+        wanted = [self.numbers[index] for index in indices]
         converter = VideoReformatter()  # PyAV's shared one has threads, which hang a forked worker
         with open_container(self.path) as container:
             # Threads that each hold a frame decode past the one asked for, for nothing.
@@ -78,8 +78,7 @@ class Video:
                 check_frame_size(frame.width, frame.height, self.path)
                 # The size may change in mid-stream, as a video call's does.
                 rgb = converter.reformat(frame, *self.frame_index.size, format="rgb24", threads=1)
-                found[number] = _upright(np.asarray(rgb.to_ndarray(), np.uint8), frame)
-        return [found[self.numbers[index]] for index in indices]
+                yield _upright(np.asarray(rgb.to_ndarray(), np.uint8), frame)
 
     def _by_seeking(
         self, container: InputContainer, numbers: Sequence[int]

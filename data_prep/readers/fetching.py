@@ -16,7 +16,12 @@ from rich.filesize import decimal
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
 from densejudge.data_prep.readers import manifest, pairs, roboreward, videos
 from densejudge.data_prep.readers.images import ARCHIVE, ImageStore
-from densejudge.data_prep.readers.lerobot_meta import INFO_FILE, read_entries, read_info
+from densejudge.data_prep.readers.lerobot_meta import (
+    INFO_FILE,
+    read_entries,
+    read_info,
+    video_pattern,
+)
 from densejudge.data_prep.tables.labels import LABEL_FILES
 from densejudge.data_prep.tables.rows import read_rows
 from densejudge.data_prep.tables.wordings import WORDINGS_FILE
@@ -122,6 +127,10 @@ def _lerobot_files(dataset: HubDataset, folder: str) -> Iterator[str]:
     for entry in read_entries(dataset.folder / folder, info):
         yield dataset.name_of(entry.data)
         yield from (dataset.name_of(video) for video, _ in entry.videos.values())
+    if info.codebase_version == "v3.0":  # the file indexes may be stale or absent
+        patterns = [video_pattern(dataset.folder / folder, info, k) for k in info.cameras("video")]
+        below = dataset.files_below(folder)
+        yield from (name for name in below if any(map(Path(name).match, patterns)))
     # Frames are numbered over all data files, also those of episodes that are no longer listed.
     data = dataset.files_below(posixpath.join(folder, "data"))
     yield from (name for name in data if name.endswith(".parquet"))

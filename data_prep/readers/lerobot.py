@@ -1,7 +1,9 @@
 """LeRobot datasets, v2.0, v2.1 and v3.0."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from densejudge.data_prep.episodes.episode import FloatArray
+from densejudge.data_prep.episodes.episode import FloatArray, Stage
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream, decode_image
-from densejudge.data_prep.episodes.video import Video
 from densejudge.data_prep.readers.lerobot_meta import (
     INFO_FILE,
     Entry,
@@ -20,38 +21,45 @@ from densejudge.data_prep.readers.lerobot_meta import (
     read_entries,
     read_info,
     read_tasks,
+    video_files,
 )
+from densejudge.data_prep.readers.lerobot_rows import DataFiles, data_files
+from densejudge.data_prep.readers.lerobot_tasks import (
+    LANGUAGE_COLUMN,
+    indexed_stages,
+    instruction_of,
+    language_stages,
+)
+from densejudge.data_prep.readers.lerobot_videos import SeparateVideos, SharedVideos
 from densejudge.data_prep.readers.parquet import (
     matrix,
     read_columns,
     read_image_cells,
     whole_numbers,
 )
-from densejudge.data_prep.readers.recording import MAX_FRAMES_APART, Found, Recording
+from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
 from densejudge.limits import check_episode_length
 
 _SUCCESS = "next.success"
 _NOT_POSITIONS = ("action", "vel", "effort", "torque", "environment")
+_MAX_EPISODES_NAMED = 10
 
 
 def read_lerobot(root: Path, joints: str | None = None) -> Found:
     info = read_info(root)
-    entries = read_entries(root, info)
+    unread: list[str] = []
+    entries = read_entries(root, info, unread)
     absent = _absent_cameras(root, info, entries)
     notes = [f"Camera {key} is declared, but has no videos, so it is left out." for key in absent]
     if info.total_episodes not in (None, len(entries)):
         notes.append(
             f"{INFO_FILE} counts {info.total_episodes} episodes, but {len(entries)} are listed."
         )
-    if unlisted := sorted({*_data_files(root)} - {entry.data for entry in entries}):
-        notes.append(
-            f"{len(unlisted)} data file(s), such as {unlisted[0].name}, belong to no episode that "
-            "meta/ lists, and are not read."
-        )
     cameras = [key for key in info.cameras("video", "image") if key not in absent]
-    dataset = _Dataset(root, info, cameras, _joint_column(root, info, joints))
+    dataset = _Dataset(root, info, entries, cameras, _joint_column(root, info, joints), notes)
     recordings = [dataset.recording(entry) for entry in entries]
+    recordings += dataset.account_for_unlisted(unread)
     if _SUCCESS in info.features and not any(r.labels.get("success") for r in recordings):
         notes.append(f"{_SUCCESS} is never true, so it is taken as not filled in.")
         for recording in recordings:
@@ -63,7 +71,7 @@ def read_frame_numbers(root: Path) -> pa.Table:
     """`index`, `episode_index` and `frame_index` of every frame, as the data files number them."""
     names = ["index", "episode_index", "frame_index"]
     parts = []
-    for path in _data_files(root):
+    for path in data_files(root):
         table = read_columns(path, names.__contains__)
         if absent := [name for name in names if name not in table.column_names]:
             raise UserError(f"{path}: it has no column {absent[0]}. Write it again with LeRobot.")
@@ -74,24 +82,49 @@ def read_frame_numbers(root: Path) -> pa.Table:
 
 
 class _Dataset:
-    def __init__(self, root: Path, info: Info, cameras: list[str], joints: str | None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        info: Info,
+        entries: list[Entry],
+        cameras: list[str],
+        joints: str | None,
+        notes: list[str],
+    ) -> None:
+        """`notes` grows as the episodes are read, and later as their videos are opened."""
         self.root, self.info, self.cameras, self.joints = root, info, cameras, joints
-        self.tasks = read_tasks(root)
-        # In v3.0 neighbouring episodes share their files.
-        self._open_video = lru_cache(maxsize=16)(Video.open)
-        self._numbers = lru_cache(maxsize=2)(self._read_numbers)
+        self.entries, self.notes = entries, notes
+        self.tasks, self.subtasks = self._read_tasks("task"), self._read_tasks("subtask")
+        columns = {"episode_index", "frame_index", "task_index", "progress", _SUCCESS, self.joints}
+        columns |= {"subtask_index", "timestamp"}
+        self.shared = info.codebase_version == "v3.0"
+        self.data = DataFiles(root, columns, shared=self.shared)
+        self._files_read: set[Path] = set()
+        self._noted: dict[str, tuple[int, dict[int, None]]] = {}
+        self._videos = {
+            key: SharedVideos(
+                key, entries, info.fps, video_files(root, info, key), lambda: self._unlisted
+            )
+            if self.shared
+            else SeparateVideos(key, entries, info.fps)
+            for key in info.cameras("video")
+        }
 
     def recording(self, entry: Entry) -> Recording:
         recording = Recording(id=str(entry.index), fps=self.info.fps)
         try:
             check_episode_length(entry.length, entry.data)
-            rows, table = self._rows(entry)
+            if (path := self.data.file_of(entry)) != entry.data:
+                self._note(entry.index, "are read from another data file than meta/episodes says")
+                entry = replace(entry, data=path)
+            self._files_read.add(path)
+            rows, table = self.data.rows(entry)
+            recording.instruction, stages = self._instruction_and_stages(entry, table)
         except UserError as error:
             recording.fault = str(error)
             return recording
-        recording.instruction = entry.task or ""
-        if entry.task is None and "task_index" in table.column_names:
-            recording.instruction = self.tasks.get(matrix(table["task_index"])[0, 0], "")
+        if stages:
+            recording.labels["stages"] = stages
         if "progress" in table.column_names:
             progress = matrix(table["progress"])[:, 0]
             recording.progress = partial(_checked_progress, progress, entry.data)
@@ -106,48 +139,73 @@ class _Dataset:
         recording.cameras = {key: partial(self._stream, entry, key, rows) for key in self.cameras}
         return recording
 
-    def _rows(self, entry: Entry) -> tuple[NDArray[np.intp], pa.Table]:
-        """The episode's rows in its data file, in frame order, and their numeric columns."""
-        table, episodes = self._numbers(entry.data)
-        rows = np.arange(len(table))
-        if episodes is not None:
-            rows = rows[episodes == entry.index]
-        if len(rows) != entry.length or not entry.length:
-            raise UserError(
-                f"{entry.data}: it has {len(rows)} rows of this episode, and the metadata says "
-                f"{entry.length}. Restore the file or correct the metadata."
+    def account_for_unlisted(self, unread: list[str]) -> list[Recording]:
+        """Note the data that meta/ does not list. If part of it is `unread`, those are faults."""
+        listed = self._files_read | {entry.data for entry in self.entries}
+        if files := sorted({*data_files(self.root)} - listed):
+            self.notes.append(
+                f"{len(files)} data file(s), such as {files[0].name}, belong to no episode that "
+                "meta/ lists, and are not read."
             )
-        if "frame_index" in table.column_names:
-            rows = rows[np.argsort(whole_numbers(table.take(rows), "frame_index", entry.data))]
-        return rows, table.take(rows)
+        self.notes += [f"A part of the list of episodes is lost. {cause}" for cause in unread]
+        if unread:
+            return [Recording(id=str(index), fault=unread[0]) for index in self._unlisted]
+        for index in self._unlisted if self.shared else ():
+            self._note(index, "have rows of data but are not in meta/episodes, and are not read")
+        return []
 
-    def _read_numbers(self, path: Path) -> tuple[pa.Table, NDArray[np.int64] | None]:
-        """A data file without its images, and the episode of each row if it says."""
-        wanted = {"episode_index", "frame_index", "task_index", "progress", _SUCCESS, self.joints}
-        table = read_columns(path, wanted.__contains__).combine_chunks()
-        numbered = "episode_index" in table.column_names
-        return table, whole_numbers(table, "episode_index", path) if numbered else None
+    @cached_property
+    def _unlisted(self) -> dict[int, int]:
+        """The number of rows of each episode that is only in the data files."""
+        listed, counts = {entry.index for entry in self.entries}, self.data.row_counts
+        return {e: sum(counts[e].values()) for e in sorted(counts) if e not in listed}
+
+    def _read_tasks(self, kind: str) -> dict[int, str]:
+        try:
+            return read_tasks(self.root, kind)
+        except UserError as error:
+            if kind == "task" and not all(entry.tasks for entry in self.entries):
+                raise
+            self.notes.append(f"{kind}_index is not used. {error}")
+            return {}
+
+    def _instruction_and_stages(
+        self, entry: Entry, table: pa.Table
+    ) -> tuple[str, tuple[Stage, ...]]:
+        tasks = indexed_stages(table, "task_index", self.tasks)
+        subtasks = indexed_stages(table, "subtask_index", self.subtasks)
+        if LANGUAGE_COLUMN in self.info.features:
+            cell = self.data.first_cell(entry, LANGUAGE_COLUMN)
+            subtasks = language_stages(cell, table, entry.length, self.info.fps) or subtasks
+        names = {task.name for task in tasks}
+        if tasks and entry.tasks and not names <= set(entry.tasks):
+            self._note(entry.index, "list another task than their task_index, which is followed")
+        if self.tasks and "task_index" in table.column_names:
+            named = sum(task.stop - task.start for task in tasks)
+            if named < entry.length:
+                self._note(entry.index, "have a task_index that the table of tasks lacks")
+        instruction = instruction_of(tasks) if tasks else next(iter(entry.tasks), "")
+        return instruction, subtasks or (tasks if len(names) > 1 else ())
+
+    def _note(self, episode: int, what: str) -> None:
+        """Add the episode to the one note on all those of which `what` is true."""
+        place, episodes = self._noted.setdefault(what, (len(self.notes), {}))
+        episodes[episode] = None
+        named = ", ".join(map(str, islice(episodes, _MAX_EPISODES_NAMED)))
+        more = " and more" if len(episodes) > _MAX_EPISODES_NAMED else ""
+        self.notes[place : place + 1] = [f"{len(episodes):,} episode(s) {what}: {named}{more}."]
 
     def _stream(self, entry: Entry, key: str, rows: NDArray[np.intp]) -> Stream:
         if self.info.features[key].dtype == "image":
             return LazyStream(len(rows), partial(_read_images, self.root, entry.data, key, rows))
         if key not in entry.videos:
             raise UserError(f"{self.root / 'meta'}: it lists no video for {key}. Restore it.")
-        path, span = entry.videos[key]
-        video = self._open_video(path, packed=span is not None)
-        if span is not None:
-            slack = 0.5 / self.info.fps  # the listed times are sums of rounded durations
-            video = video.between(span.from_timestamp - slack, span.to_timestamp - slack)
-        if not 0 <= len(video) - entry.length <= MAX_FRAMES_APART:
-            raise UserError(
-                f"{path}: it has {len(video)} frames for this episode's {entry.length} rows, so "
-                "the two are not in step. Encode it again at the dataset's rate."
-            )
-        return video.first(entry.length)
-
-
-def _data_files(root: Path) -> list[Path]:
-    return sorted(root.glob("data/**/[!.]*.parquet"))
+        placement = self._videos[key].place(entry)
+        if placement.video is None:
+            raise UserError(str(placement.fault))
+        if placement.note:
+            self._note(entry.index, f"{placement.note} (camera {key})")
+        return placement.video
 
 
 def _absent_cameras(root: Path, info: Info, entries: Sequence[Entry]) -> list[str]:
@@ -155,6 +213,7 @@ def _absent_cameras(root: Path, info: Info, entries: Sequence[Entry]) -> list[st
         key
         for key in info.cameras("video")
         if not any(key in entry.videos and entry.videos[key][0].exists() for entry in entries)
+        and not (info.codebase_version == "v3.0" and video_files(root, info, key))
     ]
     if entries and absent == info.cameras("video", "image"):
         cause = f"every video of {', '.join(absent)} is missing" if absent else "it has no camera"

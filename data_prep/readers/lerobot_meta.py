@@ -3,10 +3,14 @@
 Episodes are listed from their own files, never from the totals in `info.json`, which go stale.
 """
 
+import glob
+import json
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -15,10 +19,11 @@ from pydantic import BaseModel, Field, FiniteFloat, PositiveInt, ValidationError
 from densejudge.data_prep.readers.parquet import read_columns
 from densejudge.data_prep.tables.rows import read_rows
 from densejudge.errors import UserError
-from densejudge.text import read_json
+from densejudge.text import read_json, read_text
 
 INFO_FILE = "meta/info.json"
 _RESTORE = "Correct it, or restore the file from the dataset's source."
+_DEPTH_FLAGS = ("is_depth_map", "video.is_depth_map")
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -27,6 +32,12 @@ class Feature(BaseModel):
     dtype: str
     names: Any = None
     info: dict[str, Any] | None = None
+    video_info: Any = None  # the earlier name of `info`
+
+    @property
+    def is_depth(self) -> bool:
+        infos = [info for info in (self.info, self.video_info) if isinstance(info, dict)]
+        return any(info.get(key) for info in infos for key in _DEPTH_FLAGS)
 
 
 class Info(BaseModel):
@@ -44,9 +55,7 @@ class Info(BaseModel):
         return [
             key
             for key, feature in self.features.items()
-            if feature.dtype in dtypes
-            and "depth" not in key.lower()
-            and not (feature.info or {}).get("video.is_depth_map")
+            if feature.dtype in dtypes and "depth" not in key.lower() and not feature.is_depth
         ]
 
 
@@ -77,7 +86,7 @@ class _Task(BaseModel):
 class Entry:
     index: int
     length: int
-    task: str | None
+    tasks: tuple[str, ...]  # in no order, and maybe stale
     data: Path
     videos: dict[str, tuple[Path, Span | None]]
 
@@ -94,22 +103,37 @@ def read_info(root: Path) -> Info:
     return _checked(Info, values, path)
 
 
-def read_entries(root: Path, info: Info) -> list[Entry]:
-    entries = list((_entries_v3 if info.codebase_version == "v3.0" else _entries_v2)(root, info))
+def read_entries(root: Path, info: Info, unread: list[str] | None = None) -> list[Entry]:
+    """The listed episodes. Why a part of the list could not be read is added to `unread`."""
+    read = _entries_v3 if info.codebase_version == "v3.0" else _entries_v2
+    entries = list(read(root, info, [] if unread is None else unread))
     if twice := [index for index, n in Counter(e.index for e in entries).items() if n > 1]:
         raise UserError(f"{root / 'meta'}: episode {twice[0]} is listed twice. Keep the right one.")
     return entries
 
 
-def read_tasks(root: Path) -> dict[int, str]:
-    tasks = []
-    if (path := root / "meta/tasks.jsonl").exists():
-        tasks = [_checked(_Task, row.cells, row.where) for row in read_rows(path)]
-    elif (path := root / "meta/tasks.parquet").exists():
+def read_tasks(root: Path, kind: str = "task") -> dict[int, str]:
+    """The text of each `task_index`, or of each `subtask_index` if `kind` is `subtask`."""
+    rows: list[tuple[Mapping[str, Any], object]] = []
+    if (path := root / f"meta/{kind}s.parquet").exists():
         # pandas stores an unnamed index, which may be the text, under a name of its own.
-        rows = read_columns(path, lambda _: True).to_pylist()
-        tasks = [_checked(_Task, {"task": r.get("__index_level_0__")} | r, path) for r in rows]
+        table = read_columns(path, lambda _: True).to_pylist()
+        rows = [({kind: row.get("__index_level_0__")} | row, path) for row in table]
+    elif (path := root / f"meta/{kind}s.jsonl").exists():
+        rows = [(row.cells, row.where) for row in read_rows(path)]
+    tasks = [_checked(_Task, row, where, kind.removesuffix("task")) for row, where in rows]
     return {task.task_index: task.task for task in tasks}
+
+
+def video_pattern(root: Path, info: Info, key: str) -> str:
+    """A glob pattern for every file of a v3.0 camera, listed or not."""
+    template = re.sub(r"{(chunk|file)_index[^}]*}", "[0-9]*", glob.escape(info.video_path or ""))
+    path = _file(root, template, video_key=glob.escape(key))
+    return path.relative_to(root).as_posix() if path != root else "*.mp4"
+
+
+def video_files(root: Path, info: Info, key: str) -> list[Path]:
+    return sorted(root.glob(video_pattern(root, info, key)))
 
 
 def path_inside(root: Path, name: str, where: object) -> Path:
@@ -126,9 +150,9 @@ def path_inside(root: Path, name: str, where: object) -> Path:
     return root / path
 
 
-def _entries_v2(root: Path, info: Info) -> Iterator[Entry]:
-    for row in read_rows(root / "meta/episodes.jsonl"):
-        listed = _checked(_Listed, row.cells, row.where)
+def _entries_v2(root: Path, info: Info, unread: list[str]) -> Iterator[Entry]:
+    for cells, where in _finished_lines(root / "meta/episodes.jsonl", unread):
+        listed = _checked(_Listed, cells, where)
         index = listed.episode_index
         at = {"episode_index": index, "episode_chunk": index // info.chunks_size}
         videos: dict[str, tuple[Path, Span | None]] = {
@@ -136,21 +160,64 @@ def _entries_v2(root: Path, info: Info) -> Iterator[Entry]:
             for key in info.cameras("video")
         }
         data = _file(root, info.data_path, **at)
-        yield Entry(index, listed.length, _first_task(listed), data, videos)
+        yield Entry(index, listed.length, _tasks(listed), data, videos)
 
 
-def _entries_v3(root: Path, info: Info) -> Iterator[Entry]:
+def _finished_lines(path: Path, unread: list[str]) -> list[tuple[Mapping[str, Any], object]]:
+    """The rows of a JSON Lines file, without a last line that an interruption cut short."""
+    try:
+        return [(row.cells, row.where) for row in read_rows(path)]
+    except UserError as error:
+        try:
+            rows = [json.loads(line) for line in read_text(path).strip().split("\n")[:-1]]
+        except ValueError:
+            raise error from None
+        if not rows or not all(isinstance(row, dict) for row in rows):
+            raise
+        unread.append(f"{path}: its last line is cut off. Copy or download it again.")
+        return [(row, f"{path}, line {number}") for number, row in enumerate(rows, 1)]
+
+
+def _entries_v3(root: Path, info: Info, unread: list[str]) -> Iterator[Entry]:
+    rows = []
     for path in sorted(root.glob("meta/episodes/*/[!.]*.parquet")):
-        for row in read_columns(path, lambda name: not name.startswith("stats/")).to_pylist():
-            listed = _checked(_Listed, row, path)
-            videos: dict[str, tuple[Path, Span | None]] = {}
-            for key in info.cameras("video"):
-                if row.get(f"videos/{key}/file_index") is not None:
-                    at = dict(_checked(_Place, row, path, f"videos/{key}/"))
-                    span = _checked(Span, row, path, f"videos/{key}/")
-                    videos[key] = _file(root, info.video_path, video_key=key, **at), span
-            data = _file(root, info.data_path, **dict(_checked(_Place, row, path, "data/")))
-            yield Entry(listed.episode_index, listed.length, _first_task(listed), data, videos)
+        try:
+            table = read_columns(path, lambda name: not name.startswith("stats/"))
+        except UserError as error:
+            unread.append(str(error))
+        else:
+            rows += [(_checked(_Listed, row, path), row, path) for row in table.to_pylist()]
+    if not rows:
+        raise UserError(
+            unread[0]
+            if unread
+            else f"{root / 'meta/episodes'}: it is missing or lists no episode, as when a "
+            "recording stops before LeRobot's finalize(). Copy it from the dataset's source, or "
+            "record again."
+        )
+    file = cache(partial(_file, root))
+    frames_before: Counter[Path] = Counter()
+    for listed, row, path in sorted(rows, key=lambda item: item[0].episode_index):
+        videos: dict[str, tuple[Path, Span | None]] = {}
+        for key in info.cameras("video"):
+            prefix = f"videos/{key}/"
+            if row.get(f"{prefix}file_index", 0) is None:
+                continue
+            # Without their columns, the episodes are taken to follow one another in the first
+            # file. The reader checks that against the files, as it does any listed place.
+            video = file(info.video_path, video_key=key, **_place(row, path, prefix))
+            start = frames_before[video]
+            frames_before[video] += listed.length
+            times = {"from_timestamp": start, "to_timestamp": frames_before[video]}
+            counted = {prefix + name: frames / info.fps for name, frames in times.items()}
+            videos[key] = video, _checked(Span, counted | row, path, prefix)
+        data = file(info.data_path, **_place(row, path, "data/"))
+        yield Entry(listed.episode_index, listed.length, _tasks(listed), data, videos)
+
+
+def _place(row: dict[str, Any], path: Path, prefix: str) -> dict[str, int]:
+    first = {f"{prefix}chunk_index": 0, f"{prefix}file_index": 0}
+    return dict(_checked(_Place, first | row, path, prefix))
 
 
 def _file(root: Path, template: str | None, **fields: object) -> Path:
@@ -165,9 +232,9 @@ def _file(root: Path, template: str | None, **fields: object) -> Path:
         ) from None
 
 
-def _first_task(listed: _Listed) -> str | None:
+def _tasks(listed: _Listed) -> tuple[str, ...]:
     tasks = listed.tasks if isinstance(listed.tasks, list) else [listed.tasks]
-    return next((task for task in tasks if isinstance(task, str) and task), None)
+    return tuple(task for task in tasks if isinstance(task, str) and task)
 
 
 def _checked(model: type[M], values: Mapping[str, Any], where: object, prefix: str = "") -> M:

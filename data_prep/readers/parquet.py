@@ -22,11 +22,20 @@ def read_columns(path: Path, wanted: Callable[[str], bool]) -> pa.Table:
 
 
 def read_image_cells(path: Path, column: str, rows: Sequence[int]) -> list[Any]:
-    """A whole column of images may not fit in memory, so only these rows' groups are read."""
+    if (cells := read_cells(path, column, rows)) is None:
+        raise UserError(f"{path}: it has no images for {column}. Leave it out with --cameras.")
+    return cells
+
+
+def read_cells(path: Path, column: str, rows: Sequence[int]) -> list[Any] | None:
+    """A whole column may not fit in memory, so only these rows' groups are read.
+
+    None if the file has no such column.
+    """
     cells: dict[int, Any] = {}
     with _opened(path) as file:
         if column not in file.schema_arrow.names:
-            raise UserError(f"{path}: it has no images for {column}. Leave it out with --cameras.")
+            return None
         end = 0
         for group in range(file.num_row_groups):
             start, end = end, end + file.metadata.row_group(group).num_rows
