@@ -10,7 +10,7 @@ from PIL import Image
 
 from densejudge.data_prep.episodes.cameras import SCENE, role
 from densejudge.data_prep.episodes.episode import Episode
-from densejudge.data_prep.episodes.streams import Pixels
+from densejudge.data_prep.episodes.streams import Pixels, read_in_order
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,7 +48,8 @@ class FrameLoader:
     def load(self, episode: Episode, camera: str, frames: Sequence[int]) -> list[Pixels]:
         found = {f: self._kept[key] for f in frames if (key := (episode, camera, f)) in self._kept}
         if missing := sorted(set(frames) - found.keys()):
-            for frame, image in zip(missing, episode.streams[camera].read(missing), strict=True):
+            images = read_in_order(episode.streams[camera], missing)
+            for frame, image in zip(missing, images, strict=True):
                 found[frame] = resize(image, self.side)
                 if self._kept.maxsize:
                     self._kept[episode, camera, frame] = found[frame]

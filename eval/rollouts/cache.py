@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from densejudge.data_prep.episodes.episode import Episode
-from densejudge.data_prep.episodes.streams import Stream, digest
+from densejudge.data_prep.episodes.streams import Stream, digest, digest_each, read_in_order
 from densejudge.data_prep.episodes.video import Video
 
 FORMAT_VERSION = 1
 CACHE_FOLDER = "judgements"
-_FRAMES_AT_ONCE = 64
+_FRAMES_IN_A_DIGEST = 64
 
 
 @dataclass(frozen=True)
@@ -77,5 +78,6 @@ def _stream_digests(stream: Stream) -> Iterator[str]:
     if isinstance(stream, Video):
         yield stream.fingerprint()
         frames = frames[:1]  # the packets cover every frame, but not which way is up
-    for start in range(0, len(frames), _FRAMES_AT_ONCE):
-        yield digest(*(f.tobytes() for f in stream.read(frames[start : start + _FRAMES_AT_ONCE])))
+    images = (image.tobytes() for image in read_in_order(stream, frames))
+    for _ in frames[::_FRAMES_IN_A_DIGEST]:
+        yield digest_each(islice(images, _FRAMES_IN_A_DIGEST))

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from densejudge.data_prep.episodes.episode import Episode
+from densejudge.data_prep.episodes.streams import read_in_order
 from densejudge.eval.rollouts.cache import ResultCache
 from densejudge.eval.rollouts.curves import sampled_frames
 from densejudge.eval.rollouts.rollout import Filmstrip, Rollout
@@ -33,7 +34,8 @@ def with_filmstrip(rollout: Rollout, size: int, cache: ResultCache) -> Rollout:
 
 
 def _side_by_side(episode: Episode, frames: list[int], size: int) -> dict[str, Any]:
-    images = [ImageOps.contain(Image.fromarray(f), (size, size)) for f in episode.frames(frames)]
+    decoded = read_in_order(episode.streams[episode.cameras[0]], episode.resolve(frames))
+    images = [ImageOps.contain(Image.fromarray(frame), (size, size)) for frame in decoded]
     file = io.BytesIO()
     Image.fromarray(np.hstack(list(map(np.asarray, images)))).save(
         file, "webp", quality=60, method=2
