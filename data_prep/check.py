@@ -1,21 +1,28 @@
 """Say what a dataset holds and what is wrong with it. Exits with 1 if anything is."""
 
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
 
 from rich.table import Table
 
 from densejudge.command import console, new_parser, run
+from densejudge.data_prep.episodes.contact_sheet import draw_contact_sheet
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.splits import split_episodes
+from densejudge.data_prep.episodes.streams import read_in_order
 from densejudge.data_prep.episodes.summary import data_warnings, describe, require_instructions
 from densejudge.data_prep.episodes.targets import assume_demonstrations, require_outcomes
 from densejudge.data_prep.readers import MAX_SKIPS_LOGGED
 from densejudge.data_prep.readers.settings import ReadSettings
+from densejudge.data_prep.tables.label_form import write_label_form
 from densejudge.errors import UserError
+from densejudge.folders import new_run_folder, require_writable
 
-FRAMES_AT_ONCE = 128
+SHEET_FILE, FORM_FILE = "contact_sheet.png", "labels_to_fill_in.csv"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -24,10 +31,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--decode", action="store_true", help="Decode every frame, not just the first (slower)."
     )
+    parser.add_argument(
+        "--output_dir", help="Where the contact sheet goes. By default a new folder under runs/."
+    )
     ReadSettings.add_flags(parser, "reading the data")
     args = parser.parse_args(argv)
 
-    episodes = ReadSettings.taken_from(vars(args)).read(args.paths)
+    folder = _output_folder(args.output_dir, args.paths)
+    settings = ReadSettings.taken_from(vars(args))
+    episodes = settings.read(args.paths)
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
@@ -53,24 +65,73 @@ def main(argv: Sequence[str] | None = None) -> None:
             requirement(trainable)
         except UserError as error:
             console.print(f"Not ready for training. {error}", style="yellow")
+            if folder and requirement is not _try_split:
+                _offer_label_form(folder, episodes, args.paths, settings)
             break
+    if folder:
+        _write_contact_sheet(folder, trainable)
     console.print(f"{errors} of {len(episodes) + len(episodes.skipped)} episodes have faults.")
     if errors:
         sys.exit(1)
 
 
+def _output_folder(asked: str | None, paths: Sequence[str]) -> Path | None:
+    """None if no folder was asked for and the usual one cannot be used."""
+    folder = Path(asked).expanduser() if asked else new_run_folder("check")
+    try:
+        for path in paths:
+            if folder.resolve().is_relative_to(Path(path).expanduser().resolve()):
+                raise UserError(
+                    f"{folder}: it is inside the recordings at {path}, where nothing is written. "
+                    "Give an --output_dir outside them."
+                )
+        require_writable(folder)
+    except UserError as error:
+        if asked:
+            raise
+        console.print(f"Note: There is no contact sheet. {error}")
+        return None
+    return folder
+
+
+def _write_contact_sheet(folder: Path, episodes: Sequence[Episode]) -> None:
+    sheet = draw_contact_sheet(episodes)
+    folder.mkdir(parents=True, exist_ok=True)
+    sheet.image.save(folder / SHEET_FILE)
+    console.print(f"Contact sheet of {sheet.shown} episode(s): {folder / SHEET_FILE}")
+    if sheet.lacks_font:
+        console.print(
+            "Note: The sheet shows a box for each character that no installed font has. For "
+            "Chinese, Japanese and Korean on Debian or Ubuntu: sudo apt install fonts-noto-cjk"
+        )
+
+
+def _offer_label_form(
+    folder: Path, episodes: Sequence[Episode], paths: Sequence[str], settings: ReadSettings
+) -> None:
+    """Write a table that works for any kind of path, and print the flags that read it."""
+    # An earlier table may have been filled in, and is never written over.
+    forms = (folder / (FORM_FILE if n == 1 else f"{n}_{FORM_FILE}") for n in count(1))
+    form = next(path for path in forms if not path.exists())
+    folder.mkdir(parents=True, exist_ok=True)
+    write_label_form(form, episodes)
+    flags = settings.model_dump(exclude_defaults=True, exclude={"labels", "columns", "score_scale"})
+    words = [w for key, value in (flags | {"labels": form}).items() for w in (f"--{key}", value)]
+    console.print(f"A table with a row for each episode is ready to be filled in: {form}")
+    console.print(f"Then check again with: {shlex.join(map(str, [*paths, *words]))}")
+
+
 def _try_split(episodes: Sequence[Episode]) -> None:
     split = split_episodes(episodes, validation_share=0.15, test_share=0.15, seed=0)
-    for cause, count in Counter(split.left_out.values()).items():
-        console.print(f"Note: Training leaves out {count:,} episode(s) for this cause: {cause}.")
+    for cause, number in Counter(split.left_out.values()).items():
+        console.print(f"Note: Training leaves out {number:,} episode(s) for this cause: {cause}.")
 
 
 def _first_decoding_error(episode: Episode) -> str | None:
-    frames = range(len(episode))
     try:
-        for camera in episode.cameras:
-            for start in frames[::FRAMES_AT_ONCE]:
-                episode.frames(frames[start : start + FRAMES_AT_ONCE], camera)
+        for camera, stream in episode.streams.items():
+            if len({frame.shape for frame in read_in_order(stream, range(len(episode)))}) > 1:
+                return f"the images of {camera} differ in size. Scale them to one."
     except UserError as error:
         return str(error)
     return None

@@ -71,7 +71,7 @@ def test_a_training_clip_of_a_test_rollout_is_left_out_and_counted(copy, capsys)
     parts = split(read_episodes(copy))
     assert (len(parts.train), list(parts.left_out)) == (12, [f"train/{name[:-4]}"])
     with pytest.raises(SystemExit):  # for the video that was moved away
-        check([str(copy)])
+        check([str(copy), "--output_dir", str(copy.parent / "sheet")])
     assert "leaves out 1 episode" in capsys.readouterr().out
 
 
