@@ -5,6 +5,7 @@
   grpo        a GRPO step against TRL's stock trainer
   scorecard   a reasoner's scorecard against that of an earlier release; needs a git clone
   scale       ten times the episodes, and ten times their length
+  reading     opening 10,000 episodes, and the memory that a 4K video takes
   throughput  every training script under its GPU recipe; by default only on a GPU
   dry_run     the same scripts against their dry runs' estimates; by default only on a GPU
 
@@ -19,7 +20,7 @@ from tempfile import TemporaryDirectory
 import torch
 from transformers.utils.logging import disable_progress_bar
 
-from benchmarking import caching, dry_run, grpo, scale, scorecard, scoring, throughput
+from benchmarking import caching, dry_run, grpo, reading, scale, scorecard, scoring, throughput
 from benchmarking.bench import Bench
 from benchmarking.random_backbone import TEXT_SHAPES, save_random_qwen3_vl
 from densejudge.command import console, new_parser, run
@@ -33,6 +34,7 @@ MODULES = {
     "grpo": grpo,
     "scorecard": scorecard,
     "scale": scale,
+    "reading": reading,
 }
 
 

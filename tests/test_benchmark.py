@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from benchmarking import caching, grpo, scoring, throughput
+from benchmarking import caching, grpo, reading, scoring, throughput
 from benchmarking.bench import Bench
 from densejudge.models.settings import BackboneSettings
 
@@ -19,3 +19,10 @@ def test_each_measurement_runs_on_a_tiny_backbone(backbones, tmp_path, module, l
     assert all(0 < line.value < math.inf for line in measured)
     if module is caching:
         assert measured[0].detail.endswith("the losses differ by at most 0")
+
+
+def test_the_reading_measurement_runs_on_a_tiny_backbone(backbones, tmp_path):
+    backbone = BackboneSettings(model=str(backbones["smolvlm"]), image_size=32)
+    measured = list(reading.measure(Bench(backbone, tmp_path, quick=True)))
+    assert len(measured) == 5
+    assert all(0 <= line.value < math.inf for line in measured)
