@@ -1,10 +1,12 @@
 """Opening many episodes, and the memory that checking, training on and auditing 4K video take."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 
 import av
@@ -12,11 +14,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarking.bench import Bench, Line, in_new_process, peak_gigabytes, quietly
+from benchmarking.bench import Bench, Line, in_new_process, peak_gigabytes
 from densejudge.data_prep.readers import read_episodes
 
 EPISODES, EPISODES_IN_A_FILE, FRAMES, FPS = 10_000, 100, 100, 10
 SIZE_4K, FRAMES_4K = (3840, 2160), 130
+
+# A process from `in_new_process` imports the whole benchmark, whose memory is not the command's.
+_COMMAND = """
+import importlib, re, sys, time
+importlib.import_module(sys.argv[1]).main(sys.argv[2:])
+status = open("/proc/self/status").read()
+print(time.process_time(), int(re.search(r"VmHWM:\\s*(\\d+)", status)[1]) * 1024 / 1e9)
+"""
 
 
 def measure(bench: Bench) -> Iterator[Line]:
@@ -60,7 +70,7 @@ def measure_4k(bench: Bench) -> Iterator[Line]:
         ),
     }
     for work, (module, words) in commands.items():
-        costs = in_new_process(_run, module, list(map(str, words)), cache=bench.new_folder())
+        costs = _run(module, list(map(str, words)), cache=bench.new_folder())
         detail = f"{costs[0]:.1f} s, {costs[1]:.1f} s of processor time"
         yield Line(f"a {size[0]}×{size[1]} video {work}: GB", costs[2], "≤ 1.5", detail)
 
@@ -73,13 +83,15 @@ def _open(root: Path, expected: int) -> tuple[float, float, float]:
     return time.perf_counter() - wall, time.process_time() - processor, peak_gigabytes() - gigabytes
 
 
-def _run(module: str, words: list[str]) -> tuple[float, float, float]:
-    """Seconds, seconds of processor time, and the most gigabytes that this process has held."""
-    main = import_module(f"densejudge.{module}").main
-    wall, processor = time.perf_counter(), time.process_time()
-    with quietly():
-        main(words)
-    return time.perf_counter() - wall, time.process_time() - processor, peak_gigabytes()
+def _run(module: str, words: list[str], cache: Path) -> tuple[float, float, float]:
+    """A command's seconds, seconds of processor time and peak gigabytes, with its imports."""
+    start = time.perf_counter()
+    output = subprocess.check_output(
+        [sys.executable, "-c", _COMMAND, f"densejudge.{module}", *words],
+        env=os.environ | {"DENSEJUDGE_CACHE": str(cache)},
+    )
+    processor, gigabytes = map(float, output.split()[-2:])
+    return time.perf_counter() - start, processor, gigabytes
 
 
 def write_lerobot(root: Path, episodes: int, in_a_file: int) -> Path:
