@@ -10,7 +10,12 @@ from numpy.typing import NDArray
 
 from densejudge.data_prep.episodes.cameras import words
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream
-from densejudge.data_prep.readers.naming import add_note, camera_order, is_colour_view, natural_key
+from densejudge.data_prep.readers.conventions import (
+    add_note,
+    camera_order,
+    is_colour_view,
+    natural_key,
+)
 from densejudge.data_prep.readers.recording import MAX_FRAMES_APART, Found, Recording
 from densejudge.data_prep.tables.rows import OUTCOMES
 from densejudge.errors import UserError

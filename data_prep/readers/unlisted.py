@@ -12,7 +12,7 @@ from pathlib import Path
 
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
 from densejudge.data_prep.readers import gif, hdf5, image_folders, pairs, rlds, zarr_store
-from densejudge.data_prep.readers.naming import natural_key
+from densejudge.data_prep.readers.conventions import natural_key
 from densejudge.data_prep.readers.recording import Found
 from densejudge.errors import UserError
 

@@ -1,4 +1,4 @@
-"""What the names of files, folders and arrays tell: order, cameras and instructions."""
+"""Conventions that several formats share: the order of files, camera names and instructions."""
 
 import re
 from collections.abc import Iterable, Sequence
