@@ -12,7 +12,7 @@ import numpy as np
 from PIL import GifImagePlugin, Image
 
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream
-from densejudge.data_prep.readers import arrays, naming
+from densejudge.data_prep.readers import arrays, conventions
 from densejudge.data_prep.readers.images import same_size
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
@@ -29,21 +29,21 @@ _TRAILER = b";"
 def read_gifs(files: Sequence[Path], root: Path, joints: str | None) -> Found:
     episodes: dict[Path, dict[str, Path]] = defaultdict(dict)
     for file in files:
-        if not naming.is_camera_name(file.stem):
+        if not conventions.is_camera_name(file.stem):
             episodes[file.with_suffix("")]["main"] = file
-        elif naming.is_colour_view(file.stem):
+        elif conventions.is_colour_view(file.stem):
             episodes[file.parent][file.stem] = file
     found = Found(FORMAT, [])
     for place, cameras in episodes.items():
-        recording = Recording(id=naming.relative_name(place, root))
-        order = naming.camera_order(cameras)
+        recording = Recording(id=conventions.relative_name(place, root))
+        order = conventions.camera_order(cameras)
         recording.cameras = {name: partial(_open_camera, cameras[name]) for name in order}
         try:
             arrays.set_rate(found, recording, _mean_rate(cameras[order[0]]), _USUAL_FPS)
         except UserError as error:
             recording.fault = str(error)
         name = Path(recording.id).name
-        naming.describe_from_files(found, recording, cameras[order[0]].parent, root, [name])
+        conventions.describe_from_files(found, recording, cameras[order[0]].parent, root, [name])
         found.recordings.append(recording)
     return found
 

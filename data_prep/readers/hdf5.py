@@ -18,7 +18,7 @@ import numpy as np
 
 from densejudge.data_prep.episodes.cameras import words
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream, decode_image
-from densejudge.data_prep.readers import arrays, naming
+from densejudge.data_prep.readers import arrays, conventions
 from densejudge.data_prep.readers.arrays import Array, Header
 from densejudge.data_prep.readers.images import same_size
 from densejudge.data_prep.readers.recording import Found, Recording
@@ -87,7 +87,7 @@ def _read_file(
     settings = _settings(file) | _settings(data)
     masks = {} if is_aloha else _outcome_masks(found, file)
     recordings = []
-    for id in sorted(members, key=naming.natural_key):
+    for id in sorted(members, key=conventions.natural_key):
         recording = Recording(id=id)
         try:
             with _errors_named(path):
@@ -103,7 +103,7 @@ def _read_file(
             recording.labels["success"] = outcome and recording.labels.get("success", True)
         task = " ".join(words(arrays.as_text(settings.get("env_name"))))
         names = [] if is_aloha else [task, path.stem]
-        naming.describe_from_files(found, recording, path.parent, root, names)
+        conventions.describe_from_files(found, recording, path.parent, root, names)
         recordings.append(recording)
     return recordings
 
@@ -120,8 +120,8 @@ def _read_episode(
     observations = _group(episode, "observations" if is_aloha else "obs")
     datasets = {} if observations is None else dict(_datasets(observations))
     headers = {name: Header(d.shape or (), d.dtype) for name, d in datasets.items()}
-    encoded = [n for n, d in datasets.items() if naming.is_colour_view(n) and _is_encoded(d)]
-    cameras = naming.camera_order([*arrays.camera_names(headers), *encoded])
+    encoded = [n for n, d in datasets.items() if conventions.is_colour_view(n) and _is_encoded(d)]
+    cameras = conventions.camera_order([*arrays.camera_names(headers), *encoded])
     if not cameras:
         raise UserError(
             f"{where}: its observations hold no colour frames. Give a file with images, such as "
@@ -129,12 +129,14 @@ def _read_episode(
         )
     upside_down = arrays.as_text(settings.get("macros_image_convention")) == "opengl"
     if upside_down:
-        naming.add_note(found, "Frames are stored upside down (opengl), and are turned upright.")
+        conventions.add_note(
+            found, "Frames are stored upside down (opengl), and are turned upright."
+        )
     # ALOHA gives RGB frames to OpenCV's encoder, which takes them for BGR.
     swapped = is_aloha and (bool(settings.get("compress")) or "compress_len" in episode)
     if encoded and is_aloha:
         how = "swapped back, as ALOHA's recorder needs" if swapped else "read as they are stored"
-        naming.add_note(found, f"Red and blue of the compressed frames are {how}.")
+        conventions.add_note(found, f"Red and blue of the compressed frames are {how}.")
     for name in cameras:
         short = name.partition("/")[2] if name.startswith(_IMAGE_GROUPS) else name
         inner, swap = datasets[name].name, swapped if name in encoded else None
@@ -158,7 +160,9 @@ def _read_episode(
         arrays.set_success(found, recording, flag)
     elif (dones := _first_array(episode, ["dones"])) is not None and not dones.any():
         found.holds_rollouts = True
-        naming.add_note(found, "Some episodes are never marked as done, so they may have failed.")
+        conventions.add_note(
+            found, "Some episodes are never marked as done, so they may have failed."
+        )
 
 
 def _settings(group: Group) -> dict[str, Any]:
@@ -182,10 +186,10 @@ def _outcome_masks(found: Found, file: File) -> dict[str, bool]:
     masks = _group(file, "mask")
     for name, mask in () if masks is None else _datasets(masks):
         text = set(words(name)) - {"train", "valid", "demos"}
-        found.holds_rollouts |= bool(text & naming.ROLLOUT_WORDS)
-        if text and (text <= naming.SUCCESS_WORDS or text <= naming.FAILURE_WORDS):
+        found.holds_rollouts |= bool(text & conventions.ROLLOUT_WORDS)
+        if text and (text <= conventions.SUCCESS_WORDS or text <= conventions.FAILURE_WORDS):
             for demo in map(arrays.as_text, np.ravel(_whole(mask))):
-                outcomes[demo] = text <= naming.SUCCESS_WORDS and outcomes.get(demo, True)
+                outcomes[demo] = text <= conventions.SUCCESS_WORDS and outcomes.get(demo, True)
     return outcomes
 
 

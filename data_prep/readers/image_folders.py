@@ -12,7 +12,7 @@ from PIL import Image
 
 from densejudge.data_prep.episodes.cameras import words
 from densejudge.data_prep.episodes.streams import Stream
-from densejudge.data_prep.readers import arrays, naming
+from densejudge.data_prep.readers import arrays, conventions
 from densejudge.data_prep.readers.images import ImageFiles, ImageStore, same_size
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
@@ -58,7 +58,11 @@ def read_image_folders(files: Sequence[Path], root: Path, joints: str | None) ->
         cameras.setdefault(place / episode, {})
         for label, frames in sequences.items():
             name = "/".join(filter(None, (camera, label))) or "main"
-            if len(frames) > 1 and naming.is_colour_view(name) and not _is_depth(folder, frames):
+            if (
+                len(frames) > 1
+                and conventions.is_colour_view(name)
+                and not _is_depth(folder, frames)
+            ):
                 cameras[place / episode][name] = (folder, frames)
             else:
                 unread += [folder / file for _, file in frames]
@@ -79,7 +83,7 @@ def _episode_and_camera(folder: Path, root: Path) -> tuple[Path, str]:
     """Both `ep1/wrist` and `wrist/ep1` are the camera `wrist` of the episode `ep1`."""
     parts = folder.relative_to(root).parts
     camera = [part for part in parts[:-1] if part.lower() not in _TASK_FOLDERS]
-    camera = [part for part in [*camera, *parts[-1:]] if naming.is_camera_name(part)]
+    camera = [part for part in [*camera, *parts[-1:]] if conventions.is_camera_name(part)]
     return root.joinpath(*(part for part in parts if part not in camera)), "/".join(camera)
 
 
@@ -108,9 +112,9 @@ def _sequences(folder: Path, names: Sequence[str], episode: str) -> dict[str, Fr
         text = [w for w in words(stem) if not w.isdigit() and w not in ("frame", "step", "t")]
         by_label["_".join([*([camera[0]] if camera else []), *text])].append((numbers, name))
 
-    others = {label: f for label, f in by_label.items() if not naming.is_colour_view(label)}
+    others = {label: f for label, f in by_label.items() if not conventions.is_colour_view(label)}
     views = {label: f for label, f in by_label.items() if label not in others}
-    if len(views) == 1 or not all(naming.is_camera_name(label or "main") for label in views):
+    if len(views) == 1 or not all(conventions.is_camera_name(label or "main") for label in views):
         # Names such as `3_reach` and `4_grasp` are one sequence, if no number comes twice.
         several = [frames for frames in views.values() if len(frames) > 1]
         kept = several if len(several) == 1 else list(views.values())
@@ -151,8 +155,8 @@ def _recording(
     cameras: dict[str, tuple[Path, Frames]],
     fault: str | None,
 ) -> Recording:
-    recording = Recording(id=naming.relative_name(place, root), fault=fault)
-    for camera in naming.camera_order(cameras):
+    recording = Recording(id=conventions.relative_name(place, root), fault=fault)
+    for camera in conventions.camera_order(cameras):
         folder, frames = cameras[camera]
         recording.cameras[camera] = partial(_open_camera, folder, [name for _, name in frames])
     # Frames that are counted, and not timed, must have the same numbers in every camera.
@@ -161,14 +165,14 @@ def _recording(
     if any(a != b for own in counted[1:] for a, b in zip(counted[0], own, strict=False)):
         recording.fault = f"{place}: its cameras have different frames. Restore the missing ones."
     elif counted and counted[0][-1] - counted[0][0] >= len(counted[0]):
-        naming.add_note(
+        conventions.add_note(
             found, "Some frame numbers are missing. The other frames are read in order."
         )
     arrays.set_rate(found, recording, None, _USUAL_FPS)
     name = Path(recording.id).name
     goals = (place / file for file in GOAL_FILES)
     recording.goal = next(filter(Path.is_file, goals), None)
-    naming.describe_from_files(found, recording, place, root, [name])
+    conventions.describe_from_files(found, recording, place, root, [name])
     return recording
 
 

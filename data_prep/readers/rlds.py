@@ -17,7 +17,7 @@ import numpy as np
 from densejudge.data_prep.episodes.cameras import words
 from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream, decode_image
-from densejudge.data_prep.readers import arrays, naming
+from densejudge.data_prep.readers import arrays, conventions
 from densejudge.data_prep.readers.arrays import Array, Header
 from densejudge.data_prep.readers.images import same_size
 from densejudge.data_prep.readers.recording import Found, Recording
@@ -236,7 +236,7 @@ def _header(feature: _Feature) -> Header:
 def _read_instruction(found: Found, recording: Recording, episode: _Episode) -> None:
     texts = next(filter(None, map(episode.texts, arrays.INSTRUCTION_NAMES)), [])
     if len(texts) > 1:
-        naming.add_note(found, "Some episodes change their instruction. Each has its first.")
+        conventions.add_note(found, "Some episodes change their instruction. Each has its first.")
     others = episode.texts("language_instruction_2") + episode.texts("language_instruction_3")
     if wordings := list(dict.fromkeys(texts[:1] + others)):
         recording.instruction = wordings[0]
@@ -254,10 +254,12 @@ def _read_outcome(found: Found, recording: Recording, episode: _Episode) -> None
     outcomes = {"success", "failure"}.intersection(source.split("/"))
     if len(outcomes) == 1:
         recording.labels["success"] = outcomes == {"success"}
-        naming.add_note(found, "Folders named success or failure in file_path give the outcomes.")
-    elif naming.FAILURE_WORDS.union({"rollout", "rollouts"}).intersection(words(source)):
+        conventions.add_note(
+            found, "Folders named success or failure in file_path give the outcomes."
+        )
+    elif conventions.FAILURE_WORDS.union({"rollout", "rollouts"}).intersection(words(source)):
         found.holds_rollouts = True
-        naming.add_note(found, "Some episodes' file_path names failures or rollouts.")
+        conventions.add_note(found, "Some episodes' file_path names failures or rollouts.")
 
 
 def _open_images(shard: Path, spans: Array, where: str) -> Stream:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from densejudge.data_prep.episodes.streams import Stream
-from densejudge.data_prep.readers import arrays, naming
+from densejudge.data_prep.readers import arrays, conventions
 from densejudge.data_prep.readers.arrays import Array, Header
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
@@ -64,7 +64,7 @@ def read_zarr(stores: Sequence[Path], root: Path, joints: str | None) -> Found:
     found = Found(FORMAT, [])
     rewards: list[tuple[Recording, Array]] = []
     for path in stores:
-        name = re.sub(r"(?<=[^/])(\.zarr)?(\.zip)?$", "", naming.relative_name(path, root))
+        name = re.sub(r"(?<=[^/])(\.zarr)?(\.zip)?$", "", conventions.relative_name(path, root))
         try:
             recordings = _read_store(found, path, name, joints, rewards)
         except UserError as error:
@@ -72,7 +72,7 @@ def read_zarr(stores: Sequence[Path], root: Path, joints: str | None) -> Found:
         folder = path if path.is_dir() and path == root else path.parent
         for recording in recordings:
             names = [posixpath.basename(name)]
-            naming.describe_from_files(found, recording, folder, root, names)
+            conventions.describe_from_files(found, recording, folder, root, names)
         found.recordings += recordings
     arrays.label_from_rewards(found, rewards)
     return found
