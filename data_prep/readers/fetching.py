@@ -25,6 +25,7 @@ from densejudge.data_prep.readers import (
     videos,
     zarr_store,
 )
+from densejudge.data_prep.readers.conventions import INSTRUCTION_FILE
 from densejudge.data_prep.readers.images import ARCHIVE, ImageStore
 from densejudge.data_prep.readers.lerobot_meta import (
     INFO_FILE,
@@ -40,7 +41,7 @@ from densejudge.hub_dataset import HubDataset
 
 _SIDE_FILES = {
     *(*LABEL_FILES, *WORDING_FILES),
-    *(videos.INSTRUCTION_FILE, videos.STAGES_FILE, videos.CURVE_FILE),
+    *(INSTRUCTION_FILE, videos.STAGES_FILE, videos.CURVE_FILE),
 }
 # Several JSON files are downloaded to see which holds pair records only if they are this small.
 _MAX_BYTES_TO_INSPECT = 100_000_000
@@ -68,7 +69,7 @@ def fetch_dataset(id: str, part: str) -> Path:
             f"a file of pair records. The parts: {dataset.describe_parts(part)}."
         )
     # An episode's folder of videos takes its instruction from the folder above.
-    dataset.download([*needed, posixpath.join(posixpath.dirname(folder), videos.INSTRUCTION_FILE)])
+    dataset.download([*needed, posixpath.join(posixpath.dirname(folder), INSTRUCTION_FILE)])
     return dataset.folder / part
 
 

@@ -21,6 +21,12 @@ from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream, de
 from densejudge.data_prep.readers import arrays, conventions
 from densejudge.data_prep.readers.arrays import Array, Header
 from densejudge.data_prep.readers.images import same_size
+from densejudge.data_prep.readers.names import (
+    hints_at_outcome,
+    hints_at_policy,
+    is_generic,
+    parse_name,
+)
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
 from densejudge.limits import MAX_IMAGE_BYTES, check_array_size, check_bytes, check_chunk_size
@@ -185,11 +191,11 @@ def _outcome_masks(found: Found, file: File) -> dict[str, bool]:
     outcomes: dict[str, bool] = {}
     masks = _group(file, "mask")
     for name, mask in () if masks is None else _datasets(masks):
-        text = set(words(name)) - {"train", "valid", "demos"}
-        found.holds_rollouts |= bool(text & conventions.ROLLOUT_WORDS)
-        if text and (text <= conventions.SUCCESS_WORDS or text <= conventions.FAILURE_WORDS):
+        found.holds_rollouts |= hints_at_outcome(name) or hints_at_policy(name)
+        text = " ".join(word for word in words(name) if word not in ("train", "valid"))
+        if is_generic(text) and (success := parse_name(text)[1]) is not None:
             for demo in map(arrays.as_text, np.ravel(_whole(mask))):
-                outcomes[demo] = text <= conventions.SUCCESS_WORDS and outcomes.get(demo, True)
+                outcomes[demo] = success and outcomes.get(demo, True)
     return outcomes
 
 

@@ -65,7 +65,6 @@ def skip_undecodable_names(found: Found, path: Path) -> None:
             recording.id, recording.cameras = printable(recording.id), {}
             recording.instruction = printable(recording.instruction)
         recording.fault = recording.fault and printable(recording.fault)
-    found.notes = [printable(note) for note in found.notes]
 
 
 def _links_back_up(folder: Path, root: Path) -> bool:

@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 from densejudge.data_prep.episodes.cameras import find_camera, main_first
 from densejudge.data_prep.episodes.episode import Episode, Origin
 from densejudge.data_prep.readers import roboreward
+from densejudge.data_prep.readers.listing import printable
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
 
@@ -90,4 +91,4 @@ def open_all(
     into.usable += episodes
     into.skipped |= skipped
     into.formats[origin.path] = found.format
-    into.notes += [f"{origin.path}: {note}" for note in found.notes]
+    into.notes += [f"{origin.path}: {printable(note)}" for note in found.notes]

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from densejudge.data_prep.episodes.cameras import words
 from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream, decode_image
 from densejudge.data_prep.readers import arrays, conventions
 from densejudge.data_prep.readers.arrays import Array, Header
 from densejudge.data_prep.readers.images import same_size
+from densejudge.data_prep.readers.names import hints_at_outcome, hints_at_policy
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
 from densejudge.limits import MAX_RECORD_BYTES, check_bytes
@@ -257,9 +257,9 @@ def _read_outcome(found: Found, recording: Recording, episode: _Episode) -> None
         conventions.add_note(
             found, "Folders named success or failure in file_path give the outcomes."
         )
-    elif conventions.FAILURE_WORDS.union({"rollout", "rollouts"}).intersection(words(source)):
+    elif hints_at_outcome(source) or hints_at_policy(source):
         found.holds_rollouts = True
-        conventions.add_note(found, "Some episodes' file_path names failures or rollouts.")
+        conventions.add_note(found, "Some episodes' file_path hints at outcomes or rollouts.")
 
 
 def _open_images(shard: Path, spans: Array, where: str) -> Stream:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from densejudge.data_prep.episodes.cameras import words
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
+from densejudge.data_prep.readers.conventions import INSTRUCTION_FILE
 from densejudge.data_prep.readers.listing import HIDDEN
 from densejudge.data_prep.readers.names import hints_at_outcome
-from densejudge.data_prep.readers.videos import CURVE_FILE, INSTRUCTION_FILE, STAGES_FILE
+from densejudge.data_prep.readers.videos import CURVE_FILE, STAGES_FILE
 from densejudge.data_prep.tables.labels import LABEL_FILES
 from densejudge.data_prep.tables.wordings import WORDING_FILES
 from densejudge.errors import UserError

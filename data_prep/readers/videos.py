@@ -1,5 +1,6 @@
 """A folder of videos: a file for each episode, or a folder for each with a file per camera."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -8,8 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from densejudge.data_prep.episodes.cameras import is_depth, words
-from densejudge.data_prep.episodes.episode import FloatArray, Wording
+from densejudge.data_prep.episodes.episode import FloatArray
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES, Video
+from densejudge.data_prep.readers.conventions import (
+    CAMERA_WORDS,
+    VIEW_WORDS,
+    camera_order,
+    instruct_from_file,
+    instruct_from_name,
+)
 from densejudge.data_prep.readers.listing import list_files
 from densejudge.data_prep.readers.names import parse_name
 from densejudge.data_prep.readers.recording import Found, Recording
@@ -18,15 +26,11 @@ from densejudge.errors import UserError
 from densejudge.text import read_json
 
 STAGES_FILE = "annotated_keyframes.json"
-INSTRUCTION_FILE = "task_instruction.json"
 CURVE_FILE = "step_metrics.csv"  # as PRM-as-a-Judge writes it
 
-_VIEW_WORDS = frozenset(
-    {"cam", "camera", "view", "observation", "image", "images", "rgb", "color", "main", "scene"}
-    | {"front", "top", "side", "high", "low", "head", "overhead", "exterior", "agentview"}
-    | {"wrist", "hand", "gripper", "eye", "in", "left", "right"}
-)
-_NUMBERED_CAMERA_WORDS = frozenset({"cam", "camera", "image", "images", "observation", "view"})
+_NUMBERED_CAMERA_WORDS = CAMERA_WORDS | {"observation"}
+# `front` or `left` may end an instruction, but these end only a camera's name.
+_CERTAIN_CAMERA_WORDS = frozenset({"cam", "camera", "view", "agentview", "wrist"})
 _MODALITY_WORDS = frozenset({"rgb", "color", "colour", "depth"})
 _MAX_NUMBERED_CAMERAS = 4
 _UNREAD_SUFFIXES = frozenset({".gif", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv", ".flv"})
@@ -41,14 +45,13 @@ def read_videos(path: Path) -> Found:
             by_folder[file.parent].append(file)
     depth_copies = _depth_copies([file for files in by_folder.values() for file in files], root)
 
-    recordings = []
-    named: list[str] = []
+    found = Found("videos", [])
     left_out: list[Path] = []
     for folder, files in by_folder.items():
         if _is_one_episode(folder, files):
             episodes = [(folder, {file.stem: file for file in files})]
         else:
-            episodes = [(file.with_suffix(""), {"main": file}) for file in files]
+            episodes = _episodes_by_name(files)
         for place, cameras in episodes:
             if depth_copies.issuperset(cameras.values()):
                 left_out += cameras.values()
@@ -59,29 +62,25 @@ def read_videos(path: Path) -> Found:
                 cameras={camera: partial(Video.open, file) for camera, file in cameras.items()},
             )
             instruction, _ = parse_name(Path(name).name)
-            if texts := _instructions(folder, root):
-                recording.instruction = texts[0]
-                recording.wordings = tuple(Wording(texts[0], text) for text in texts[1:])
-            elif instruction:
-                recording.instruction = instruction
-                named.append(instruction)
+            if not instruct_from_file(recording, folder, root) and instruction:
+                instruct_from_name(found, recording, instruction)
             if (folder / STAGES_FILE).exists():
                 recording.progress = partial(_stage_progress, folder / STAGES_FILE)
             if len(episodes) == 1 and (folder / CURVE_FILE).exists():
                 _attach_curve(folder / CURVE_FILE, recording)
-            recordings.append(recording)
+            found.recordings.append(recording)
 
-    ids = [recording.id for recording in recordings]
+    ids = [recording.id for recording in found.recordings]
     if len(set(ids)) < len(ids):
         twice = next(id for id in ids if ids.count(id) > 1)
         raise UserError(f"{root / twice}: two videos have this name. Rename or remove one.")
-    notes = [f"Names give the instructions, such as {named[0]!r}."] if named else []
+    notes = found.notes
     if unread := [file.name for file in every_file if file.suffix.lower() in _UNREAD_SUFFIXES]:
         notes.append(f"{len(unread)} file(s), such as {unread[0]}, are not read. Convert to MP4.")
     if left_out:
         example = left_out[0].relative_to(root)
         notes.append(f"{len(left_out)} depth video(s), such as {example}, are left out.")
-    return Found("videos", recordings, notes)
+    return found
 
 
 def video_files(path: Path) -> list[Path]:
@@ -110,7 +109,7 @@ def _is_one_episode(folder: Path, files: Sequence[Path]) -> bool:
     if len(files) == 1 and files[0].stem.lower() in ("episode", "video", "rollout"):
         return True
     names = [[word for word in words(file.stem) if not word.isdigit()] for file in files]
-    views = [bool(name) and _VIEW_WORDS.issuperset(name) for name in names]
+    views = [bool(name) and VIEW_WORDS.issuperset(name) for name in names]
     # Beside `top`, a `laptop` is a camera too.
     return (
         any(views)
@@ -139,24 +138,38 @@ def _are_takes(files: Sequence[Path], names: Sequence[list[str]]) -> bool:
         # `cam_1_take_2` has two numbers, and is not only a camera's name.
         return any(sum(map(str.isdigit, words(file.stem))) > 1 for file in files)
     has_unnumbered_view = any(
-        counts[tuple(name)] == 1 and name == words(file.stem) and _VIEW_WORDS.issuperset(name)
+        counts[tuple(name)] == 1 and name == words(file.stem) and VIEW_WORDS.issuperset(name)
         for name, file in zip(names, files, strict=True)
     )
-    return not (has_unnumbered_view and all(name and name <= _VIEW_WORDS for name in repeated))
+    return not (has_unnumbered_view and all(name and name <= VIEW_WORDS for name in repeated))
 
 
-def _instructions(folder: Path, root: Path) -> list[str]:
-    """The nearest instruction file's texts: the instruction, then other wordings of it."""
-    inside = [place for place in (folder, *folder.parents) if place.is_relative_to(root)]
-    places = [*inside, root.resolve().parent] if folder == root else inside
-    path = next((p / INSTRUCTION_FILE for p in places if (p / INSTRUCTION_FILE).exists()), None)
-    if path is None:
-        return []
-    texts = read_json(path)
-    texts = [texts] if isinstance(texts, str) else texts
-    if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
-        raise UserError(f'{path}: write it as a list of texts, such as ["clean the table"].')
-    return [text.strip() for text in texts if text.strip()]
+def _episodes_by_name(files: Sequence[Path]) -> list[tuple[Path, dict[str, Path]]]:
+    """A file is an episode, but `ep0_front` and `ep0_wrist` are two cameras of `ep0`."""
+    by_prefix: dict[Path, list[tuple[str, Path]]] = defaultdict(list)
+    for file in files:
+        prefix, camera = _split_camera(file.stem)
+        by_prefix[file.parent / prefix].append((camera, file))
+    episodes = []
+    for place, named in by_prefix.items():
+        cameras = dict(named)
+        is_certain = any(_CERTAIN_CAMERA_WORDS.intersection(words(name)) for name in cameras)
+        if is_certain and len(cameras) == len(named) > 1:
+            episodes.append((place, {c or "main": cameras[c] for c in camera_order(cameras)}))
+        else:
+            episodes += [(file.with_suffix(""), {"main": file}) for _, file in named]
+    return episodes
+
+
+def _split_camera(stem: str) -> tuple[str, str]:
+    """The name, and the longest ending of it that could name a camera, which may be empty."""
+    for separator in re.finditer(r"(?<=[^\W_])[_\- .]+", stem):
+        ending = stem[separator.end() :]
+        # The number in `cam_2` is a camera's, and the one in `wrist_2` is an episode's.
+        parts = words(re.sub(r"(?i)(cam|camera|view)[_\-]?\d$", r"\1", ending))
+        if parts and (VIEW_WORDS | _MODALITY_WORDS).issuperset(parts):
+            return stem[: separator.start()], ending
+    return stem, ""
 
 
 def _attach_curve(path: Path, recording: Recording) -> None:

@@ -115,3 +115,31 @@ def test_wordings_that_match_no_instruction_are_counted(tmp_path, rows, note):
     last = read_episodes(tmp_path).notes[-1]
     assert note in last
     assert "It has 'Lift the cup', and the data has 'lift cup'" in last
+
+
+@pytest.mark.parametrize(
+    ("names", "episodes"),
+    [
+        (
+            ["lift_0_front", "lift_0_wrist", "lift_1_front", "lift_1_wrist"],
+            {"lift_0": {"front": 0, "wrist": 20}, "lift_1": {"front": 40, "wrist": 60}},
+        ),
+        (["lift_0", "lift_0_wrist"], {"lift_0": {"main": 0, "wrist": 20}}),
+        (
+            ["lift-cam_left_wrist", "lift-cam_high"],
+            {"lift": {"cam_high": 20, "cam_left_wrist": 0}},
+        ),
+        (["lift_0_cam1", "lift_0_cam2"], {"lift_0": {"cam1": 0, "cam2": 20}}),
+        (["push_left", "push_right"], {"push_left": {"main": 0}, "push_right": {"main": 20}}),
+        (
+            ["turn_the_wrist_1", "turn_the_wrist_2"],
+            {"turn_the_wrist_1": {"main": 0}, "turn_the_wrist_2": {"main": 20}},
+        ),
+    ],
+)
+def test_files_that_differ_only_by_a_cameras_name_are_one_episode(tmp_path, names, episodes):
+    read = read_episodes(videos(tmp_path, *names))
+    assert {
+        e.id: {camera: numbers_on(e.frames([0], camera))[0] for camera in e.cameras} for e in read
+    } == episodes
+    assert [e.cameras[0] for e in read] == [next(iter(own)) for own in episodes.values()]

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from densejudge import read_episodes
+from densejudge.data_prep.episodes.targets import assume_demonstrations
 from densejudge.eval.rollouts.reading import dataset_paths
 from tests.support.datasets import numbers_on, write_video
 from tests.support.formats import (
@@ -100,3 +101,14 @@ def test_previews_and_thumbnails_do_not_hide_the_recordings(tmp_path):
     write_images(tmp_path / "gifs", frames_of(2)[:2])
     for name in ("aloha", "gifs"):
         assert list(map(shown, read_episodes(tmp_path / name))) == [expected(1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "success"),
+    [("failure", False), ("can_FAILED", False), ("失败", False), ("rollout_can", None)],
+)
+def test_a_folders_name_keeps_its_episodes_from_being_demonstrations(
+    folder, tmp_path, name, success
+):
+    episodes = assume_demonstrations(read_episodes(shutil.copytree(folder, tmp_path / name)))
+    assert [episode.labels.success for episode in episodes] == [success] * COUNT

@@ -85,7 +85,7 @@ def test_filters_and_sorting_find_the_episodes_worth_watching(audit, opened):
         page.get_by_role("button", name=kind).click()
         assert listed(page) == (["fooled", id] if kind == "Near misses" else [id])
         assert not marks or page.locator(f".timeline .{marks}").count() == 1
-    page.locator("#tasks button").shuffled_example(1).click()
+    page.locator("#tasks button").nth(1).click()
     assert sorted(listed(page)) == ["fooled", "stuck"]
     page.select_option("#task", "")
     page.locator("#episodes").get_by_role("button", name="MP").click()
