@@ -5,7 +5,7 @@ from statistics import NormalDist
 SIGNIFICANCE = 0.05
 
 
-def wilson_interval(share: float, count: int) -> tuple[float, float]:
+def wilson_interval(share: float, count: float) -> tuple[float, float]:
     """Wilson's 95% interval. Unlike SciPy's, it does not need `share * count` to be whole."""
     correction = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2) ** 2 / count
     half_width = (correction * share * (1 - share) + correction**2 / 4) ** 0.5

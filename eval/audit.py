@@ -1,7 +1,7 @@
 """Rank policies by their rollouts, and write a report that shows where each run went wrong.
 
-With no --judge, the audit uses the curves that the input has, or else its labels alone. Run again
-with the same --output_dir, it goes on from the episodes that it had finished.
+With no --judge, the audit uses the curves that the input has, or else the bundled general judge.
+Run again with the same --output_dir, it goes on from the episodes that it had finished.
 """
 
 from collections.abc import Sequence
@@ -12,19 +12,21 @@ from densejudge.data_prep.readers import locate
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.cache import ResultCache
-from densejudge.eval.rollouts.judges import AuditJudges
+from densejudge.eval.rollouts.judges import AuditJudges, default_judges
 from densejudge.eval.rollouts.output import (
     RECORD_FILE,
     REPORT_FILE,
     AuditInputs,
     check_output_dir,
+    replacing_results,
+    sole_use_of,
     write_tables,
 )
 from densejudge.eval.rollouts.rabc import read_frame_tables, write_rabc
 from densejudge.eval.rollouts.reading import dataset_paths, read_rollouts
 from densejudge.eval.rollouts.report import write_report
-from densejudge.eval.rollouts.report.filmstrips import with_filmstrip
-from densejudge.eval.rollouts.results import compute_results
+from densejudge.eval.rollouts.report.filmstrips import with_filmstrips
+from densejudge.eval.rollouts.results import AuditResults, compute_results
 from densejudge.eval.rollouts.settings import AuditSettings
 from densejudge.eval.rollouts.terminal import print_results
 from densejudge.eval.rollouts.to_label import (
@@ -45,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         action="append",
         default=[],
         metavar="CHECKPOINT",
-        help="A PRM or a grader. Give the flag twice for one of each.",
+        help="A PRM, a grader, an untuned model, `general` or `none`. Give it twice for a PRM and "
+        "a grader.",
     )
     parser.add_argument("--output_dir", type=Path, help="By default a new folder under runs/.")
     AuditSettings.add_flags(parser)
@@ -62,44 +65,50 @@ def main(argv: Sequence[str] | None = None) -> None:
     paths, judges = dataset_paths(args.paths), AuditJudges.from_checkpoints(args.judge)
     if settings.rabc and judges.grader and not judges.prm:
         raise UserError("--rabc needs progress curves. Give a PRM as --judge.")
-    inputs = AuditInputs([str(locate(path).resolve()) for path in paths], judges.names_by_digest)
-    output_dir = all_gather(args.output_dir or earlier_dir or new_run_folder("audit"))[0]
-    check_output_dir(output_dir, inputs)
 
     rollouts = read_rollouts(paths, read_settings)
     if filled_in:
         rollouts = filled_in.apply(rollouts)
     console.print(rollouts.describe_outcomes())
+    if not args.judge:
+        judges, rollouts = default_judges(rollouts)
+    inputs = AuditInputs([str(locate(path).resolve()) for path in paths], judges.names_by_digest)
+    output_dir = all_gather(args.output_dir or earlier_dir or new_run_folder("audit"))[0]
+    check_output_dir(output_dir, inputs)
     frame_tables = read_frame_tables(paths) if settings.rabc else None
 
-    console.print(
-        f"Finished episodes are kept. If this stops, run it with --output_dir {output_dir}"
-    )
-    cache = ResultCache(output_dir, earlier_dir)
-    rollouts, curves = judges.judge(rollouts, settings, cache)
-    rollouts = rollouts.map(
-        lambda r: with_filmstrip(r, settings.frame_size, cache), "Making thumbnails"
-    )
-    if not is_first_process():
-        return
+    with sole_use_of(output_dir):
+        check_output_dir(output_dir, inputs)  # again: another audit may have ended meanwhile
+        console.print(f"If this stops, run it again with --output_dir {output_dir} to go on.")
+        cache = ResultCache(output_dir, earlier_dir)
+        rollouts, curves = judges.judge(rollouts, settings, cache)
+        rollouts = with_filmstrips(rollouts, settings.frame_size, cache)
+        if not is_first_process():
+            return
+        results = compute_results(rollouts, curves, judges.calibration, settings, judges.trust)
+        write_results(results, inputs, read_settings.labels, output_dir)
+        for summary in write_rabc(results, frame_tables, output_dir) if frame_tables else ():
+            console.print(f"Wrote {summary}.")
+    console.print(f"\nOpen {output_dir / REPORT_FILE}")
 
-    results = compute_results(rollouts, curves, judges.calibration, settings)
-    write_tables(results, inputs, output_dir)
+
+def write_results(
+    results: AuditResults, inputs: AuditInputs, labels: str | None, output_dir: Path
+) -> None:
     to_label: set[str] = set()
-    to_label_path = output_dir / TO_LABEL_FILE
-    if results.needs_labels and (picks := select_for_labelling(results.episodes, settings.sustain)):
-        to_label = write_to_label_file(to_label_path, picks, read_settings.labels)
-    write_report(results, args.judge, to_label, output_dir / REPORT_FILE)
+    picks = select_for_labelling(results.episodes, results.metric_settings.threshold)
+    if results.needs_labels and picks:
+        to_label = write_to_label_file(output_dir / TO_LABEL_FILE, picks, labels)
+    with replacing_results(output_dir) as scratch:
+        write_tables(results, inputs, scratch)
+        write_report(results, inputs.data, to_label, scratch / REPORT_FILE)
 
     print_results(results)
     if to_label:
         console.print(
-            f"No success label checks these verdicts. Fill in {to_label_path}, and run "
-            "this again with it as --labels."
+            "No label checks these verdicts. Label some episodes in the report, or fill in "
+            f"{output_dir / TO_LABEL_FILE}, and run this again with that table as --labels."
         )
-    for summary in write_rabc(results, frame_tables, output_dir) if frame_tables else ():
-        console.print(f"Wrote {summary}.")
-    console.print(f"\nOpen {output_dir / REPORT_FILE}")
 
 
 if __name__ == "__main__":

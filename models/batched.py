@@ -6,6 +6,7 @@ Single calls, `progress_many`, `grade_many`, scorecards and audits all go throug
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,6 +16,8 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.loading import load_backbone
 from densejudge.models.checkpoint import JudgeCard
+from densejudge.models.familiarity import scene_embeddings
+from densejudge.models.frames import FrameLoader
 from densejudge.models.hardware import Runtime
 from densejudge.models.judge import Frames, Grade, Instruction, Judge, wordings_for, zip_frames
 from densejudge.models.readout import JudgeModel
@@ -23,6 +26,8 @@ from densejudge.models.settings import BackboneSettings
 SettingsT = TypeVar("SettingsT", bound=BackboneSettings)
 AnswerT = TypeVar("AnswerT")
 T = TypeVar("T")
+
+_SCENES_AT_ONCE = 12
 
 
 class Request(NamedTuple):
@@ -46,12 +51,15 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
     def load_model(self, runtime: Runtime) -> None:
         settings = self.settings_class.checked(self.card.settings)
         backbone = load_backbone(settings, runtime)
-        self.settings = backbone.settings  # type: ignore[assignment]
-        self.card = self.card.model_copy(update={"settings": backbone.settings.model_dump()})
+        self.use_settings(backbone.settings)
         self.model = self.build_model(backbone).eval()
         if runtime.load_weights:
             for head in filter(lambda module: module is not backbone, self.model.children()):
                 head.to(runtime.device)
+
+    def use_settings(self, settings: BackboneSettings) -> None:
+        self.settings = settings  # type: ignore[assignment]
+        self.card = self.card.model_copy(update={"settings": settings.model_dump()})
 
     @abstractmethod
     def build_model(self, backbone: Backbone) -> JudgeModel: ...
@@ -89,7 +97,37 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
     ) -> list[Grade]:
         episodes = [episode for episode, _ in zip_frames(episodes, None)]
         answers = self.ask_at_end(episodes, [instruction] * len(episodes))
-        return list(map(self.grade_from, episodes, answers))
+        grades = list(map(self.grade_from, episodes, answers))
+        if self.card.familiarity is None:
+            return grades
+        return [
+            replace(grade, familiar=not notes, notes=(*notes, *grade.notes))
+            for grade, notes in zip(grades, self.unfamiliar(episodes, instruction), strict=True)
+        ]
+
+    def unfamiliar(
+        self, episodes: Sequence[Episode], instruction: Instruction = None
+    ) -> list[list[str]]:
+        """For each episode, the ways in which it is known to be unlike the training data."""
+        if (familiarity := self.card.familiarity) is None:
+            return [[] for _ in episodes]
+        return [
+            familiarity.notes(scene, wordings_for(episode, instruction))
+            for episode, scene in zip(episodes, self.scenes(episodes), strict=True)
+        ]
+
+    def scenes(
+        self, episodes: Sequence[Episode], loader: FrameLoader | None = None
+    ) -> list[FloatArray]:
+        """An embedding of each episode's start image."""
+        backbone = self.model.eval().backbone
+        loader = loader or FrameLoader(backbone.image_size)
+        embeddings: list[FloatArray] = []
+        for start in range(0, len(episodes), _SCENES_AT_ONCE):
+            batch = episodes[start : start + _SCENES_AT_ONCE]
+            images = [loader.load(e, self.cameras_for(e)[0][1], [0])[0] for e in batch]
+            embeddings.extend(scene_embeddings(backbone, images))
+        return embeddings
 
     def final_progress_many(
         self, episodes: Sequence[Episode], instructions: Sequence[Sequence[str]]

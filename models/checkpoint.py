@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from densejudge.data_prep.episodes.episode import Part
 from densejudge.data_prep.episodes.splits import read_split
 from densejudge.errors import UserError
+from densejudge.models.familiarity import Familiarity
+from densejudge.models.success import MIN_EPISODES_OF_EACH_OUTCOME
 from densejudge.text import read_json
 
 FORMAT_VERSION = 2
@@ -40,7 +42,7 @@ class Calibration(BaseModel):
 
     @property
     def validated(self) -> bool:
-        return self.successes > 0 and self.real_failures > 0
+        return min(self.successes, self.real_failures) >= MIN_EPISODES_OF_EACH_OUTCOME
 
 
 class Training(BaseModel):
@@ -69,6 +71,7 @@ class JudgeCard(BaseModel):
     settings: dict[str, Any]  # the base model and its revision, and how inputs are built
     cameras: list[list[str]]  # each set of cameras that was trained on, the main one first
     domain: dict[str, Any] | None = None  # a grader's: the robots and motions it was trained on
+    familiarity: Familiarity | None = None
     calibration: Calibration = Calibration()
     training: Training = Training()
 

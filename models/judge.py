@@ -16,6 +16,7 @@ from densejudge.errors import UserError
 from densejudge.limits import check_instruction
 from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.readout import JudgeModel
+from densejudge.models.success import MIN_EPISODES_OF_EACH_OUTCOME
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class Grade:
     source: Source | None = None
     p_teleop: float | None = None
     reasoning: str | None = None
+    familiar: bool | None = None  # False: unlike the training data. None: the judge cannot tell
     notes: tuple[str, ...] = ()  # caveats
     error: str | None = None  # why there is no verdict
 
@@ -75,6 +77,12 @@ class Judge(ABC):
         """`grade` for each episode, in order."""
         return [self.grade(episode, instruction) for episode, _ in zip_frames(episodes, None)]
 
+    def success_many(
+        self, episodes: Sequence[Episode], instruction: Instruction = None
+    ) -> list[Grade]:
+        """Grades of which only success will be read. Some judges can give those faster."""
+        return self.grade_many(episodes, instruction)
+
     def final_progress(self, episode: Episode, instructions: Sequence[str]) -> FloatArray:
         """The last frame's progress under each instruction."""
         return np.array([self.progress(episode, [-1], text)[0] for text in instructions])
@@ -90,8 +98,14 @@ class Judge(ABC):
         return nullcontext()
 
     def calibration_notes(self) -> list[str]:
-        unvalidated = "unvalidated: the success threshold was not calibrated on real failures"
-        return [] if self.card.calibration.validated else [unvalidated]
+        calibration = self.card.calibration
+        if calibration.validated:
+            return []
+        return [
+            f"unvalidated: the threshold was calibrated on {calibration.real_failures} real "
+            f"failure(s) and {calibration.successes} success(es), and needs "
+            f"{MIN_EPISODES_OF_EACH_OUTCOME} of each"
+        ]
 
     def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
         """The cameras to look through, as (name in training, name in the episode)."""

@@ -12,10 +12,12 @@ from densejudge.models.grader.judge import Grader
 from densejudge.models.hardware import Runtime
 from densejudge.models.judge import Judge
 from densejudge.models.prm import PrmJudge
-from densejudge.models.reasoner.judge import Reasoner, UntunedReasoner
+from densejudge.models.reasoner.judge import Reasoner
+from densejudge.models.untuned import UntunedJudge
 from densejudge.pretrained import MODEL_FILES, chosen_device
 
 WARMUP_FOLDER = "warmup"
+GENERAL, GENERAL_FOLDER = "general", Path(__file__).with_name("general")
 
 _KINDS: dict[str, type[PrmJudge | Grader | Reasoner]] = {
     PrmJudge.kind: PrmJudge,
@@ -25,6 +27,8 @@ _KINDS: dict[str, type[PrmJudge | Grader | Reasoner]] = {
 
 
 def checkpoint_folder(checkpoint: str | Path) -> Path:
+    if checkpoint == GENERAL and not any(Path(GENERAL).glob("*.safetensors")):
+        return GENERAL_FOLDER
     stages = ["checkpoint-*/*", f"{WARMUP_FOLDER}/*"]
     return local_path(checkpoint, "model", only=[*MODEL_FILES, RECIPE_FILE], without=stages)
 
@@ -32,12 +36,13 @@ def checkpoint_folder(checkpoint: str | Path) -> Path:
 def load_judge(checkpoint: str | Path, *, device: str | None = None) -> Judge:
     """Open a judge from a folder or a Hugging Face id, on a GPU if there is one.
 
-    A backbone that was never tuned opens as a judge too, which reasons as AutoEval-P is asked to.
+    `general` is the bundled judge of progress, which was trained on many robots.
+    A backbone that was never tuned opens as a judge too, and is read by its token probabilities.
     """
     folder = checkpoint_folder(checkpoint)
     runtime = Runtime(chosen_device(device))
     if is_untuned(folder):
-        return UntunedReasoner(UntunedReasoner.card_for(checkpoint), runtime)
+        return UntunedJudge(UntunedJudge.card_for(checkpoint), runtime)
     card = read_card(folder)
     # Building the model draws initial weights, which must not move the caller's random numbers.
     with torch.random.fork_rng(devices=[]):

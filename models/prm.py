@@ -7,28 +7,32 @@ of two numbers however the episode is cut, ordered or batched.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.streams import Pixels
-from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.prompt import BranchStates, Piece, Prompt, is_image
-from densejudge.models.batched import BatchedJudge, Request, in_batches
+from densejudge.models.batched import Request, in_batches
+from densejudge.models.comparison.encoder import PatchEncoder
+from densejudge.models.comparison.head import StartComparison
 from densejudge.models.frames import FrameLoader, caption, prefetched, resize
-from densejudge.models.judge import Frames, Grade, Instruction
+from densejudge.models.hardware import Runtime
+from densejudge.models.readings import ProgressJudge, Reading, grouped_by_episode
 from densejudge.models.readout import POOLED_WIDTH, Float32Linear, JudgeModel, Readout
 from densejudge.models.settings import PrmSettings
 
+NO_INSTRUCTION_NOTE = (
+    "not tied to the task: this judge sees what has changed, and reads no instruction"
+)
 _IMAGE_TOKENS_PER_PASS = {"cpu": 768, "cuda": 8192}
+_COMPARED_AT_ONCE = 24  # images, with no backbone
 _FEW_STATES = 2  # for so few, a pass of its own for the context costs more than it saves
-_FRAMES_DECODED_AT_ONCE = 48
 
 
 def prm_prompt(
@@ -60,6 +64,11 @@ def prm_prompt(
 class PrmOutput(NamedTuple):
     bin_logits: Tensor  # [states, bins]; the bins lie evenly from 0 to 1
     success_logit: Tensor  # [states]
+    comparison: "PrmOutput | None" = None  # its own answer, before the backbone corrects it
+
+    @classmethod
+    def split(cls, logits: Tensor) -> "PrmOutput":
+        return cls(logits[:, :-1], logits[:, -1])
 
     @property
     def levels(self) -> Tensor:
@@ -74,90 +83,103 @@ class PrmOutput(NamedTuple):
         deviations = (self.levels - self.progress[:, None]).square()
         return (self.bin_logits.softmax(-1) * deviations).sum(-1).sqrt()
 
-    def readings(self) -> list["Reading"]:
+    def readings(self) -> list[Reading]:
         columns = [self.progress.clamp(0, 1), self.spread, self.success_logit.sigmoid()]
         return [Reading(*row) for row in torch.stack(columns, dim=1).tolist()]
 
 
-class Reading(NamedTuple):
-    """The PRM's answer for one state."""
-
-    progress: float
-    spread: float  # the standard deviation of the bins: the judge's uncertainty
-    p_success: float  # if the episode ended at this frame
-
-
-@dataclass(frozen=True)
-class Readings:
-    """The fields of `Reading`, with one value for each frame asked for."""
-
-    progress: FloatArray
-    spread: FloatArray
-    p_success: FloatArray
-
-
 class PrmModel(JudgeModel):
-    def __init__(self, backbone: Backbone, bins: int) -> None:
+    """The backbone's heads. Given a comparison with the start image, they correct its logits."""
+
+    def __init__(self, backbone: Backbone, bins: int, encoder: PatchEncoder | None = None) -> None:
         super().__init__(backbone)
         self.readout = Readout(backbone.hidden_size)
         self.bin_head = Float32Linear(POOLED_WIDTH, bins)
         self.success_head = Float32Linear(POOLED_WIDTH, 1)
+        self.comparison = None if encoder is None else StartComparison(encoder, bins)
+        if self.comparison is not None:  # so that a trained comparison starts as it is
+            for weight in (*self.bin_head.parameters(), *self.success_head.parameters()):
+                nn.init.zeros_(weight)
+
+    @property
+    def images_per_pass(self) -> int:
+        backbone = self.backbone
+        budget = _IMAGE_TOKENS_PER_PASS.get(backbone.device.type, _IMAGE_TOKENS_PER_PASS["cpu"])
+        return max(1, budget // backbone.processor.tokens_per_image)
 
     def predict(self, prompts: Sequence[Prompt]) -> PrmOutput:
-        return self.heads(self.backbone.hidden_states(prompts))
+        return self._heads(self.backbone.hidden_states(prompts), prompts)
 
-    def heads(self, states: BranchStates) -> PrmOutput:
+    def predict_in_chunks(self, prompt: Prompt, size: int) -> Iterator[PrmOutput]:
+        """For a prompt with very many states, whose context is then read once."""
+        start = 0
+        for states in self.backbone.hidden_states_in_chunks(prompt, size):
+            stop = start + len(states.last_token)
+            yield self._heads(states, [replace(prompt, branches=prompt.branches[start:stop])])
+            start = stop
+
+    def _heads(self, states: BranchStates, prompts: Sequence[Prompt]) -> PrmOutput:
         pooled = self.readout(states)
-        return PrmOutput(self.bin_head(pooled), self.success_head(pooled)[:, 0])
+        logits = torch.cat([self.bin_head(pooled), self.success_head(pooled)], dim=1)
+        if self.comparison is None:
+            return PrmOutput.split(logits)
+        # The comparison learns from a loss of its own. The backbone soon fits the training scenes,
+        # and would leave it nothing to learn.
+        compared = self.comparison(prompts)
+        corrected = PrmOutput.split(logits + compared.detach())
+        return corrected._replace(comparison=PrmOutput.split(compared))
 
 
-class PrmJudge(BatchedJudge[PrmSettings, Reading]):
+class ComparisonModel(JudgeModel):
+    """The comparison with the start image alone. Its encoder stands in for a backbone."""
+
+    images_per_pass = _COMPARED_AT_ONCE
+
+    def __init__(self, encoder: PatchEncoder, bins: int) -> None:
+        super().__init__(cast(Backbone, encoder))
+        self.comparison = StartComparison(encoder, bins)
+
+    def predict(self, prompts: Sequence[Prompt]) -> PrmOutput:
+        return PrmOutput.split(self.comparison(prompts))
+
+    def predict_in_chunks(self, prompt: Prompt, size: int) -> Iterator[PrmOutput]:
+        for start in range(0, len(prompt.branches), size):
+            yield self.predict([replace(prompt, branches=prompt.branches[start : start + size])])
+
+
+class PrmJudge(ProgressJudge[PrmSettings]):
     kind = "prm"
-    native = "progress"
     settings_class = PrmSettings
-    model: PrmModel
+    model: PrmModel | ComparisonModel
+
+    def load_model(self, runtime: Runtime) -> None:
+        settings = PrmSettings.checked(self.card.settings)
+        self._encoder = None
+        if settings.comparison_model is not None:
+            self._encoder = PatchEncoder(settings, runtime)
+            settings = settings.model_copy(update=self._encoder.pinned)
+            self.use_settings(settings)
+        if self._encoder is None or not settings.comparison_only:
+            super().load_model(runtime)
+            return
+        in_place_of_backbone = {
+            "model": settings.comparison_model,
+            "revision": settings.comparison_revision,
+            **{"vision_layers": None, "language_layers": None, "vision_tuning": "frozen"},
+            **{"lora_rank": 0, "max_cameras": 1, "use_goal": False},
+        }
+        self.use_settings(settings.model_copy(update=in_place_of_backbone))
+        self.model = ComparisonModel(self._encoder, settings.bins).eval()
+        if runtime.load_weights:
+            self.model.to(runtime.device)
 
     def build_model(self, backbone: Backbone) -> PrmModel:
-        return PrmModel(backbone, self.settings.bins)
-
-    def read(
-        self, episode: Episode, frames: Frames = None, instruction: Instruction = None
-    ) -> Readings:
-        """Progress, its uncertainty and the chance of success, at each frame asked for."""
-        return self.read_many([episode], [frames], instruction)[0]
-
-    def read_many(
-        self,
-        episodes: Sequence[Episode],
-        frames: Sequence[Frames] | None = None,
-        instruction: Instruction = None,
-    ) -> list[Readings]:
-        return [
-            Readings(*np.reshape(by_wording, (len(by_wording), -1, 3)).mean(axis=0).T)
-            for by_wording in self.ask(episodes, frames, instruction)
-        ]
-
-    def progress_from(self, answers: Sequence[Reading]) -> FloatArray:
-        return np.array([reading.progress for reading in answers])
-
-    def grade_from(self, episode: Episode, answers: Sequence[Reading]) -> Grade:
-        progress, _, p_success = np.mean(answers, axis=0).tolist()
-        return Grade(
-            score=LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * progress,
-            success=p_success >= self.card.calibration.success_threshold,
-            p_success=p_success,
-            notes=(
-                "adapted: the score is 1 + 9 × the last frame's progress",
-                *self.calibration_notes(),
-            ),
-        )
+        return PrmModel(backbone, self.settings.bins, self._encoder)
 
     def answer(self, requests: Sequence[Request]) -> list[Reading]:
         """Short prompts share a pass. A long one has several, against its cached context."""
-        backbone = self.model.backbone
-        budget = _IMAGE_TOKENS_PER_PASS.get(backbone.device.type, _IMAGE_TOKENS_PER_PASS["cpu"])
-        most_images = max(1, budget // backbone.processor.tokens_per_image)
-        decoded = chain.from_iterable(prefetched(self._prompts, _by_episode(requests)))
+        most_images = self.model.images_per_pass
+        decoded = chain.from_iterable(prefetched(self._prompts, grouped_by_episode(requests)))
         costs = (((own, prompt), _count_images(prompt)) for own, prompt in decoded)
 
         readings: dict[Request, Reading] = {}
@@ -165,12 +187,18 @@ class PrmJudge(BatchedJudge[PrmSettings, Reading]):
             prompts = [prompt for _, prompt in batch]
             if len(prompts) == 1 and len(prompts[0].branches) > _FEW_STATES:
                 size = max(1, most_images // sum(map(is_image, prompts[0].branches[0])))
-                chunks = backbone.hidden_states_in_chunks(prompts[0], size)
-                found = [r for states in chunks for r in self.model.heads(states).readings()]
+                outputs = list(self.model.predict_in_chunks(prompts[0], size))
             else:
-                found = self.model.predict(prompts).readings()
+                outputs = [self.model.predict(prompts)]
+            found = [reading for output in outputs for reading in output.readings()]
             readings.update(zip(chain.from_iterable(own for own, _ in batch), found, strict=True))
         return [readings[request] for request in requests]
+
+    def calibration_notes(self) -> list[str]:
+        return [
+            *super().calibration_notes(),
+            *[NO_INSTRUCTION_NOTE] * self.settings.comparison_only,
+        ]
 
     def _prompts(self, requests: Sequence[Request]) -> list[tuple[list[Request], Prompt]]:
         """One episode's requests by instruction, with their prompt. A frame is decoded once."""
@@ -191,18 +219,6 @@ class PrmJudge(BatchedJudge[PrmSettings, Reading]):
             (own, Prompt(instruction, whole.context, [states[request.frame] for request in own]))
             for instruction, own in by_instruction.items()
         ]
-
-
-def _by_episode(requests: Sequence[Request]) -> Iterator[list[Request]]:
-    """Groups of requests on one episode, with few enough frames to decode at once."""
-    grouped: dict[Episode, dict[int, list[Request]]] = defaultdict(lambda: defaultdict(list))
-    for request in requests:
-        grouped[request.episode][request.frame].append(request)
-    for by_frame in grouped.values():
-        frames = sorted(by_frame)
-        for start in range(0, len(frames), _FRAMES_DECODED_AT_ONCE):
-            part = frames[start : start + _FRAMES_DECODED_AT_ONCE]
-            yield [request for frame in part for request in by_frame[frame]]
 
 
 def _count_images(prompt: Prompt) -> int:

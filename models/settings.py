@@ -59,3 +59,16 @@ class PrmSettings(BackboneSettings):
     """Whether a goal image is shown when there is one."""
     bins: int = Field(21, ge=2, le=1001)
     """How many levels of progress the head tells apart."""
+    comparison_model: str | None = None
+    """A DINOv2, such as facebook/dinov2-small, for a head that compares a frame with the start."""
+    comparison_revision: str | None = None
+    """That model's revision on the Hub. By default the newest, which is then recorded."""
+    comparison_only: bool = False
+    """Judge by that comparison alone, with no backbone. The instruction is then not read."""
+
+    @field_validator("comparison_only")
+    @classmethod
+    def _comparison_needs_a_model(cls, only: bool, info: ValidationInfo) -> bool:
+        if only and info.data.get("comparison_model") is None:
+            raise ValueError("there is no comparison_model. Give facebook/dinov2-small")
+        return only

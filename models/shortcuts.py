@@ -14,6 +14,7 @@ SHORTCUTS = {
     "vision_layers": "the vision tower is cut to its first {} layers",
     "language_layers": "the language model is cut to its first {} layers",
     "glance": "small heads tell the language model their verdict (glance)",
+    "comparison_only": "it only compares a frame with the start image, and reads no instruction",
 }
 
 

@@ -106,7 +106,14 @@ def compare(judged: AuditResults, true: AuditResults) -> None:
     console.print(
         "Per episode: accuracy for success, else SRCC. Means: judge / truth.", style="dim"
     )
-    # Successes tie at an MP of 1, so that part of its SRCC only tells them from failures.
+    bit = np.array([episode.figures["success"] for episode in judged.episodes])
+    with suppress(Undefined):
+        alone = [
+            f"{name} {abs(srcc(np.array([e.figures[name] for e in true.episodes]), bit)):.3f}"
+            for name in ("MP", "PPL", "CRA")
+        ]
+        console.print(f"SRCC of the judge's success bit alone, with true {', '.join(alone)}")
+    # True successes tie at an MP of 1, so that part of its SRCC only tells them from failures.
     failed = [at for at, episode in enumerate(true.episodes) if not episode.figures["success"]]
     peaks = [np.array([f.episodes[at].figures["MP"] for at in failed]) for f in (true, judged)]
     with suppress(Undefined):

@@ -17,7 +17,7 @@ from densejudge.eval.rollouts.cache import ResultCache
 from densejudge.eval.rollouts.output import REPORT_FILE
 from densejudge.eval.rollouts.reading import read_rollouts, with_input_curves
 from densejudge.eval.rollouts.report import write_report
-from densejudge.eval.rollouts.report.filmstrips import with_filmstrip
+from densejudge.eval.rollouts.report.filmstrips import with_filmstrips
 from densejudge.eval.rollouts.results import compute_results
 from densejudge.eval.rollouts.settings import AuditSettings
 
@@ -39,9 +39,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     sample, curves = with_input_curves(
         read_rollouts([SAMPLE], ReadSettings()), None, use_true_progress=True
     )
-    sample = sample.map(
-        lambda r: with_filmstrip(r, settings.frame_size, cache), "Making thumbnails"
-    )
+    sample = with_filmstrips(sample, settings.frame_size, cache)
     numbered = zip(range(args.episodes), cycle(sample.kept))
     copies = replace(sample, kept=[replace(r, id=str(number)) for number, r in numbered])
     write_report(compute_results(copies, curves, None, settings), [], (), path)
@@ -53,6 +51,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             page = browser.new_page()
             start = time.perf_counter()
             page.goto(path.resolve().as_uri())
+            page.wait_for_selector(".frame image[href]", state="attached")
             page.evaluate(_DRAWN)
             seconds.append(time.perf_counter() - start)
             page.close()

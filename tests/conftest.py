@@ -13,6 +13,7 @@ from tests.support.datasets import write_blocks
 # Before anything imports the Hub client: no test may depend on the network.
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["DENSEJUDGE_CACHE_GB"] = "0"  # nor on what another left on disk
+os.environ["HF_HUB_CACHE"] = str(Path(__file__).with_name("no-such-cache"))
 
 HAS_GPU = pytest.StashKey[bool]()
 
@@ -70,6 +71,13 @@ def backbones(tmp_path_factory):
 
     torch.set_num_threads(1)  # more only get in each other's way on tensors this small
     return {name: save_tiny_backbone(name, tmp_path_factory.mktemp(name)) for name in ALL_FAMILIES}
+
+
+@pytest.fixture(scope="session")
+def dino(tmp_path_factory):
+    from tests.support.backbones import save_tiny_dino
+
+    return save_tiny_dino(tmp_path_factory.mktemp("dino"))
 
 
 @pytest.fixture(scope="session", params=["smolvlm", "qwen2_5_vl", "qwen3_vl"])

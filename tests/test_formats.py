@@ -27,9 +27,9 @@ def folder(request, monkeypatch):
 def answers(judge):
     for frames, task, joints, _ in graded_blocks(3, seed=7):
         episode = Episode.from_arrays(frames, task, joints=joints, fps=10)
-        grade = {
-            key: value for key, value in asdict(judge.grade(episode)).items() if key != "notes"
-        }
+        grade = asdict(judge.grade(episode))
+        del grade["notes"]
+        assert grade.pop("familiar") is None  # these judges have no record of their scenes
         yield grade | dict(zip("abc", judge.progress(episode, [2, 6, 11]).tolist(), strict=True))
 
 

@@ -12,6 +12,7 @@ from densejudge.data_prep.readers import locate
 from densejudge.data_prep.readers.robopulse import locate_robopulse
 from densejudge.errors import UserError
 from densejudge.models.backbone.loading import download_backbone
+from densejudge.models.comparison.encoder import fetch_encoder
 from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.reasoning.recipe import ReasonerRecipe
@@ -35,7 +36,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     words.remove(kind)
     settings = parse_recipe(_RECIPES[kind], kind, __doc__, words).settings  # fetches --init_from
 
-    console.print(f"{settings.model}: {download_backbone(settings)}")
+    if not getattr(settings, "comparison_only", False):
+        console.print(f"{settings.model}: {download_backbone(settings)}")
+    if isinstance(settings, PrmRecipe) and settings.comparison_model:
+        console.print(f"{settings.comparison_model}: {fetch_encoder(settings)}")
     for path in filter(None, [*settings.data, settings.eval_actions]):
         console.print(f"{path}: {locate(path)}")
     if settings.robopulse is not None:

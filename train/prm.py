@@ -14,7 +14,7 @@ from densejudge.train.estimating.workloads import prm_workload
 from densejudge.train.progress.calibration import calibrate
 from densejudge.train.progress.examples import PrmExamples
 from densejudge.train.progress.losses import PrmObjective
-from densejudge.train.progress.recipe import PrmRecipe
+from densejudge.train.progress.recipe import PrmRecipe, without_unavailable_comparison
 from densejudge.train.runs.arguments import set_up_run
 from densejudge.train.runs.building import build_judge
 from densejudge.train.runs.card import new_card
@@ -29,8 +29,9 @@ from densejudge.train.runs.supervised import SupervisedTrainer
 def main(argv: Sequence[str] | None = None) -> None:
     # All of the input is checked before a model is loaded or a file is written.
     recipe = parse_recipe(PrmRecipe, PrmJudge.kind, __doc__, argv)
-    settings = recipe.settings
     arguments, folder = set_up_run(PrmJudge.kind, recipe)
+    recipe = without_unavailable_comparison(recipe)
+    settings = recipe.settings
     data = prepare_data(settings, is_supervised)
     scorer = Scorer(settings, settings.for_benchmarks(), data.wordings_file)
     checkpoints = Checkpoints(folder, recipe, data.split, arguments)
@@ -43,8 +44,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         data.wordings,
         settings,
         image_size=judge.model.backbone.image_size,
-        max_cameras=settings.max_cameras,
-        use_goal=settings.use_goal,
+        max_cameras=judge.settings.max_cameras,
+        use_goal=judge.settings.use_goal,
         seed=arguments.seed,
     )
     if recipe.dry_run:

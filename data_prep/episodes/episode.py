@@ -24,6 +24,7 @@ from densejudge.limits import check_episode_length, check_frame_size
 FloatArray = NDArray[np.floating]
 Source = Literal["policy", "teleop"]
 Part = Literal["train", "validation", "test"]
+LabelOrder = Literal["random", "doubtful", "chosen"]
 Use = Literal["train", "test"]
 
 
@@ -74,6 +75,8 @@ class Labels:
     seed: str | None = None
     split: Part | None = None
     reasoning: str | None = None
+    cause: str | None = None  # why it failed
+    label_order: LabelOrder | None = None  # how it came to be labelled
     collision: bool | None = None
     rank: float | None = None
     batch: str | None = None

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, get_args
 
-from densejudge.data_prep.episodes.episode import Episode
+from densejudge.data_prep.episodes.episode import Episode, LabelOrder, Labels
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
 from densejudge.data_prep.tables.rows import (
     BOOLEANS,
@@ -36,6 +36,7 @@ _SPLITS = {
     "test": "test",
 }
 _ID_COLUMNS = {"episode_index": "episode", "episode_id": "episode"}
+_ORDERS = {order: order for order in get_args(LabelOrder)}
 _LANGUAGES = {language: language for language in ("en", "zh", "zh_routed")}
 
 
@@ -45,10 +46,11 @@ _COLUMNS: dict[str, Callable[[Row, str], Any]] = {
     "source": partial(Row.choice, choices=_SOURCES, expected="policy or teleop"),
     "split": partial(Row.choice, choices=_SPLITS, expected="train, validation or test"),
     "language": partial(Row.choice, choices=_LANGUAGES, expected="en, zh or zh_routed"),
+    "label_order": partial(Row.choice, choices=_ORDERS, expected="random, doubtful or chosen"),
     **dict.fromkeys(["done_frame", "steps"], Row.count),
     **dict.fromkeys(["rank", "reward", "seconds"], Row.number),
     **dict.fromkeys(["seed", "batch"], Row.name),
-    **dict.fromkeys(["policy", "robot"], Row.phrase),
+    **dict.fromkeys(["policy", "robot", "cause"], Row.phrase),
     **dict.fromkeys(["task", "instruction"], Row.instruction),
     "reasoning": Row.words,
 }
@@ -109,12 +111,16 @@ def read_label_table(
 
 def label_row(episode: Episode) -> dict[str, Any]:
     """The episode's labels as a row of a label table."""
-    known = {**vars(episode.labels), "task": episode.task, "instruction": episode.instruction}
-    return {"episode": episode.id, "score": known["score"], **{c: known[c] for c in _COLUMNS}}
+    return row_of(episode.id, episode.task, episode.instruction, episode.labels)
+
+
+def row_of(id: str, task: str | None, instruction: str, labels: Labels) -> dict[str, Any]:
+    known = {**vars(labels), "task": task, "instruction": instruction}
+    return {"episode": id, "score": known["score"], **{c: known[c] for c in _COLUMNS}}
 
 
 def _agreed_labels(rows: Sequence[Row]) -> dict[str, Any]:
-    """One episode's labels. Its raters may differ in rank and reasoning, but not in the facts."""
+    """One episode's labels. Its raters may differ in their opinions, but not in the facts."""
     labels = {}
     for column, parse in _COLUMNS.items():
         given = [(row, value) for row in rows if (value := parse(row, column)) is not None]
@@ -123,7 +129,7 @@ def _agreed_labels(rows: Sequence[Row]) -> dict[str, Any]:
         first, labels[column] = given[0]
         if column == "rank":
             labels[column] = fmean(value for _, value in given)
-        elif column != "reasoning":
+        elif column not in ("reasoning", "cause"):
             for row, value in given:
                 if value != labels[column]:
                     raise row.refuse(column, f"{first.place} says otherwise. Make the two agree")

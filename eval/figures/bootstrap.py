@@ -58,6 +58,13 @@ def estimate(
     return figure
 
 
+def share(values: NDArray[np.floating], groups: Sequence[object]) -> Figure:
+    """The mean of the values that are not NaN, which are each 0 or 1."""
+    known = np.isfinite(values)
+    mean = pooled_mean(np.nan_to_num(values).tolist(), known.tolist(), "no episode shows it")
+    return estimate(mean, groups, n=int(known.sum()))
+
+
 def _or_none(statistic: Statistic, items: Items) -> float | None:
     with suppress(Undefined):
         return float(statistic(items))

@@ -1,6 +1,6 @@
 """A judge that returns cached results, and loads its model only when one is missing."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from typing import Any, cast
 
@@ -13,6 +13,9 @@ from densejudge.eval.figures.opd import checked_curve
 from densejudge.eval.rollouts.cache import ResultCache
 from densejudge.eval.rollouts.curves import Curve, sampled_frames
 from densejudge.eval.rollouts.rollout import JudgeLoadError
+from densejudge.eval.rollouts.trust import JudgeTrust
+from densejudge.eval.scorecard.scorer import SCORECARD_FILE
+from densejudge.models.batched import BatchedJudge
 from densejudge.models.checkpoint import (
     CARD_FILE,
     is_untuned,
@@ -22,15 +25,17 @@ from densejudge.models.checkpoint import (
 )
 from densejudge.models.judge import Grade, Judge
 from densejudge.models.loading import checkpoint_folder, load_judge
-from densejudge.models.prm import PrmJudge, Readings
-from densejudge.models.reasoner.judge import UntunedReasoner
+from densejudge.models.prm import PrmJudge
+from densejudge.models.readings import ProgressJudge, Readings
+from densejudge.models.untuned import UntunedJudge
+from densejudge.text import read_json
 
 
 class CachedJudge:
     def __init__(self, checkpoint: str) -> None:
         self.name, self.folder = checkpoint, checkpoint_folder(checkpoint)
-        untuned = is_untuned(self.folder)
-        self.card = UntunedReasoner.card_for(checkpoint) if untuned else read_card(self.folder)
+        self.is_untuned = untuned = is_untuned(self.folder)
+        self.card = UntunedJudge.card_for(checkpoint) if untuned else read_card(self.folder)
         self.is_prm = self.card.kind == PrmJudge.kind
         self.split_by_fingerprint = seen_fingerprints(self.folder)
         # An untuned backbone has no card, and its folder names its revision.
@@ -46,7 +51,7 @@ class CachedJudge:
 
         def read(indices: list[int]) -> list[dict[str, Any]]:
             batch = [episodes[index] for index in indices]
-            prm = cast(PrmJudge, self._load_once(batch))
+            prm = cast(ProgressJudge[Any], self._load_once(batch))
             return list(map(_as_json, prm.read_many(batch, [frames[index] for index in indices])))
 
         results = cache.get_or_compute_many(
@@ -61,6 +66,20 @@ class CachedJudge:
             )
             for stored, own in zip(results, frames, strict=True)
         ]
+
+    def unfamiliar(self, episodes: Sequence[Episode], cache: ResultCache) -> list[list[str]]:
+        def find(indices: list[int]) -> list[list[str]]:
+            batch = [episodes[index] for index in indices]
+            return cast(BatchedJudge[Any, Any], self._load_once(batch)).unfamiliar(batch)
+
+        keys = [(self.checkpoint_digest, "unfamiliar")] * len(episodes)
+        return cache.get_or_compute_many(find, episodes, keys)
+
+    def trust(self, outputs: Collection[str]) -> JudgeTrust:
+        path = self.folder / SCORECARD_FILE
+        scorecard = read_json(path) if path.is_file() else {}
+        verdict = scorecard.get("verdict", {}) if isinstance(scorecard, dict) else {}
+        return JudgeTrust(self.name, {k: v for k, v in verdict.items() if k in outputs})
 
     def grades(
         self, episodes: Sequence[Episode], cache: ResultCache, *, required: bool

@@ -9,7 +9,7 @@ from densejudge.eval.figures.bootstrap import Items
 from densejudge.eval.figures.thresholds import best_threshold
 from densejudge.eval.rollouts.means import Mean, proportion
 from densejudge.eval.rollouts.rollout import Rollout
-from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics, peak_success_score
+from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics, final_success_score
 
 
 @dataclass(frozen=True)
@@ -64,14 +64,14 @@ def agreement(episodes: Sequence[RolloutMetrics], verdict: str) -> Agreement | N
     )
 
 
-def fit_threshold(rollouts: Sequence[Rollout], sustain: int, before: float) -> tuple[float, str]:
+def fit_threshold(rollouts: Sequence[Rollout], before: float) -> tuple[float, str]:
     """The threshold that gets the most labels right, and a note about it for the report."""
     pairs = [
         (value, rollout.labels.success)
         for rollout in rollouts
         if rollout.labels.success is not None
         and not rollout.seen_in
-        and (value := peak_success_score(rollout, sustain)) is not None
+        and (value := final_success_score(rollout)) is not None
     ]
     if len({success for _, success in pairs}) < 2:
         return before, (

@@ -1,4 +1,4 @@
-"""Progress curves: sampling, smoothing, and finding successes, stalls and regressions."""
+"""Progress curves: sampling, smoothing, and finding stalls and regressions."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.ndimage import find_objects, label
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.eval.figures.metrics import BoolArray
 from densejudge.eval.figures.opd import STAGNANT_STEP
+from densejudge.models.success import runs
 
 Frames = NDArray[np.intp]
 
@@ -64,15 +64,12 @@ def without_small_turns(progress: FloatArray, smallest: float) -> FloatArray:
     return np.array(kept)
 
 
-def window_minimum(success_scores: FloatArray, points: int) -> FloatArray:
-    """For each point, the lowest score in the window of `points` points that starts there."""
-    return np.array([success_scores[at : at + points].min() for at in range(len(success_scores))])
-
-
-def successful_points(success_scores: FloatArray, threshold: float, points: int) -> BoolArray:
-    """Which points lie in a run above the threshold that lasts `points` points, or to the end."""
-    begun = window_minimum(success_scores, points) >= threshold
-    return np.convolve(begun, np.ones(points))[: len(success_scores)] > 0
+def without_idle_tail(progress: FloatArray, tolerance: float) -> FloatArray:
+    """The curve with its level ending merged into one point, the highest of that ending."""
+    backward = progress[::-1]
+    extent = np.maximum.accumulate(backward) - np.minimum.accumulate(backward)
+    start = len(progress) - int((extent.round(9) <= max(tolerance, STAGNANT_STEP)).sum())
+    return np.append(progress[:start], progress[start:].max())
 
 
 def stalls_and_regressions(progress: FloatArray) -> list[Span]:
@@ -112,4 +109,4 @@ def _stalls(curve: FloatArray, shortest: int) -> list[tuple[int, int]]:
 
 
 def _runs(mask: BoolArray) -> list[tuple[int, int]]:
-    return [(run.start, run.stop) for (run,) in find_objects(label(mask)[0])]
+    return [(run.start, run.stop) for run in runs(mask)]

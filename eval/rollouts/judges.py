@@ -10,6 +10,7 @@ from densejudge.eval.rollouts.cache import ResultCache
 from densejudge.eval.rollouts.reading import CurveSource, with_input_curves
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
 from densejudge.eval.rollouts.settings import DEFAULT_RATE, AuditSettings
+from densejudge.eval.rollouts.trust import JudgeTrust
 
 if TYPE_CHECKING:
     from densejudge.eval.rollouts.cached_judge import CachedJudge
@@ -25,7 +26,7 @@ class AuditJudges:
 
     @classmethod
     def from_checkpoints(cls, checkpoints: Sequence[str]) -> "AuditJudges":
-        if not checkpoints:
+        if not (checkpoints := [name for name in checkpoints if name.lower() != "none"]):
             return cls()
         # Imported here, so that an audit of ready curves does not wait for torch.
         from densejudge.eval.rollouts.cached_judge import CachedJudge
@@ -39,11 +40,21 @@ class AuditJudges:
                     f"--judge: {alike[0].name} and {alike[1].name} are both {kind}. Give one PRM, "
                     "one grader, or one of each."
                 )
+        # An untuned backbone grades, and gives the curves too if no PRM does.
+        prms += [judge for judge in graders if judge.is_untuned]
         return cls(next(iter(prms), None), next(iter(graders), None))
 
     @property
     def present(self) -> "list[CachedJudge]":
-        return [judge for judge in (self.prm, self.grader) if judge]
+        return [judge for judge in dict.fromkeys((self.prm, self.grader)) if judge]
+
+    @property
+    def trust(self) -> list[JudgeTrust]:
+        """Each judge's verdict on those of its outputs that the audit uses."""
+        return [
+            judge.trust(["progress", "success"] if judge.is_prm else ["success", "score", "source"])
+            for judge in self.present
+        ]
 
     @property
     def names_by_digest(self) -> dict[str, str]:
@@ -69,6 +80,11 @@ class AuditJudges:
                 required = any(rollout.curve is None for rollout in batch)
                 grades = self.grader.grades(episodes, cache, required=required)
                 batch = [replace(r, grade=grade) for r, grade in zip(batch, grades, strict=True)]
+            for judge in (judge for judge in self.present if judge.card.familiarity):
+                batch = [
+                    replace(r, unfamiliar=tuple(dict.fromkeys([*(r.unfamiliar or ()), *notes])))
+                    for r, notes in zip(batch, judge.unfamiliar(episodes, cache), strict=True)
+                ]
             return batch
 
         if not self.present:
@@ -107,9 +123,29 @@ class AuditJudges:
             raise UserError(
                 f"{rollouts.name}: a {known} episodes. Give others, or drop --held_out."
             )
-        return replace(rollouts, kept=unseen).with_notes(
-            f"A {known} episodes, which are not audited."
-        )
+        return replace(
+            rollouts, kept=unseen, seen_by_judge=[r for r in marked if r.seen_in]
+        ).with_notes(f"A {known} episodes, which are not audited.")
+
+
+def default_judges(rollouts: Rollouts) -> tuple[AuditJudges, Rollouts]:
+    """The general judge, for videos that come with no curves. The rollouts get a note on it."""
+    if not rollouts.kept or any(
+        r.episode is None or r.input_curve is not None or r.labels.progress is not None
+        for r in rollouts.kept
+    ):
+        return AuditJudges(), rollouts
+    from densejudge.models.comparison.encoder import why_unavailable
+    from densejudge.models.loading import GENERAL
+    from densejudge.models.settings import PrmSettings
+
+    judges = AuditJudges.from_checkpoints([GENERAL])
+    if cause := why_unavailable(PrmSettings.checked(judges.present[0].card.settings)):
+        return AuditJudges(), rollouts.with_notes(f"The general judge could not be used. {cause}")
+    return judges, rollouts.with_notes(
+        "With no --judge, the curves are the general judge's, which reads no instruction. One "
+        "that is trained on your robot does better. --judge none audits the labels alone."
+    )
 
 
 def _grade_notes(rollouts: Rollouts) -> list[str]:

@@ -6,7 +6,8 @@ would give five failures in five the interval 0 to 0.
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from statistics import fmean
+from math import ceil
+from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from densejudge.data_prep.episodes.episode import FloatArray
 from densejudge.intervals import SIGNIFICANCE, wilson_interval
 
 _SHUFFLES = 1999
+_POWER = 0.8  # the chance that the rollouts which are asked for show a real difference
+_FEWEST_SCENES = 6  # with fewer, a paired test cannot reach significance
 
 Sample = Sequence[tuple[Hashable, float]]  # values, each with the scene that it comes from
 
@@ -31,6 +34,13 @@ class Difference(NamedTuple):
     value: float
     p: float
     pairs: int  # 0 for an unpaired test
+    # If it is within noise: about how many would settle it, were the difference as it seems.
+    more_rollouts: int | None = None  # of each policy
+    more_labels: int | None = None  # of the two together, if labels alone could do it
+
+    @property
+    def is_tie(self) -> bool:
+        return abs(self.value) < 1e-9
 
     @property
     def within_noise(self) -> bool:
@@ -61,17 +71,47 @@ def difference(one: Sample, other: Sample) -> Difference:
 
     If at least half of each sample's scenes are in both, the test is paired on those scenes.
     """
+    ours, theirs, is_paired = _scene_means(one, other)
+    random = np.random.default_rng(0)
+    if is_paired:
+        signs = 2.0 * random.integers(2, size=(_SHUFFLES, len(ours)), dtype=np.int8) - 1
+        permuted = signs @ (ours - theirs) / len(ours)
+    else:
+        shuffled = random.permuted(np.tile([*ours, *theirs], (_SHUFFLES, 1)), axis=1)
+        permuted = shuffled[:, : len(ours)].mean(axis=1) - shuffled[:, len(ours) :].mean(axis=1)
+    gap = _permutation_test(float(ours.mean() - theirs.mean()), permuted, len(ours) * is_paired)
+    if not gap.within_noise or gap.is_tie:
+        return gap
+    count = min(len(ours), len(theirs))
+    return gap._replace(
+        more_rollouts=more_rollouts(gap.value, variance_of_difference(one, other), count)
+    )
+
+
+def variance_of_difference(one: Sample, other: Sample) -> float:
+    ours, theirs, is_paired = _scene_means(one, other)
+    parts = [ours - theirs] if is_paired else [ours, theirs]
+    return sum(float(part.var(ddof=1)) / len(part) for part in parts if len(part) > 1)
+
+
+def settling_variance(gap: float) -> float:
+    """The variance at which a test would probably show a difference of this size."""
+    normal = NormalDist()
+    return (gap / (normal.inv_cdf(1 - SIGNIFICANCE / 2) + normal.inv_cdf(_POWER))) ** 2
+
+
+def more_rollouts(gap: float, variance: float, count: int) -> int:
+    """How many to add to `count`, since the variance falls in proportion to their number."""
+    return max(ceil(count * variance / settling_variance(gap)), _FEWEST_SCENES, count + 1) - count
+
+
+def _scene_means(one: Sample, other: Sample) -> tuple[FloatArray, FloatArray, bool]:
+    """Each side's mean for each scene, and whether they are paired on the same scenes."""
     ours, theirs = ({s: fmean(v) for s, v in _by_scene(sample).items()} for sample in (one, other))
     shared = [scene for scene in ours if scene in theirs]
-    random = np.random.default_rng(0)
     if 2 * len(shared) >= max(len(ours), len(theirs)):
-        gaps = np.array([ours[scene] - theirs[scene] for scene in shared])
-        signs = 2.0 * random.integers(2, size=(_SHUFFLES, len(gaps)), dtype=np.int8) - 1
-        return _permutation_test(float(gaps.mean()), signs @ gaps / len(gaps), len(gaps))
-    values = [*ours.values(), *theirs.values()]
-    shuffled = random.permuted(np.tile(values, (_SHUFFLES, 1)), axis=1)
-    permuted = shuffled[:, : len(ours)].mean(axis=1) - shuffled[:, len(ours) :].mean(axis=1)
-    return _permutation_test(fmean(ours.values()) - fmean(theirs.values()), permuted, 0)
+        return np.array([ours[s] for s in shared]), np.array([theirs[s] for s in shared]), True
+    return np.array([*ours.values()]), np.array([*theirs.values()]), False
 
 
 def _permutation_test(observed: float, permuted: FloatArray, pairs: int) -> Difference:

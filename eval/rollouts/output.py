@@ -2,16 +2,22 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from densejudge.data_prep.tables.rows import write_table
 from densejudge.errors import UserError
+from densejudge.eval.rollouts.cache import CACHE_FOLDER
 from densejudge.eval.rollouts.leaderboard import FIGURES, VERDICTS
 from densejudge.eval.rollouts.results import AuditResults
 from densejudge.eval.rollouts.rollout import Rollout
 from densejudge.folders import require_writable
+from densejudge.processes import all_gather, is_first_process
+from densejudge.staging import staged
 from densejudge.text import read_json
 
 FORMAT_VERSION = 1
@@ -53,12 +59,41 @@ def check_output_dir(output_dir: Path, inputs: AuditInputs) -> None:
     raise UserError(f"{output_dir}: it already holds {taken}. Choose another --output_dir.")
 
 
+@contextmanager
+def sole_use_of(output_dir: Path) -> Iterator[None]:
+    """Refuse a folder that another audit is running in. A killed audit's lock ends with it."""
+    with ExitStack() as stack:
+        is_taken = False
+        if is_first_process():
+            (output_dir / CACHE_FOLDER).mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(FileLock(output_dir / CACHE_FOLDER / ".lock", timeout=0))
+            except Timeout:
+                is_taken = True
+        if any(all_gather(is_taken)):
+            raise UserError(
+                f"{output_dir}: another audit is running there. Wait for it, or choose another "
+                "--output_dir."
+            )
+        yield
+
+
+@contextmanager
+def replacing_results(output_dir: Path) -> Iterator[Path]:
+    """A scratch folder to write in. The earlier results stay until all the new ones are whole."""
+    with staged(output_dir, last=REPORT_FILE) as scratch:
+        yield scratch
+        outdated = [name for name in TABLES if not (scratch / name).exists()]
+    for name in outdated:
+        (output_dir / name).unlink(missing_ok=True)
+
+
 def write_tables(results: AuditResults, inputs: AuditInputs, output_dir: Path) -> None:
-    output_dir.mkdir(parents=True, exist_ok=True)
     columns = results.metric_settings.columns()
     record = {
         "format_version": FORMAT_VERSION,
         **asdict(inputs),
+        "verdicts": {judge.name: judge.verdict for judge in results.judges},
         "method": columns,
         "episodes": len(results.episodes),
         "left_out": {rollout.id: cause for rollout, cause in results.left_out.items()},
@@ -75,7 +110,6 @@ def write_tables(results: AuditResults, inputs: AuditInputs, output_dir: Path) -
 
 
 def _write(path: Path, rows: Sequence[Row], on_every_row: Mapping[str, object]) -> None:
-    path.unlink(missing_ok=True)
     if rows:
         blank = dict.fromkeys(name for row in rows for name in row)
         write_table(path, [_rounded(blank | row) | dict(on_every_row) for row in rows])
@@ -87,7 +121,7 @@ def _rounded(row: Row) -> Row:
 
 def _episodes(results: AuditResults) -> Iterator[Row]:
     for episode in results.episodes:
-        grade = episode.rollout.grade
+        grade, unfamiliar = episode.rollout.grade, episode.rollout.unfamiliar
         yield {
             **_id_columns(episode.rollout),
             **{name: episode.figures.get(name) for name in FIGURES},
@@ -97,6 +131,7 @@ def _episodes(results: AuditResults) -> Iterator[Row]:
             "reasoning": grade and grade.reasoning,
             "grade_notes": grade and "; ".join(grade.notes),
             "grade_error": grade and grade.error,
+            "familiar": None if unfamiliar is None else not unfamiliar,
             "seen_in": episode.rollout.seen_in,
         }
     for rollout, cause in results.left_out.items():
@@ -126,6 +161,7 @@ def _leaderboard_rows(results: AuditResults) -> Iterator[Row]:
                 "episodes": row.episodes,
                 "left_out": row.left_out,
                 "ranked_by": ranked_by,
+                "random_labels": row.random_labels or None,
                 "within_noise_of": ", ".join(ranking.within_noise_of(row.policy, ranked_by)),
                 **{
                     name + suffix: part
@@ -147,6 +183,8 @@ def _differences(results: AuditResults) -> Iterable[Row]:
             "p": gap.p,
             "paired_scenes": gap.pairs,
             "within_noise": gap.within_noise,
+            "more_rollouts": gap.more_rollouts,
+            "more_labels": gap.more_labels,
         }
         for ranking in results.leaderboard.rankings
         for figure, gaps in ranking.differences.items()

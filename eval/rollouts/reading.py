@@ -26,7 +26,7 @@ from densejudge.data_prep.tables.rows import OUTCOMES
 from densejudge.errors import UserError
 from densejudge.eval.figures.opd import checked_curve
 from densejudge.eval.rollouts.curves import Curve, evenly_spaced_frames, sampled_frames
-from densejudge.eval.rollouts.rollout import Rollout, Rollouts
+from densejudge.eval.rollouts.rollout import UNNAMED_TASK, Rollout, Rollouts
 from densejudge.eval.rollouts.settings import DEFAULT_RATE
 
 CurveSource = Literal["judge", "input", "true progress"]
@@ -174,7 +174,7 @@ def _from_episode(episode: Episode) -> Rollout:
         id=episode.id,
         dataset=episode.origin.path,
         policy=episode.labels.policy or "",
-        task=episode.task or "unnamed task",
+        task=episode.task or UNNAMED_TASK,
         instruction=episode.instruction,
         labels=episode.labels,
         episode=episode,
@@ -187,7 +187,7 @@ def _without_video(recording: Recording, origin: Origin) -> Rollout:
         id=recording.id,
         dataset=origin.path,
         policy=recording.labels.get("policy", ""),
-        task=recording.task or recording.instruction or "unnamed task",
+        task=recording.task or recording.instruction or UNNAMED_TASK,
         instruction=recording.instruction,
         labels=Labels(**recording.labels),
         episode=None,

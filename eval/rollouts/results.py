@@ -13,6 +13,7 @@ from densejudge.eval.rollouts.reading import CurveSource
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
 from densejudge.eval.rollouts.rollout_metrics import MetricSettings, RolloutMetrics, compute_metrics
 from densejudge.eval.rollouts.settings import AuditSettings
+from densejudge.eval.rollouts.trust import JudgeTrust, familiarity_sentence
 
 if TYPE_CHECKING:
     from densejudge.models.checkpoint import Calibration
@@ -27,9 +28,15 @@ class AuditResults:
     metric_settings: MetricSettings
     episodes: list[RolloutMetrics]
     left_out: dict[Rollout, str]
+    everything_read: list[Rollout]
     leaderboard: Leaderboard
     agreements: dict[str, Agreement]  # by the judge that gave the verdicts
     notes: list[str]
+    judges: Sequence[JudgeTrust] = ()
+
+    @property
+    def familiarity(self) -> str:
+        return familiarity_sentence([e.rollout for e in self.episodes]) if self.judges else ""
 
     @property
     def needs_labels(self) -> bool:
@@ -43,6 +50,7 @@ def compute_results(
     curves: CurveSource | None,
     calibration: "Calibration | None",
     settings: AuditSettings,
+    judges: Sequence[JudgeTrust] = (),
 ) -> AuditResults:
     """`calibration` is the PRM's, or the grader's if there is no PRM."""
     threshold, notes = _threshold(rollouts, curves, calibration, settings)
@@ -52,16 +60,20 @@ def compute_results(
     )
     verdicts = {_JUDGE_NAMES[curves]: "judged_success"} if curves else {}
     verdicts["The grader"] = "grader_success" if curves else "judged_success"
+    board = leaderboard(episodes, list(rollouts.left_out), settings)
     return AuditResults(
+        judges=judges,
         data=rollouts.name,
         metric_settings=metric_settings,
         episodes=episodes,
         left_out=rollouts.left_out,
-        leaderboard=leaderboard(episodes, list(rollouts.left_out), settings),
+        everything_read=[*rollouts.kept, *rollouts.left_out, *rollouts.seen_by_judge],
+        leaderboard=board,
         agreements={who: a for who, name in verdicts.items() if (a := agreement(episodes, name))},
         notes=[
             *rollouts.notes,
             *notes,
+            *board.notes,
             *task_mix_notes(episodes),
             *_sampling_rate_notes(rollouts, metric_settings),
             *_slow_curve_notes(episodes),
@@ -81,7 +93,9 @@ def _threshold(
         own, warning = COMPLETE, "A learned judge seldom reaches 0.99" * (curves == "input")
     elif calibration is not None:
         own = calibration.success_threshold
-        warning = "" if calibration.validated else "The judge was not calibrated on real failures"
+        warning = (
+            "" if calibration.validated else "The judge was calibrated on too few real failures"
+        )
     elif settings.recalibrate or settings.success_threshold is not None:
         raise UserError(
             f"{rollouts.name}: there is no verdict to set a threshold on. Give --judge."
@@ -90,9 +104,7 @@ def _threshold(
         return None, []
     given = settings.success_threshold
     if settings.recalibrate:
-        fitted, note = fit_threshold(
-            rollouts.kept, settings.sustain, own if given is None else given
-        )
+        fitted, note = fit_threshold(rollouts.kept, own if given is None else given)
         return fitted, [note]
     if given is not None:
         return given, []

@@ -18,6 +18,8 @@ if TYPE_CHECKING:  # an audit of ready curves does not wait for torch
 
 log = logging.getLogger(__name__)
 
+UNNAMED_TASK = "unnamed task"
+
 
 class JudgeLoadError(Exception):
     """A judge failed to load. It is not a `UserError`, which would only skip the rollout."""
@@ -27,7 +29,8 @@ class JudgeLoadError(Exception):
 class Filmstrip:
     frames: list[int]
     aspect: float  # one frame's width over its height
-    image: str  # the frames side by side, as WebP in base 64
+    columns: int
+    image: str  # the frames in a grid, as WebP in base 64
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,6 +46,7 @@ class Rollout:
     seen_in: Part | None = None  # the split that had it when a judge was trained
     curve: Curve | None = None
     grade: "Grade | None" = None
+    unfamiliar: tuple[str, ...] | None = None  # how it is new to a judge. None: they cannot tell
     filmstrip: Filmstrip | None = None
 
     @property
@@ -66,6 +70,7 @@ class Rollouts:
     kept: list[Rollout]
     left_out: dict[Rollout, str] = field(default_factory=dict)  # with the cause
     notes: list[str] = field(default_factory=list)
+    seen_by_judge: list[Rollout] = field(default_factory=list)  # those that --held_out removed
 
     def __post_init__(self) -> None:
         if not self.kept:

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from densejudge.data_prep.episodes.episode import FloatArray
-from densejudge.eval.figures.opd import Version, opd
+from densejudge.eval.figures.opd import COMPLETE, Version, opd
 from densejudge.eval.rollouts.curves import (
     Span,
     stalls_and_regressions,
-    successful_points,
-    window_minimum,
+    without_idle_tail,
     without_small_turns,
 )
+from densejudge.eval.rollouts.events import Event, main_events
 from densejudge.eval.rollouts.reading import CurveSource
 from densejudge.eval.rollouts.rollout import Rollout
 from densejudge.eval.rollouts.settings import DEFAULT_RATE, DEFAULT_SMOOTHING, AuditSettings
+from densejudge.models.success import done_from, is_success
 
-_NOTABLE_FALL = 0.25  # the diagnosis mentions a fall of this much after a success
+_FINISHED_BY_A_JUDGE = 0.9  # a learned judge seldom says 1
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ class MetricSettings:
             success_completes=settings.success_completes,
         )
 
+    @property
+    def finished_from(self) -> float:
+        """A curve that ends this high has finished, so its idle tail is not stagnation."""
+        return _FINISHED_BY_A_JUDGE if self.curves == "judge" else COMPLETE
+
     def columns(self) -> dict[str, object]:
         """These settings as columns, which every row of every table repeats."""
         if self.curves is None:
@@ -68,16 +74,17 @@ class MetricSettings:
         """These settings in words, for the terminal and the report."""
         if self.curves is None:
             return ["no progress curves"]
-        peak_score = "chance of success" if self.curves == "judge" else "progress"
+        score = "chance of success" if self.curves == "judge" else "progress"
         return [
             f"OPD {self.opd_version}",
             f"curves from {'' if self.curves == 'true progress' else 'the '}{self.curves}",
             f"{self.rate:g} points a second" if self.rate else "points as given",
             f"turns under {self.smoothing:g} flattened" if self.smoothing else "no smoothing",
-            f"done when {peak_score} ≥ {self.threshold:.4g}"
-            + f" for {self.sustain} points" * (self.sustain > 1),
+            f"a success ends with {score} ≥ {self.threshold:.4g}",
             *(["done counts as progress 1"] if self.success_completes else []),
-            "whole curves" if self.whole_curve else "curves end when first done",
+            "whole curves"
+            if self.whole_curve
+            else f"idling at {self.finished_from:g} or more is not counted",
         ]
 
 
@@ -88,25 +95,28 @@ class RolloutMetrics:
     smoothed: FloatArray | None = None  # the curve from point 0, to the recording's end
     end: int = 0  # the last point that the figures cover
     spans: tuple[Span, ...] = ()
-    diagnosis: str = ""
+    events: tuple[Event, ...] = ()
 
     def verdict(self, name: str) -> bool | None:
         return bool(self.figures[name]) if name in self.figures else None
 
+    @property
+    def diagnosis(self) -> str:
+        return "; ".join(event.text for event in self.events).capitalize()
 
-def peak_success_score(rollout: Rollout, sustain: int) -> float | None:
-    """The highest threshold at which the rollout is judged a success."""
+
+def final_success_score(rollout: Rollout) -> float | None:
+    """What the threshold is applied to."""
     if rollout.curve is not None:
-        return float(window_minimum(rollout.curve.success_scores, sustain).max())
+        return float(rollout.curve.success_scores[-1])
     return rollout.grade.p_success if rollout.grade else None
 
 
-def compute_metrics(rollout: Rollout, metric_settings: MetricSettings) -> RolloutMetrics:
+def compute_metrics(rollout: Rollout, settings: MetricSettings) -> RolloutMetrics:
     labels, grade, curve = rollout.labels, rollout.grade, rollout.curve
-    peak_score = peak_success_score(rollout, metric_settings.sustain)
     judged = grade.success if grade else None
-    if peak_score is not None and metric_settings.threshold is not None:
-        judged = peak_score >= metric_settings.threshold
+    if (score := final_success_score(rollout)) is not None and settings.threshold is not None:
+        judged = is_success(score, settings.threshold)
     success = judged if labels.success is None else labels.success
     known = {
         "success": success,
@@ -121,53 +131,36 @@ def compute_metrics(rollout: Rollout, metric_settings: MetricSettings) -> Rollou
         "seconds": labels.seconds,
     }
     figures = {name: float(value) for name, value in known.items() if value is not None}
-    if curve is None or metric_settings.threshold is None:
+    if curve is None or settings.threshold is None:
         return RolloutMetrics(rollout, figures)
 
-    done = successful_points(
-        curve.success_scores, metric_settings.threshold, metric_settings.sustain
-    )
-    done &= labels.success is not False  # a labelled failure is never done, whatever the judge says
-    progress = without_small_turns(curve.progress, metric_settings.smoothing)
-    if metric_settings.success_completes:  # otherwise a success that peaks at 0.98 would miss M100
-        progress[done] = 1
-    first = int(done.argmax()) + 1 if done.any() else None
-    end = len(progress) if first is None or metric_settings.whole_curve else first
-    figures |= opd(progress[:end], metric_settings.opd_version, success)
-    if first is not None and success:
-        figures["points_to_success"] = first
+    done = done_from(curve.success_scores, settings.threshold, settings.sustain)
+    progress = without_small_turns(curve.progress, settings.smoothing)
+    if settings.success_completes and success and done is not None:
+        progress[done:] = 1
+    measured = progress
+    if not settings.whole_curve and progress[-1] >= settings.finished_from:
+        measured = without_idle_tail(progress, settings.smoothing)
+    figures |= opd(measured, settings.opd_version, success)
+
+    finish = _finishing_point(rollout, progress, done, settings.smoothing) if success else None
+    if finish is not None:
+        figures["points_to_success"] = finish
         if rollout.seconds is not None:
-            figures["seconds_to_success"] = float(rollout.seconds[first])
-    smoothed, spans = np.array([0, *progress]), stalls_and_regressions(progress[:end])
-    diagnosis = _diagnosis(smoothed, spans, first, rollout.seconds)
-    return RolloutMetrics(rollout, figures, smoothed, end, tuple(spans), diagnosis)
+            figures["seconds_to_success"] = float(rollout.seconds[finish])
+    smoothed, spans = np.array([0, *progress]), stalls_and_regressions(measured)
+    events = main_events(smoothed, spans, finish, rollout.seconds)
+    return RolloutMetrics(rollout, figures, smoothed, len(measured), tuple(spans), tuple(events))
 
 
-def _diagnosis(
-    smoothed: FloatArray, spans: list[Span], done: int | None, seconds: FloatArray | None
-) -> str:
-    """A sentence on the curve's deepest fall, its longest stall and how it ends."""
-
-    def at(point: int) -> str:
-        return f"point {point}" if seconds is None else f"{seconds[point]:.1f} s"
-
-    def describe(span: Span) -> str:
-        kind, start, end = span
-        if kind == "regression":
-            return f"fell from {smoothed[start]:.0%} to {smoothed[end]:.0%} after {at(start)}"
-        until = "on" if end == len(smoothed) - 1 else f"to {at(end)}"
-        return f"stalled at {smoothed[end]:.0%} from {at(start)} {until}"
-
-    falls = sorted(
-        (s for s in spans if s.kind == "regression"),
-        key=lambda s: smoothed[s.start] - smoothed[s.end],
-    )
-    stalls = sorted((s for s in spans if s.kind == "stall"), key=lambda s: s.end - s.start)
-    worst = sorted(falls[-1:] + stalls[-1:], key=lambda span: span.start)
-    events = [(span.start, describe(span)) for span in worst]
+def _finishing_point(
+    rollout: Rollout, progress: FloatArray, done: int | None, smoothing: float
+) -> int:
+    """When a success finished: by its label, else by the judge, else when its curve levels off."""
+    frames = rollout.curve.frames if rollout.curve else None
+    if rollout.labels.done_frame is not None and frames is not None:
+        return min(int(np.searchsorted(frames, rollout.labels.done_frame)) + 1, len(frames))
     if done is not None:
-        undone = ", then undone" if smoothed[done] - smoothed[-1] >= _NOTABLE_FALL else ""
-        events.append((done, f"done at {at(done)}{undone}"))
-    elif not any(span.end == len(smoothed) - 1 for span in worst):
-        events.append((len(smoothed), f"ended at {smoothed[-1]:.0%}"))
-    return "; ".join(text for _, text in sorted(events, key=lambda e: e[0])).capitalize()
+        return done + 1
+    # A curve that stays low has not seen the success at all, and says nothing of its time.
+    return len(without_idle_tail(progress, smoothing) if progress[-1] >= 0.5 else progress)

@@ -21,13 +21,13 @@ class AuditSettings(Settings):
     smoothing: float | None = Field(None, ge=0, le=0.5)
     """Turns in a curve smaller than this are flattened. By default 0.03 with --judge, else 0."""
     sustain: PositiveInt = 3
-    """A success must hold for this many points in a row, or until the recording ends."""
+    """For the time of a success, a lapse of fewer points than this is the judge's noise."""
     whole_curve: bool = False
-    """Measure each curve to the end of its recording, not to its first sustained success."""
+    """Measure each curve to the end of its recording, even if it has finished and idles."""
     success_threshold: float | None = Field(None, ge=0, le=1)
     """In place of the judge's own threshold, or of 0.99 on a curve that came with the input."""
-    success_completes: bool = True
-    """Count a sustained success as progress 1, which a learned judge seldom says. On by default."""
+    success_completes: bool = False
+    """Count a judged success as progress 1 from when it is done. That flatters MP and PPL."""
     recalibrate: bool | None = None
     """Fit the threshold to the success labels. By default, only to a filled-in to_label.csv."""
     held_out: bool = False

@@ -1,21 +1,23 @@
-"""`to_label.csv`: a few episodes for the user to label, so that the threshold can be fitted."""
+"""`to_label.csv`: a few episodes for the user to label, which check and correct the judge."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
+from densejudge.data_prep.episodes.episode import LabelOrder
+from densejudge.data_prep.episodes.streams import digest
 from densejudge.data_prep.episodes.video import Video
 from densejudge.data_prep.tables.labels import read_label_rows, read_label_table
 from densejudge.data_prep.tables.rows import Row, write_table
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
-from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics, peak_success_score
+from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics, final_success_score
+from densejudge.models.success import is_success
 
 TO_LABEL_FILE = "to_label.csv"
-TO_LABEL_ROWS = 30
+TO_LABEL_ROWS, _RANDOM_ROWS = 30, 20
+_ORDER = "label_order"
 # This column identifies the file. Any other --labels table replaces the dataset's labels, but this
 # one adds to them, since the episodes that it omits still need their policies and instructions.
 _ADDS_TO, _OWN_LABELS = "adds_to", "own labels"
@@ -25,6 +27,7 @@ _ADDS_TO, _OWN_LABELS = "adds_to", "own labels"
 class ToLabelFile:
     path: Path
     adds_to: str | None  # the --labels of the audit that wrote it
+    random_ids: frozenset[str] = frozenset()  # of the episodes that it drew at random
 
     @classmethod
     def from_labels_flag(cls, labels: str | None, output_dir: Path | None) -> "ToLabelFile | None":
@@ -43,7 +46,8 @@ class ToLabelFile:
         if first and not Path(first.text(_ADDS_TO) or "").is_file():
             reason = f"there is no such table. Give its new path, or write {_OWN_LABELS}"
             raise first.refuse(_ADDS_TO, reason)
-        return cls(path, first.text(_ADDS_TO) if first else None)
+        random_ids = {row.text("episode") or "" for row in rows if row.text(_ORDER) == "random"}
+        return cls(path, first.text(_ADDS_TO) if first else None, frozenset(random_ids))
 
     def apply(self, rollouts: Rollouts) -> Rollouts:
         ids = [rollout.id for rollout in (*rollouts.kept, *rollouts.left_out)]
@@ -52,32 +56,56 @@ class ToLabelFile:
         if not outcomes:
             raise UserError(f"{self.path}: no outcome is filled in. Replace each ? with yes or no.")
         name = self.path.name
-        kept = [
-            replace(r, labels=replace(r.labels, success=outcomes[r.id], success_reason=name))
-            if r.id in outcomes
-            else r
-            for r in rollouts.kept
-        ]
+
+        def labelled(rollout: Rollout) -> Rollout:
+            order: LabelOrder = "random" if rollout.id in self.random_ids else "doubtful"
+            labels = replace(
+                rollout.labels, success=outcomes[rollout.id], success_reason=name, label_order=order
+            )
+            return replace(rollout, labels=labels)
+
+        kept = [labelled(r) if r.id in outcomes else r for r in rollouts.kept]
         note = f"{name} gives {len(outcomes)} outcome(s). Its other columns are not read."
         return replace(rollouts, kept=kept).with_notes(note)
 
 
-def select_for_labelling(episodes: Sequence[RolloutMetrics], sustain: int) -> list[Rollout]:
-    """The rollouts to label: half near the threshold, and half spread out in case it is wrong."""
-    unseen = [episode for episode in episodes if not episode.rollout.seen_in]
-    success_scores = {
-        e: v for e in unseen if (v := peak_success_score(e.rollout, sustain)) is not None
+def labelling_orders(
+    episodes: Sequence[RolloutMetrics], threshold: float | None
+) -> dict[LabelOrder, list[Rollout]]:
+    """The rollouts that have no outcome: in a fixed random order, and most doubtful first.
+
+    Random labels correct the success rates. Doubtful ones teach a judge the most.
+    """
+    rollouts = [e.rollout for e in episodes if e.rollout.labels.success is None]
+
+    def certainty(rollout: Rollout) -> tuple[bool, float]:
+        score, grade = final_success_score(rollout), rollout.grade
+        if score is None:
+            return False, 0
+        level = 0.5 if threshold is None else threshold
+        judges_agree = not grade or grade.success == is_success(score, level)
+        return judges_agree, abs(score - level)
+
+    return {
+        "random": sorted(rollouts, key=lambda rollout: digest(rollout.id.encode())),
+        "doubtful": sorted(rollouts, key=certainty),
     }
-    ranked = sorted(success_scores, key=success_scores.__getitem__)
-    boundary = sum(not episode.verdict("judged_success") for episode in ranked) - 0.5
-    by_distance = sorted(range(len(ranked)), key=lambda at: abs(at - boundary))
-    near, rest = by_distance[: TO_LABEL_ROWS // 2], sorted(by_distance[TO_LABEL_ROWS // 2 :])
-    spread = np.linspace(0, len(rest) - 1, min(len(rest), TO_LABEL_ROWS - len(near))).round()
-    chosen = {ranked[at] for at in (*near, *(rest[int(place)] for place in spread))}
-    return [episode.rollout for episode in episodes if episode in chosen]
 
 
-def write_to_label_file(path: Path, rollouts: Sequence[Rollout], labels: str | None) -> set[str]:
+def select_for_labelling(
+    episodes: Sequence[RolloutMetrics], threshold: float | None
+) -> dict[Rollout, LabelOrder]:
+    """The head of each order, among the rollouts that no judge has seen."""
+    orders = labelling_orders([e for e in episodes if not e.rollout.seen_in], threshold)
+    chosen: dict[Rollout, LabelOrder] = dict.fromkeys(orders["random"][:_RANDOM_ROWS], "random")
+    doubtful = [rollout for rollout in orders["doubtful"] if rollout not in chosen]
+    chosen.update((rollout, "doubtful") for rollout in doubtful[: TO_LABEL_ROWS - len(chosen)])
+    return {e.rollout: chosen[e.rollout] for e in episodes if e.rollout in chosen}
+
+
+def write_to_label_file(
+    path: Path, rollouts: Mapping[Rollout, LabelOrder], labels: str | None
+) -> set[str]:
     """Write the file, unless it exists and so may hold labels. Returns the ids that it lists."""
     if path.exists():
         return {row.text("episode") or "" for row in read_label_rows(path, {})}
@@ -89,9 +117,10 @@ def write_to_label_file(path: Path, rollouts: Sequence[Rollout], labels: str | N
             "success": "?",
             "instruction": r.instruction,
             **_video_columns(r),
+            _ORDER: order,
             _ADDS_TO: adds_to,
         }
-        for r in rollouts
+        for r, order in rollouts.items()
     ]
     write_table(path, rows)
     return {rollout.id for rollout in rollouts}

@@ -16,6 +16,7 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.kinematics import JointSettings, arm_angles, kinematic_features
 from densejudge.data_prep.episodes.splits import group_numbers
 from densejudge.data_prep.episodes.targets import without_assumptions
+from densejudge.eval.scorecard.start_distance import start_distance
 from densejudge.models.frames import resize
 
 TARGETS: dict[str, Callable[[Episode], float | None]] = {
@@ -77,6 +78,7 @@ def fit_baselines(
 def _inputs(episodes: Sequence[Episode], joints: JointSettings) -> dict[str, FloatArray]:
     inputs = {
         "length_only": np.log([[len(episode)] for episode in episodes]),
+        "start_distance": np.array([start_distance(episode, [-1]) for episode in episodes]),
         "first_frame": np.array(
             [resize(e.frames([0])[0], _THUMBNAIL).ravel() for e in episodes], float
         ),

@@ -29,7 +29,13 @@ from densejudge.eval.figures.bootstrap import (
     statistic_of,
 )
 from densejudge.eval.scorecard.baselines import TARGETS, Baselines, fit_baselines, labels_of
-from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
+from densejudge.eval.scorecard.section import (
+    Section,
+    completed_section,
+    judge_in_batches,
+    not_run,
+    unfamiliar_figure,
+)
 from densejudge.models.judge import Grade, Judge
 from densejudge.models.reasoner.answer import Answer
 from densejudge.models.reasoner.consistency import agreement
@@ -144,6 +150,10 @@ def eval_actions_section(
         {**unread, **unlabelled, **dropped},
         _notes(grades, results.baselines),
         adapted=judge.native != "grade",
+        class_counts={
+            target: [int((results.labels[target] == value).sum()) for value in (1, 0)]
+            for target in ("success", "source")
+        },
         srcc=results.figure("score", metrics.srcc, everything),
         rl2=results.figure("score", metrics.relative_l2, everything),
         **{
@@ -151,6 +161,7 @@ def eval_actions_section(
             for target in ("success", "source")
         },
         **_reasoning_figures(grades, results),
+        **unfamiliar_figure(grades, results.groups.tolist()),
         raters={
             rater: estimate(statistic_of(metrics.srcc, own, others), group_numbers(shared))
             for rater, (shared, own, others) in leave_one_rater_out(scored).items()
@@ -164,7 +175,7 @@ def eval_actions_section(
 def _reasoning_figures(grades: Sequence[Grade], results: _Results) -> dict[str, Figure]:
     if all(grade.reasoning is None for grade in grades):
         return {}
-    read = [int(not broken) for broken in results.broken]
+    read = [int(grade.error is None and grade.reasoning is not None) for grade in grades]
     answers = [Answer(str(g.reasoning), g.success, g.score, g.source) for g in grades]
     contradicts = [agreement(answer) is False for answer in answers]
     groups = results.groups.tolist()
@@ -191,7 +202,7 @@ def _prediction(episode: Episode, grade: Grade) -> dict[str, Any]:
         **{f"true_{target}": getattr(labels, target) for target in TARGETS},
         **{
             key: getattr(grade, key)
-            for key in (*TARGETS, "p_success", "p_teleop", "reasoning", "error")
+            for key in (*TARGETS, "p_success", "p_teleop", "familiar", "reasoning", "error")
         },
         "notes": "; ".join(grade.notes),
     }

@@ -11,8 +11,18 @@ from densejudge.data_prep.episodes.targets import is_supervised, progress_target
 from densejudge.eval.figures import metrics
 from densejudge.eval.figures.bootstrap import Figure, estimate, pooled_mean, statistic_of
 from densejudge.eval.scorecard.hops import JudgedHops, hop_figures, judge_hops
-from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
+from densejudge.eval.scorecard.negatives import Passes, judge_negatives, pass_figures
+from densejudge.eval.scorecard.section import (
+    Section,
+    completed_section,
+    judge_in_batches,
+    not_run,
+    unfamiliar_figure,
+)
+from densejudge.eval.scorecard.start_distance import start_distance
 from densejudge.models.judge import Grade, Judge
+
+_ALL = "all"
 
 
 @dataclass(frozen=True)
@@ -22,8 +32,11 @@ class _Judged:
     labels: FloatArray
     predicted: FloatArray
     clock: FloatArray  # t / T: a judge that sees no image
+    start_distance: FloatArray
+    final_start_distance: float
     grade: Grade | None
-    hops: JudgedHops | None = None
+    passes: Passes
+    hops: JudgedHops | None
 
 
 def progress_section(
@@ -52,6 +65,7 @@ def progress_section(
     scored, judged = [e for e, _ in results], [j for _, j in results]
     groups = group_numbers(scored)
     pairs = _pair_figures(judged, groups)
+    outcomes = [episode.labels.success for episode, j in results if j.grade]
     return completed_section(
         data,
         len(scored),
@@ -59,11 +73,17 @@ def progress_section(
         _notes(judge, scored, judged),
         adapted=judge.native != "progress",
         frames_per_episode=frames_per_episode,
+        with_progress=sum(len(j.labels) > 1 for j in judged),
+        labelled_by_time=_labelled_by_time(scored, judged),
+        class_counts={"success": [outcomes.count(True), outcomes.count(False)]},
         pairs={gap: pairs[gap] for gap in metrics.GAPS},
+        all_pairs=pairs[_ALL],
         regressions=pairs[metrics.REGRESSIONS],
         mae=_mae_figure(judged, groups),
         **_final_figures(scored, judged, groups),
         success=_success_figures(scored, judged, groups),
+        **pass_figures([j.passes for j in judged], groups),
+        **unfamiliar_figure([j.grade for j in judged], groups),
         **hop_figures([j.hops for j in judged], groups),
     )
 
@@ -88,35 +108,51 @@ def _judge(judge: Judge, episodes: Sequence[Episode], frames_per_episode: int) -
     with_outcome = [episode for episode in videos if episode.labels.success is not None]
     grades = {
         episode: grade
-        for episode, grade in zip(with_outcome, judge.grade_many(with_outcome), strict=True)
+        for episode, grade in zip(with_outcome, judge.success_many(with_outcome), strict=True)
         if grade.success is not None or grade.error
     }
-    none = np.empty(0)
-    return [
-        _Judged(
-            labels.get(episode, none),
-            curves.get(episode, none),
-            frames.get(episode, none) / max(len(episode) - 1, 1),
-            grades.get(episode),
-            hops.get(episode),
+    # A grader would have to summarise each made failure anew, which costs as much as an episode.
+    successes = [e for e in grades if e.labels.success and judge.native == "progress"]
+    passes = dict(zip(successes, judge_negatives(judge, successes), strict=True))
+
+    judged, none = [], np.empty(0)
+    for episode in episodes:
+        scored = frames.get(episode, none)
+        *distances, final_distance = start_distance(episode, [*scored, -1])
+        judged.append(
+            _Judged(
+                labels.get(episode, none),
+                curves.get(episode, none),
+                scored / max(len(episode) - 1, 1),
+                np.array(distances),
+                final_distance,
+                grades.get(episode),
+                passes.get(episode, {}),
+                hops.get(episode),
+            )
         )
-        for episode in episodes
-    ]
+    return judged
 
 
 def _pair_figures(judged: Sequence[_Judged], groups: Sequence[int]) -> dict[str, Figure]:
-    by_judge = [metrics.ordered_pairs(j.labels, j.predicted) for j in judged]
-    by_clock = [metrics.ordered_pairs(j.labels, j.clock) for j in judged]
+    """The first frame is in no pair: it is the start image, which any judge can recognise."""
+
+    def tally(own: _Judged, method: str) -> dict[str, tuple[int, int]]:
+        later = own.clock > 0
+        pairs = metrics.ordered_pairs(own.labels[later], getattr(own, method)[later])
+        right, count = np.sum([pairs[gap] for gap in metrics.GAPS], axis=0).tolist()
+        return pairs | {_ALL: (right, count)}
+
+    methods = ("predicted", "clock", "start_distance")
+    tallies = {method: [tally(own, method) for own in judged] for method in methods}
     figures = {}
-    for kind in by_judge[0]:
-        counts = [pairs[kind][1] for pairs in by_judge]
-        judge, clock = (
-            pooled_mean(
-                [pairs[kind][0] for pairs in tallies], counts, "the labels have no such pairs"
-            )
-            for tallies in (by_judge, by_clock)
-        )
-        figures[kind] = estimate(judge, groups, {"clock": clock}, n=sum(counts))
+    for kind in tallies["predicted"][0]:
+        counts = [pairs[kind][1] for pairs in tallies["predicted"]]
+        accuracies = {
+            method: pooled_mean([p[kind][0] for p in own], counts, "the labels have no such pairs")
+            for method, own in tallies.items()
+        }
+        figures[kind] = estimate(accuracies.pop("predicted"), groups, accuracies, n=sum(counts))
     return figures
 
 
@@ -158,6 +194,7 @@ def _success_figures(
     graded = [(e, j.grade, g) for e, j, g in zip(episodes, judged, groups, strict=True) if j.grade]
     truth = np.array([episode.labels.success for episode, _, _ in graded], bool)
     length = np.array([len(episode) for episode, _, _ in graded], float)
+    distance = np.array([j.final_start_distance for j in judged if j.grade])
     verdict = np.array([grade.success for _, grade, _ in graded], bool)
     p_success = np.array([grade.p_success for _, grade, _ in graded], float)
     broken = np.isnan(p_success)
@@ -169,24 +206,24 @@ def _success_figures(
             groups,
             {
                 "length_only": statistic_of(metrics.best_threshold_accuracy, truth, length),
+                "start_distance": statistic_of(metrics.best_threshold_accuracy, truth, distance),
                 "majority": statistic_of(metrics.majority_accuracy, truth),
             },
         ),
         "auc": estimate(
             statistic_of(metrics.auc, truth, p_success),
             groups,
-            {"length_only": statistic_of(metrics.best_auc, truth, length)},
+            {
+                "length_only": statistic_of(metrics.best_auc, truth, length),
+                "start_distance": statistic_of(metrics.best_auc, truth, distance),
+            },
         ),
     }
 
 
 def _notes(judge: Judge, episodes: Sequence[Episode], judged: Sequence[_Judged]) -> list[str]:
     notes = []
-    timed = sum(
-        e.labels.progress is None and len(j.labels) > 1
-        for e, j in zip(episodes, judged, strict=True)
-    )
-    if timed:
+    if timed := _labelled_by_time(episodes, judged):
         notes.append(
             f"The progress labels of {timed} episodes come from time, so a clock is nearly perfect "
             "on them by construction."
@@ -206,6 +243,9 @@ def _notes(judge: Judge, episodes: Sequence[Episode], judged: Sequence[_Judged])
         int(np.isnan(j.predicted).sum()) + bool(j.grade and j.grade.error) for j in judged
     ):
         notes.append(f"{broken} answers could not be read, and count as wrong.")
-    if not judge.card.calibration.validated:
-        notes.append("Success is unvalidated: its threshold was not calibrated on real failures.")
-    return notes
+    return notes + [f"Success is {note}." for note in judge.calibration_notes()]
+
+
+def _labelled_by_time(episodes: Sequence[Episode], judged: Sequence[_Judged]) -> int:
+    pairs = zip(episodes, judged, strict=True)
+    return sum(episode.labels.progress is None and len(j.labels) > 1 for episode, j in pairs)

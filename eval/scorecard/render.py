@@ -11,6 +11,8 @@ from rich.table import Table
 
 from densejudge.command import console
 from densejudge.eval.scorecard.section import OK, Scorecard, Section
+from densejudge.eval.scorecard.summary import shortcuts_line, summary_lines
+from densejudge.eval.scorecard.verdict import verdict_lines
 
 _SECTIONS = {
     "progress": "Progress",
@@ -20,6 +22,11 @@ _SECTIONS = {
 }
 _TITLES = {
     "pairs": "pair accuracy",
+    "all_pairs": "pair accuracy, all gaps",
+    "passes": "successes passed",
+    "cut_to_a_third": "cut to a third",
+    "nonsense_task": "under a nonsense task",
+    "unfamiliar": "unfamiliar episodes",
     "by_hop": "accuracy by hop",
     "by_source": "accuracy by source",
     "without_overlap": "without overlap",
@@ -47,8 +54,7 @@ _MAX_CAUSES = 3
 
 
 def print_scorecard(scorecard: Scorecard) -> None:
-    if shortcuts := _shortcuts(scorecard):
-        console.print(f"\n{shortcuts}")
+    """Every figure, and then the summary, which stays on the screen."""
     for key, title in _SECTIONS.items():
         section = scorecard[key]
         console.print(f"\n{title}", style="bold", end=": ")
@@ -63,12 +69,20 @@ def print_scorecard(scorecard: Scorecard) -> None:
             console.print(table)
             for remark in _remarks(section):
                 console.print(f" {remark}", style="dim")
+    print_summary(scorecard)
+
+
+def print_summary(scorecard: Scorecard) -> None:
+    console.print()
+    for line in summary_lines(scorecard):
+        console.print(line, style="bold" if line.endswith(":") else None)
 
 
 def model_card(scorecard: Scorecard) -> str:
     judge = scorecard["judge"]
     base = judge["base_model"]
     on_hub = not Path(base).is_absolute()
+    name = _escaped(base if on_hub else Path(base).name)
     lines = [
         "---",
         "library_name: densejudge",
@@ -78,11 +92,14 @@ def model_card(scorecard: Scorecard) -> str:
         "",
         f"# densejudge {judge['kind']} judge",
         "",
-        f"Fine-tuned from {_escaped(base if on_hub else Path(base).name)} for {judge['step']} "
-        "steps. Open it with `densejudge.load_judge`.",
+        f"Fine-tuned from {name} for {judge['step']} steps. Open it with `densejudge.load_judge`."
+        if judge["step"]
+        else f"This is {name}, with no training.",
     ]
-    if shortcuts := _shortcuts(scorecard):
+    if shortcuts := shortcuts_line(scorecard):
         lines += ["", shortcuts]
+    if verdict := scorecard.get("verdict"):  # older scorecards have none
+        lines += ["", "## Verdict", "", *(f"- {_escaped(line)}" for line in verdict_lines(verdict))]
     for key, title in _SECTIONS.items():
         section = scorecard[key]
         lines += ["", f"## {title}", "", _escaped(_heading(section))]
@@ -91,11 +108,6 @@ def model_card(scorecard: Scorecard) -> str:
             lines += [f"| {' | '.join(map(_escaped, row))} |" for row in _rows(section)]
             lines += ["", *(f"- {_escaped(remark)}" for remark in _remarks(section))]
     return "\n".join(lines) + "\n"
-
-
-def _shortcuts(scorecard: Scorecard) -> str:
-    listed = scorecard["judge"].get("shortcuts")  # older scorecards do not have it
-    return f"Shortcuts: {'; '.join(listed)}." if listed else ""
 
 
 def _heading(section: Section) -> str:

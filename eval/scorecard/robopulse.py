@@ -1,7 +1,6 @@
 """The `robopulse` section: does the judge see which of two states is further along?"""
 
 from collections.abc import Collection, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from densejudge.eval.figures import metrics
 from densejudge.eval.figures.bootstrap import Figure, estimate, statistic_of
 from densejudge.eval.scorecard.overlap import Overlap
 from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
+from densejudge.eval.scorecard.start_distance import start_distance
 from densejudge.models.judge import Judge
 
 # Overall accuracy as reported in PRM-as-a-Judge, arXiv 2603.21669.
@@ -28,19 +28,29 @@ def robopulse_section(
 ) -> Section:
     """On a fixed subset of this many `rows`, or on all. `seen` are the judge's fingerprints."""
     pairs = benchmark.pairs if rows is None else benchmark.subset(rows)
-    results, dropped = judge_in_batches(pairs, partial(predicted_hops, judge), "RoboPulse")
+
+    def judge_batch(batch: list[Pair]) -> list[tuple[float, float]]:
+        gains = [start_distance(p.after, [1]) - start_distance(p.before, [1]) for p in batch]
+        return list(zip(predicted_hops(judge, batch), np.ravel(gains).tolist(), strict=True))
+
+    results, dropped = judge_in_batches(pairs, judge_batch, "RoboPulse")
     if not results:
         return not_run(next(iter(dropped.values())))
     forward = np.array([pair.forward for pair, _ in results])
-    hops = np.array([hop for _, hop in results])
+    hops, distance_gains = np.transpose([both for _, both in results])
     # A tie, or a NaN, is neither direction, and so is wrong.
-    answer = np.where((hops > 0) | (hops < 0), hops > 0, ~forward)
+    answer, by_distance = (np.where(abs(h) > 0, h > 0, ~forward) for h in (hops, distance_gains))
 
     def figure(among: metrics.BoolArray) -> Figure:
         return estimate(
             statistic_of(metrics.accuracy, forward[among], answer[among]),
             range(among.sum()),
-            {"majority": statistic_of(metrics.majority_accuracy, forward[among])},
+            {
+                "majority": statistic_of(metrics.majority_accuracy, forward[among]),
+                "start_distance": statistic_of(
+                    metrics.accuracy, forward[among], by_distance[among]
+                ),
+            },
         )
 
     sizes = np.array([pair.hop for pair, _ in results])

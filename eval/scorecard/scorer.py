@@ -25,6 +25,7 @@ from densejudge.eval.scorecard.progress import progress_section
 from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.robopulse import robopulse_section
 from densejudge.eval.scorecard.section import Scorecard, Section, not_run
+from densejudge.eval.scorecard.verdict import verdict_of
 from densejudge.models.judge import Judge
 from densejudge.models.shortcuts import describe_shortcuts
 from densejudge.processes import require_agreement
@@ -141,13 +142,14 @@ class Scorer:
             ready.pop("eval_actions", None)
         card = judge.card
         with judge.reusing_answers():  # several sections ask about an episode's last frame
-            return {
+            scorecard = {
                 "format_version": FORMAT_VERSION,
                 "judge": {
                     "kind": card.kind,
                     "base_model": card.settings["model"],
                     "shortcuts": describe_shortcuts(card.settings),
                     "step": card.training.step,
+                    "trained_episodes": [*seen.values()].count("train"),
                     "calibration": card.calibration.model_dump(),
                 },
                 "progress": ready.get("progress") or self.section("progress", judge, held_out),
@@ -158,6 +160,14 @@ class Scorer:
                 or self.section("eval_actions", judge, graded),
                 "paraphrase": self.section("paraphrase", judge, held_out),
             }
+        return {"verdict": verdict_of(scorecard, _outputs_of(judge)), **scorecard}
+
+
+def _outputs_of(judge: Judge) -> list[str]:
+    taught = judge.card.training.taught
+    if judge.native == "progress":
+        return ["progress", "success", "score", *taught]
+    return [*taught, "progress"] if "success" in taught else taught
 
 
 def _for_baselines(trained_on: Sequence[Episode]) -> Sequence[Episode]:

@@ -1,12 +1,17 @@
 """The shape that all sections of a scorecard share."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from densejudge.errors import UserError
+from densejudge.eval.figures.bootstrap import share
 from densejudge.processes import is_first_process, share_out
+
+if TYPE_CHECKING:  # an audit of ready curves does not wait for torch
+    from densejudge.models.judge import Grade
 
 Section = dict[str, Any]
 Scorecard = dict[str, Any]
@@ -38,6 +43,12 @@ def completed_section(
     }
 
 
+def unfamiliar_figure(grades: Sequence["Grade | None"], groups: Sequence[int]) -> Section:
+    """The share of grades that are marked as unfamiliar, if the judge can tell."""
+    familiar = np.array([grade and grade.familiar for grade in grades], float)
+    return {} if np.isnan(familiar).all() else {"unfamiliar": share(1 - familiar, groups)}
+
+
 def not_run(reason_and_remedy: str) -> Section:
     return {"status": f"not run: {reason_and_remedy}"}
 
@@ -65,12 +76,12 @@ def judge_in_batches(
             return [UserError(cause)]
         return [outcome for item in batch for outcome in attempt([item])]
 
-    def judge_share(share: Sequence[Item]) -> list[Result | UserError]:
+    def judge_share(own: Sequence[Item]) -> list[Result | UserError]:
         outcomes: list[Result | UserError] = []
         hidden = None if is_first_process() else True
-        with tqdm(total=len(share), desc=title, leave=False, disable=hidden) as progress_bar:
-            for start in range(0, len(share), batch_size):
-                batch = list(share[start : start + batch_size])
+        with tqdm(total=len(own), desc=title, leave=False, disable=hidden) as progress_bar:
+            for start in range(0, len(own), batch_size):
+                batch = list(own[start : start + batch_size])
                 outcomes += attempt(batch)
                 progress_bar.update(len(batch))
         return outcomes

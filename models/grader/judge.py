@@ -22,6 +22,7 @@ from densejudge.models.grader.settings import GraderSettings, SummarySettings
 from densejudge.models.grader.text import TextModel
 from densejudge.models.grader.verdict import FIELDS, Verdict
 from densejudge.models.judge import Grade, Instruction
+from densejudge.models.success import is_success
 
 SettingsT = TypeVar("SettingsT", bound=SummarySettings)
 
@@ -83,7 +84,7 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
         p_success = float(chances.mean())
         teleop = np.array([verdict.teleop_logit for verdict in whole])
         p_teleop = float(expit(teleop / calibration.source_temperature).mean())
-        success = p_success >= calibration.success_threshold
+        success = is_success(p_success, calibration.success_threshold)
         # The reasoning shown is that of the wording that is most sure of the verdict.
         surest = whole[chances.argmax() if success else chances.argmin()]
         grade = Grade(reasoning=surest.reasoning, notes=tuple(notes))

@@ -6,6 +6,7 @@ model: Qwen/Qwen3-VL-8B-Instruct
 image_size: 448
 lora_rank: 64
 lora_alpha: 128
+comparison_model: facebook/dinov2-small
 
 data:
   - teetone/RoboReward # 45,072 training videos of real robots, with failures
@@ -20,6 +21,8 @@ split_by: task
 validation_share: 0.05
 test_share: 0.05
 wrong_task_rate: 0.25 # RoboReward brings negatives of its own
+augmentation_rate: 0.5
+still_rate: 0.25
 
 max_steps: 6000
 per_device_train_batch_size: 1

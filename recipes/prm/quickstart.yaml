@@ -1,9 +1,13 @@
-# A first judge in a few minutes: smolvlm2_cpu.yaml with fewer layers, images and steps.
+# A first judge in a few minutes: smolvlm2_cpu.yaml with fewer layers, images and steps, and no
+# comparison with the start image.
 model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
 image_size: 256
 max_cameras: 1
 vision_layers: 3
 language_layers: 2
+
+still_rate: 0.25
+made_up_task_rate: 0.25
 
 max_train_images: 1500
 max_steps: 400

@@ -4,6 +4,11 @@ model: Qwen/Qwen2.5-VL-3B-Instruct
 image_size: 448
 lora_rank: 32
 lora_alpha: 64
+comparison_model: facebook/dinov2-small
+
+augmentation_rate: 0.5
+still_rate: 0.5
+made_up_task_rate: 0.5
 
 max_steps: 2000
 per_device_train_batch_size: 1

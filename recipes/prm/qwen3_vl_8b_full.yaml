@@ -3,6 +3,11 @@
 model: Qwen/Qwen3-VL-8B-Instruct
 image_size: 448
 full_fine_tuning: true
+comparison_model: facebook/dinov2-small
+
+augmentation_rate: 0.5
+still_rate: 0.5
+made_up_task_rate: 0.5
 
 max_steps: 2000
 per_device_train_batch_size: 1

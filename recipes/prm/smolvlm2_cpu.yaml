@@ -5,6 +5,11 @@ max_cameras: 2
 # The middle of the vision tower says more about where things are than its end, at half the cost.
 vision_layers: 6
 language_layers: 4
+comparison_model: facebook/dinov2-small
+
+augmentation_rate: 0.5
+still_rate: 0.5
+made_up_task_rate: 0.5
 
 max_train_images: 2200
 max_steps: 600

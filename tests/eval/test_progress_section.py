@@ -21,16 +21,15 @@ def section(curve, episodes=EPISODES, data="lab"):
 def test_the_truth_scores_perfectly_where_a_clock_misses_every_regression():
     result = section(lambda episode: episode.labels.progress)
     assert [figure["value"] for figure in result["pairs"].values()] == [1, 1, 1]
-    assert result["regressions"] == {
-        "value": 1,
-        "interval": [1, 1],
-        "n": 6,
-        "baselines": {"clock": 0},
-    }
+    regressions = result["regressions"]
+    assert (regressions["value"], regressions["interval"], regressions["n"]) == (1, [1, 1], 6)
+    assert regressions["baselines"]["clock"] == 0
     assert (result["mae"]["value"], result["mae"]["baselines"]["clock"]) == (0, pytest.approx(0.23))
     assert result["success"]["auc"]["value"] == 1
-    assert result["success"]["auc"]["baselines"] == {"length_only": 0.5}
-    assert result["success"]["accuracy"]["baselines"] == {"length_only": 0.5, "majority": 0.5}
+    assert result["success"]["auc"]["baselines"] == {"length_only": 0.5, "start_distance": 0.5}
+    assert result["success"]["accuracy"]["baselines"] == dict.fromkeys(
+        ["length_only", "start_distance", "majority"], 0.5
+    )
 
 
 def test_a_judge_that_never_moves_gets_no_pair_right():
@@ -55,4 +54,4 @@ def test_names_from_the_data_stay_text_in_the_model_card():
     held_out = HeldOut("<script>a|b", EPISODES)
     card = model_card(Scorer(ScorecardSettings(robopulse=None)).scorecard(judge, held_out, {}))
     assert r"\<script\>a\|b" in card
-    assert "| regressions | 1.000 | 1.000 to 1.000 | 6 | clock 0.00 |" in card
+    assert "| regressions | 1.000 | 1.000 to 1.000 | 6 | clock 0.00, start distance" in card

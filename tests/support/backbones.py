@@ -147,6 +147,14 @@ def save_tiny_backbone(family, folder, writes=None):
     return folder
 
 
+def save_tiny_dino(folder):
+    torch.manual_seed(0)
+    shape = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 1, "mlp_ratio": 1}
+    config = hf.Dinov2Config(**shape, image_size=32, patch_size=2, initializer_range=0.1)
+    hf.Dinov2Model(config).save_pretrained(folder)
+    return folder
+
+
 def load(folder, runtime=None, **settings):
     """A backbone in float32 on the CPU. `runtime` has changes to that."""
     settings = BackboneSettings(model=str(folder), **{"image_size": IMAGE_SIZE, **settings})

@@ -190,10 +190,10 @@ def graded_blocks(count, seed=0):
         yield block_frames(positions, seed * 1000 + index), task, joints, labels
 
 
-def write_graded_blocks(root, count=32):
+def write_graded_blocks(root, count=32, seed=0):
     """Every fifth episode lacks one of its labels."""
     made, rows = [], []
-    for index, (frames, task, joints, labels) in enumerate(graded_blocks(count)):
+    for index, (frames, task, joints, labels) in enumerate(graded_blocks(count, seed)):
         made.append({"frames": frames, "task": task, "observation.state": joints})
         blank = {list(labels)[index % 3]: None} if index % 5 == 0 else {}
         rows.append({"episode": index, "robot": "big" if index < 4 else "small"} | labels | blank)

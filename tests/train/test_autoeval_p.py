@@ -11,7 +11,8 @@ from densejudge import Episode, UserError, load_judge, read_episodes
 from densejudge.eval import checkpoint
 from densejudge.folders import read_yaml
 from densejudge.models.frames import FrameLoader
-from densejudge.models.reasoner.answer import AnswerFormat
+from densejudge.models.reasoner.answer import AnswerFormat, Broken
+from densejudge.models.reasoner.model import ReasonerModel
 from densejudge.train.autoeval_p import main
 from densejudge.train.grading.examples import GraderExample, Targets
 from densejudge.train.reasoning.warmup import WarmupObjective
@@ -105,10 +106,11 @@ def test_an_answer_that_is_cut_off_gives_an_error_and_no_verdict(run):
     assert np.isnan(judge.progress(episode, [-1])).all()
 
 
-def test_an_untuned_backbone_is_a_judge_whose_broken_answers_are_all_wrong(backbones, tmp_path):
-    data = write_graded_blocks(tmp_path / "data", count=4)
+def test_broken_answers_are_all_wrong_on_the_scorecard(run, tmp_path, monkeypatch):
+    data = write_graded_blocks(tmp_path / "data", count=4, seed=9)
+    monkeypatch.setattr(ReasonerModel, "parse_completion", lambda *_: Broken("no end", "<think>"))
     options = ["--data", str(data), "--robopulse", "none", "--scored_frames", "2"]
-    checkpoint.main([str(backbones["qwen3_vl"]), *options, "--output_dir", str(tmp_path / "out")])
+    checkpoint.main([str(run), *options, "--output_dir", str(tmp_path / "out")])
     scorecard = read(tmp_path / "out/scorecard.json")
     graded = scorecard["eval_actions"]
     assert (graded["n"], graded["dropped"], graded["parsed"]["value"]) == (4, 0, 0)

@@ -187,7 +187,9 @@ def test_each_form_pays_for_varying_with_the_wording_and_not_for_absent_labels(
 
     def sums(second):
         cases = [(view, text, Targets(success=1.0)) for text in (LEFT, second)]
-        return objective.sums(judge.model, [GraderExample("0", cases=cases, reworded=[(0, 1)])])
+        return objective.sums(
+            judge.model, [GraderExample("0", cases=cases, reworded_pairs=[(0, 1)])]
+        )
 
     same, different = sums(LEFT), sums(RIGHT)
     assert different["paraphrase"] > 1000 * same["paraphrase"]

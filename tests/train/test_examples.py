@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from densejudge.data_prep.episodes.episode import Wording
+from densejudge.data_prep.episodes.episode import Episode, Labels, Wording
 from densejudge.data_prep.tables.wordings import Wordings
 from densejudge.train.progress.examples import PrmExamples
 from densejudge.train.progress.recipe import ExampleSettings
@@ -79,9 +81,10 @@ def test_another_task_is_a_negative_but_another_wording_is_not():
         ] * 2
 
 
+@pytest.mark.parametrize("rates", [{}, {"augmentation_rate": 1, "still_rate": 1}])
 @pytest.mark.parametrize("count", [3, 30])
-def test_the_image_budget_holds_for_few_episodes_and_for_many(count):
-    examples = examples_of(successes(count), max_train_images=48)
+def test_the_image_budget_holds_for_few_episodes_and_for_many(count, rates):
+    examples = examples_of(successes(count), max_train_images=48, **rates)
     seen = {
         image.tobytes()
         for index in range(len(examples))
@@ -91,3 +94,32 @@ def test_the_image_budget_holds_for_few_episodes_and_for_many(count):
         for image in images(pieces)
     }
     assert 40 <= len(seen) <= 48
+
+
+def test_an_augmentation_is_the_same_for_all_of_an_examples_frames():
+    frame = np.random.default_rng(0).integers(256, size=(16, 16, 3), dtype=np.uint8)
+    still = Episode.from_arrays([frame] * 12, "stack")
+    examples = examples_of([replace(still, labels=Labels(success=True))], augmentation_rate=1)
+    shown = [
+        {image.tobytes() for part in (prompt.context, *prompt.branches) for image in images(part)}
+        for prompt in (example.prompts[0] for example in over_epochs(examples, epochs=5))
+    ]
+    assert [len(distinct) for distinct in shown] == [1] * 5
+    assert len(set.union(*shown) - {frame.tobytes()}) == 5
+
+
+def test_demonstrations_of_one_task_get_still_and_made_up_failures():
+    examples = examples_of(
+        successes(task="Open the jar."), still_rate=1, made_up_task_rate=1, goal_dropout=1
+    )
+    instructions = set()
+    for example in over_epochs(examples):
+        real, made_up = example.prompts
+        [start], [still] = images(real.context), images(real.branches[-1])
+        assert 0 < np.abs(start.astype(int) - still).mean() < 20
+        assert (example.progress[5:], example.success[5:]) == ([1, 0, 0], [1, 0, 0])
+        assert example.misinstructed == [7]
+        assert "jar" in real.instruction.lower()
+        assert "jar" not in made_up.instruction.lower()
+        instructions.add(real.instruction)
+    assert len(instructions) > 4

@@ -104,7 +104,10 @@ def test_the_launched_script_prints_a_scorecard_and_tracks_offline_on_request(fl
         **places,
     )
     assert result.returncode == 0, result.stderr
-    assert "pair accuracy, small" in result.stdout
+    ending = result.stdout[result.stdout.index("Verdict, on") :].partition("Episodes skipped")[0]
+    assert "Pairs with small / medium / large gaps" in ending
+    assert len(ending.splitlines()) <= 20
+    assert "pair accuracy, small" in (tmp_path / "run/README.md").read_text()
     assert "2/2" in result.stderr
     [history] = tmp_path.glob("wandb/offline-run-*/*.wandb")
     assert all(key in history.read_bytes() for key in (b"train/ranking", b"eval/mae"))

@@ -30,7 +30,7 @@ def read(path):
 
 
 @pytest.fixture(scope="module")
-def commands(flags, lit_flags, biased, backbones, tmp_path_factory):
+def commands(flags, lit_flags, biased, backbones, dino, tmp_path_factory):
     """Each run's command line, with the same global batch for any number of processes."""
     scratch = tmp_path_factory.mktemp("shared")
     data, rollouts = (write_graded_blocks(scratch / name, 18) for name in ("data", "rollouts"))
@@ -46,6 +46,7 @@ def commands(flags, lit_flags, biased, backbones, tmp_path_factory):
         common |= {"per_device_train_batch_size": 2 // processes, "gradient_accumulation_steps": 2}
         progress = common | {"model": backbones["qwen3_vl"], "activation_checkpointing": True}
         progress |= {"save_steps": 2, "optim": "adamw_torch", "adam_epsilon": 1}
+        progress |= {"comparison_model": dino}
         grading = common | {"frames_per_example": None, "key_frames": 1}
         grader = {"model": backbones["qwen2_5_vl"], "labels": sparse, "full_fine_tuning": True}
         glance = {"stages": "warmup", "glance": True, "learning_rate": 1e-3, "max_steps": 2}

@@ -104,4 +104,4 @@ def test_another_model_has_the_laptops_shortcuts_only_by_choice(monkeypatch, cap
 def test_no_gpu_recipe_has_a_shortcut():
     for kind in ("prm", "autoeval_s", "autoeval_p"):
         for recipe in map(read_yaml, (recipes.RECIPES_FOLDER / kind).glob("*.yaml")):
-            assert bool(describe_shortcuts(recipe)) == ("SmolVLM" in recipe["model"])
+            assert bool(describe_shortcuts(recipe)) == ("Qwen" not in recipe.get("model", ""))

@@ -17,6 +17,7 @@ from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.packed import PackedBackbone
 from densejudge.models.backbone.prompt import Prompt
 from densejudge.models.checkpoint import trained_weights
+from densejudge.models.comparison.encoder import GRID, LEVELS, PatchEncoder
 from densejudge.models.hardware import matmul_flops
 from densejudge.models.readout import JudgeModel
 from densejudge.train.estimating.workloads import Workload
@@ -78,6 +79,38 @@ class _BatchShape:
     completion_tokens: int
 
 
+def estimate(model: JudgeModel, workload: Workload) -> tuple[dict[str, float], float]:
+    """A stage's peak memory by part, and its seconds."""
+    if isinstance(model.backbone, Backbone):
+        costs = CostModel(model, workload)
+        memory, seconds = costs.peak_bytes(), costs.seconds()
+    else:
+        memory, seconds = {"program": _program_bytes(model.backbone.device)}, 0.0
+    if (comparison := getattr(model, "comparison", None)) is not None:
+        memory["comparison"], more = _comparison_costs(comparison.encoder, workload)
+        seconds += more
+    return memory, seconds
+
+
+def _comparison_costs(encoder: PatchEncoder, workload: Workload) -> tuple[float, float]:
+    """Bytes and seconds. The frozen encoder is most of the time, and the head is left out."""
+    dtype, patches = encoder.runtime.fastest_dtype, GRID**2
+    stack = _Stack.of(encoder.model.encoder.layer, None, dtype)
+    states = [sum(len(prompt.branches) for prompt in batch) for batch in workload.batches]
+    images = workload.steps * workload.arguments.gradient_accumulation_steps * mean(states)
+    flops = stack.forward_flops(min(images, workload.most_images or images) * patches, patches)
+    rate = _EFFICIENCY.get(encoder.device.type, 1) * matmul_flops(encoder.device, dtype, 0.5)
+    # The start's and the state's features in float32, their normalised copies, and similarities.
+    features = max(states) * LEVELS * patches * (4 * encoder.width + patches) * 4
+    encoding = stack.inference_bytes(encoder.encoder.batch_size * patches)
+    weights = parts.count_weights(encoder.model) * dtype.itemsize
+    return weights + features + encoding, flops / rate
+
+
+def _program_bytes(device: torch.device) -> float:
+    return psutil.Process().memory_info().rss if device.type == "cpu" else _CUDA_CONTEXT_BYTES
+
+
 class CostModel:
     def __init__(self, model: JudgeModel, workload: Workload) -> None:
         self.model, self.workload, self.arguments = model, workload, workload.arguments
@@ -111,7 +144,7 @@ class CostModel:
         if self.workload.generates:
             working["generation"] = self._generation_bytes()
         largest = max(working, key=working.__getitem__)
-        program = psutil.Process().memory_info().rss if on_cpu else _CUDA_CONTEXT_BYTES
+        program = _program_bytes(self.device)
         training = {
             "program": program,
             "weights": weights + reference,

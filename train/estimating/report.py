@@ -8,11 +8,15 @@ from densejudge.data_prep.episodes.episode import Episode
 from densejudge.models.checkpoint import trained_weights
 from densejudge.models.hardware import memory_bytes
 from densejudge.models.readout import JudgeModel
-from densejudge.train.estimating.costs import CostModel
+from densejudge.train.estimating.costs import estimate
 from densejudge.train.estimating.workloads import Workload
 from densejudge.train.runs.data import RunData
 
-_PARTS = {"backbone.language": "language model", "backbone.tower": "vision tower"}
+_PARTS = {
+    "backbone.language": "language model",
+    "backbone.tower": "vision tower",
+    "comparison": "comparison",
+}
 
 
 def print_dry_run(model: JudgeModel, data: RunData, workloads: Sequence[Workload]) -> None:
@@ -24,8 +28,7 @@ def print_dry_run(model: JudgeModel, data: RunData, workloads: Sequence[Workload
 
     device = model.backbone.device
     for workload in workloads:
-        costs = CostModel(model, workload)
-        memory, seconds = costs.peak_bytes(), costs.seconds()
+        memory, seconds = estimate(model, workload)
         peak, available = sum(memory.values()), memory_bytes(device)
         listed = ", ".join(f"{name} {size / 1e9:.1f}" for name, size in memory.items())
         console.print(f"\n{workload.name}: {workload.steps:,} steps on {device}")

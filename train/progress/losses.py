@@ -1,6 +1,8 @@
 """The PRM's five losses, each for one item."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import nan
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -8,8 +10,10 @@ from torch.nn import functional
 
 from densejudge.models.prm import PrmOutput
 from densejudge.train.progress.examples import PrmExample
-from densejudge.train.progress.recipe import LossSettings
+from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.runs.losses import offset_pairs, paraphrase_loss
+
+T = TypeVar("T")
 
 RANKING_TEMPERATURE = 0.03  # in units of progress: a pair ordered by much more than this is settled
 MIN_ROOM = 0.1  # of progress: a hop's error is never magnified more than by dividing by this
@@ -43,41 +47,97 @@ def success_loss(logit: Tensor, success: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logit, success, reduction="none")
 
 
+class _Targets(NamedTuple):
+    """The examples' labels and pairs, with their states numbered through the batch."""
+
+    progress: Tensor  # NaN: no label
+    success: Tensor
+    ranked: Tensor
+    reworded: Tensor
+
+    @classmethod
+    def of(
+        cls, examples: Sequence[PrmExample], device: torch.device, *, reads_instruction: bool
+    ) -> "_Targets":
+        """A head that reads no instruction gets no label for a state under a wrong one."""
+        sizes = [len(example.progress) for example in examples]
+        labels = [
+            pair if reads_instruction or state not in example.misinstructed else (nan, nan)
+            for example in examples
+            for state, pair in enumerate(zip(example.progress, example.success, strict=True))
+        ]
+        progress, success = torch.tensor(labels, device=device).unbind(1)
+        return cls(
+            progress,
+            success,
+            offset_pairs([example.ranked_pairs for example in examples], sizes).to(device),
+            offset_pairs([example.reworded_pairs for example in examples], sizes).to(device),
+        )
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "bins": int(self.progress.isfinite().sum()),
+            "ranking": len(self.ranked),
+            "success": int(self.success.isfinite().sum()),
+        }
+
+    def sums(self, output: PrmOutput) -> dict[str, Tensor]:
+        has_progress, has_success = self.progress.isfinite(), self.success.isfinite()
+        return {
+            "bins": bin_loss(output.bin_logits[has_progress], self.progress[has_progress]).sum(),
+            "ranking": ranking_loss(*output.progress[self.ranked].unbind(1)).sum(),
+            "success": success_loss(
+                output.success_logit[has_success], self.success[has_success]
+            ).sum(),
+        }
+
+
 class PrmObjective:
-    def __init__(self, settings: LossSettings) -> None:
-        self.weights = {
+    """Beside a backbone, the comparison with the start image has the first three terms again."""
+
+    def __init__(self, settings: PrmRecipe) -> None:
+        self.reads_instruction = not settings.comparison_only
+        self.has_comparison_terms = self.reads_instruction and bool(settings.comparison_model)
+        main = {
             "bins": settings.bin_weight,
             "ranking": settings.ranking_weight,
             "success": settings.success_weight,
-            "paraphrase": settings.paraphrase_weight,
-            "hop": settings.hop_weight,
         }
+        self.weights = main | {"paraphrase": settings.paraphrase_weight, "hop": settings.hop_weight}
+        if self.has_comparison_terms:
+            self.weights |= _of_comparison(main)
 
     def counts(self, examples: Sequence[PrmExample]) -> dict[str, int]:
-        progress, success, ranked, reworded = _targets(examples, torch.device("cpu"))
-        return {
-            "bins": int(progress.isfinite().sum()),
-            "ranking": len(ranked),
-            "success": int(success.isfinite().sum()),
-            "paraphrase": len(reworded),
+        cpu = torch.device("cpu")
+        targets = _Targets.of(examples, cpu, reads_instruction=self.reads_instruction)
+        counts = targets.counts() | {
+            "paraphrase": len(targets.reworded),
             "hop": sum(len(example.hops) for example in examples),
         }
+        if self.has_comparison_terms:
+            counts |= _of_comparison(_Targets.of(examples, cpu, reads_instruction=False).counts())
+        return counts
 
     def sums(self, model: nn.Module, examples: Sequence[PrmExample]) -> dict[str, Tensor]:
         """An empty term stays in the graph, so that DDP sees a gradient for every head."""
         output: PrmOutput = model([prompt for example in examples for prompt in example.prompts])
-        progress, success, ranked, reworded = _targets(examples, output.bin_logits.device)
-        has_progress, has_success = progress.isfinite(), success.isfinite()
-        hopped, hops = _hops(examples, output.bin_logits.device)
+        device = output.bin_logits.device
+        targets = _Targets.of(examples, device, reads_instruction=self.reads_instruction)
+        hopped, hops = _hops(examples, device)
         before, after = output.progress[hopped].unbind(1)
         predictions = torch.stack([output.progress, output.success_logit.sigmoid()], dim=1)
-        return {
-            "bins": bin_loss(output.bin_logits[has_progress], progress[has_progress]).sum(),
-            "ranking": ranking_loss(*output.progress[ranked].unbind(1)).sum(),
-            "success": success_loss(output.success_logit[has_success], success[has_success]).sum(),
-            "paraphrase": paraphrase_loss(predictions[reworded]).sum(),
+        sums = targets.sums(output) | {
+            "paraphrase": paraphrase_loss(predictions[targets.reworded]).sum(),
             "hop": hop_loss(before, after, hops).sum(),
         }
+        if output.comparison is not None:
+            own = _Targets.of(examples, device, reads_instruction=False)
+            sums |= _of_comparison(own.sums(output.comparison))
+        return sums
+
+
+def _of_comparison(terms: Mapping[str, T]) -> dict[str, T]:
+    return {f"comparison_{name}": value for name, value in terms.items()}
 
 
 def _hops(examples: Sequence[PrmExample], device: torch.device) -> tuple[Tensor, Tensor]:
@@ -86,17 +146,4 @@ def _hops(examples: Sequence[PrmExample], device: torch.device) -> tuple[Tensor,
     return (
         offset_pairs([example.hop_pairs for example in examples], sizes).to(device),
         torch.tensor([hop for example in examples for hop in example.hops], device=device),
-    )
-
-
-def _targets(
-    examples: Sequence[PrmExample], device: torch.device
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The examples' labels and pairs, with their states numbered through the batch."""
-    sizes = [len(example.progress) for example in examples]
-    return (
-        torch.tensor([label for example in examples for label in example.progress], device=device),
-        torch.tensor([label for example in examples for label in example.success], device=device),
-        offset_pairs([example.ranked_pairs for example in examples], sizes).to(device),
-        offset_pairs([example.reworded_pairs for example in examples], sizes).to(device),
     )

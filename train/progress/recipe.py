@@ -1,11 +1,19 @@
 """The keys of a PRM recipe."""
 
+import logging
+from dataclasses import replace
+
 from pydantic import Field, NonNegativeFloat
 
+from densejudge.models.comparison.encoder import why_unavailable
 from densejudge.models.settings import PrmSettings
 from densejudge.settings import Settings
 from densejudge.train.runs.examples import Chance, SharedExampleSettings
-from densejudge.train.runs.recipe import RunSettings
+from densejudge.train.runs.recipe import Recipe, RunSettings
+
+log = logging.getLogger(__name__)
+
+USUAL_COMPARISON_MODEL = "facebook/dinov2-small"
 
 
 class ExampleSettings(SharedExampleSettings):
@@ -13,6 +21,12 @@ class ExampleSettings(SharedExampleSettings):
     """How many frames of one episode share a context in an example."""
     goal_dropout: Chance = 0.5
     """The chance that an example has no goal image."""
+    augmentation_rate: Chance = 0.0
+    """The chance that an example has other light, framing and focus, the same in all its frames."""
+    still_rate: Chance = 0.0
+    """The chance that an example also shows a robot that has not moved, as a failure."""
+    made_up_task_rate: Chance = 0.0
+    """The chance that a success is also shown under a made-up instruction, as a failure."""
 
 
 class LossSettings(Settings):
@@ -30,3 +44,19 @@ class LossSettings(Settings):
 
 class PrmRecipe(LossSettings, ExampleSettings, PrmSettings, RunSettings):
     pass
+
+
+def without_unavailable_comparison(recipe: Recipe[PrmRecipe]) -> Recipe[PrmRecipe]:
+    """A node with no network may hold only its backbone. A bundled recipe still runs there."""
+    settings = recipe.settings
+    is_needed = settings.comparison_only or settings.init_from or recipe.is_from_resumed_run
+    is_chosen = "comparison_model" in recipe.cli_keys
+    if is_needed or is_chosen or settings.comparison_model != USUAL_COMPARISON_MODEL:
+        return recipe
+    if (cause := why_unavailable(settings, weights=not recipe.dry_run)) is None:
+        return recipe
+    log.warning(
+        f"{cause} This run has no comparison with the start image, so its judge will carry over "
+        "less well to new scenes."
+    )
+    return replace(recipe, settings=settings.model_copy(update={"comparison_model": None}))

@@ -1,14 +1,16 @@
 """Build the judge that a run trains, for the machine and launch that it runs under."""
 
 import logging
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from transformers import TrainingArguments, set_seed
 
+from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.packed import PackedBackbone
 from densejudge.models.batched import BatchedJudge
-from densejudge.models.checkpoint import JudgeCard, load_weights
+from densejudge.models.checkpoint import JudgeCard, load_weights, read_card
 from densejudge.models.hardware import Runtime
 from densejudge.models.loading import checkpoint_folder
 from densejudge.models.shortcuts import describe_shortcuts
@@ -37,11 +39,19 @@ def build_judge(
     set_seed(arguments.seed)
     judge = judge_class(card, runtime)
     if settings.init_from is not None and runtime.load_weights:
-        load_weights(checkpoint_folder(settings.init_from), judge.model)
+        _load_parent(checkpoint_folder(settings.init_from), judge.model)
 
     path = "packed" if isinstance(judge.model.backbone, PackedBackbone) else "plain"
+    way = f", by the {path} path," if isinstance(judge.model.backbone, Backbone) else ""
     precision = "bf16" if runtime.fastest_dtype == torch.bfloat16 else "float32"
-    log.info(f"Backbone: {settings.model}, by the {path} path, on {runtime.device} in {precision}.")
+    log.info(f"Backbone: {judge.settings.model}{way} on {runtime.device} in {precision}.")
     if shortcuts := describe_shortcuts(judge.card.settings):
         log.info(f"Shortcuts: {'; '.join(shortcuts)}.")
     return judge
+
+
+def _load_parent(folder: Path, model: torch.nn.Module) -> None:
+    """A parent with no backbone has weights for the comparison with the start image alone."""
+    if read_card(folder).settings.get("comparison_only"):
+        model = torch.nn.ModuleDict({"comparison": model.get_submodule("comparison")})
+    load_weights(folder, model)

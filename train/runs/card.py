@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from densejudge.data_prep.tables.wordings import text_hash
 from densejudge.models.batched import BatchedJudge
 from densejudge.models.checkpoint import JudgeCard, Training, read_card
 from densejudge.train.runs.data import RunData
@@ -29,7 +30,7 @@ def new_card(
         training=Training(
             progress_end=settings.progress_end,
             inherited=data.inherited,
-            wordings=sorted(data.trained_wordings().union(parent.wordings)),
+            wordings=sorted({*map(text_hash, data.trained_texts()), *parent.wordings}),
             datasets=sorted(data.datasets.union(parent.datasets)),
             related=sorted(data.related),
         ),

@@ -31,7 +31,6 @@ from densejudge.data_prep.tables.wordings import (
     Wordings,
     gather_wordings,
     normalise_text,
-    text_hash,
 )
 from densejudge.errors import UserError
 from densejudge.models.checkpoint import JudgeCard, read_card, seen_fingerprints
@@ -58,10 +57,11 @@ class RunData:
     def has_wordings(self) -> bool:
         return any(self.wordings.of(episode.instruction, "train") for episode in self.split.train)
 
-    def trained_wordings(self) -> set[str]:
+    def trained_texts(self) -> set[str]:
+        """The training episodes' instructions, and the wordings of them that are trained on."""
         instructions = {episode.instruction for episode in self.split.train}
         reworded = (w.text for text in instructions for w in self.wordings.of(text, "train"))
-        return set(map(text_hash, instructions.union(reworded)))
+        return instructions.union(reworded)
 
 
 def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) -> RunData:

@@ -9,13 +9,20 @@ from typing import Any
 from densejudge.command import console
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.splits import recording_digests
-from densejudge.eval.scorecard.render import print_scorecard
-from densejudge.eval.scorecard.scorer import HeldOut, Scorer, native_section, write_scorecard
+from densejudge.eval.scorecard.render import print_summary
+from densejudge.eval.scorecard.scorer import (
+    MODEL_CARD_FILE,
+    HeldOut,
+    Scorer,
+    native_section,
+    write_scorecard,
+)
 from densejudge.eval.scorecard.section import OK, Scorecard, Section
 from densejudge.models.batched import BatchedJudge
 from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.processes import all_gather, is_first_process, is_raised_everywhere
 from densejudge.train.runs.data import RunData, stable_subset
+from densejudge.train.runs.familiarity import measure_familiarity
 from densejudge.train.runs.recipe import RunSettings
 
 log = logging.getLogger(__name__)
@@ -37,14 +44,17 @@ class Evaluator:
     def validate(self, step: int) -> Mapping[str, float]:
         """Calibrate the judge and measure it, on the validation split. Both go into its card."""
         held_out = self._held_out("validation", self.data.split.validation)
+        card = self.judge.card
+        if card.familiarity is None or self.judge.settings.tunes_vision:
+            card.familiarity = measure_familiarity(self.judge, self.data, held_out.episodes)
         with self.judge.reusing_answers():
             self.calibrate(self.judge, held_out.episodes)
             section = self.scorer.section(native_section(self.judge), self.judge, held_out)
         if section["status"] != OK:
             log.warning(f"Validation at step {step} was {section['status']}")
         self._validation, metrics = section, _validation_metrics(section)
-        self.judge.card.training.step = step
-        self.judge.card.training.validation_error = metrics["error"]
+        card.training.step = step
+        card.training.validation_error = metrics["error"]
         return metrics
 
     def write_scorecard(self, checkpoint: Path) -> None:
@@ -85,12 +95,15 @@ class Evaluator:
 
 
 def report_result(scorecard: Scorecard, folder: Path) -> None:
-    """Write a finished run's scorecard, and print it."""
+    """Write a finished run's scorecard, and print its summary."""
     if is_first_process():
         write_scorecard(scorecard, folder)
-    print_scorecard(scorecard)
+    print_summary(scorecard)
     skipped = len(scorecard["skipped_episodes"])
-    console.print(f"\nThe judge is in {folder}. Episodes skipped: {skipped}.")
+    console.print(
+        f"The judge is in {folder}, and its {MODEL_CARD_FILE} has every figure. "
+        f"Episodes skipped: {skipped}."
+    )
     all_gather(None)  # all wait here, since a next stage reads what was just written
 
 

@@ -10,7 +10,7 @@ from densejudge.eval.scorecard.scorer import SCORECARD_FILE, write_scorecard
 from densejudge.eval.scorecard.section import OK, Scorecard, not_run
 from densejudge.folders import RECIPE_FILE, read_yaml, write_yaml
 from densejudge.hub import is_hub_id
-from densejudge.models.checkpoint import WEIGHTS_FILE, read_card, write_card
+from densejudge.models.checkpoint import CARD_FILE, WEIGHTS_FILE, read_card, write_card
 from densejudge.text import read_json
 from densejudge.train.runs.recipe import PATH_KEYS
 
@@ -37,6 +37,11 @@ def write_public_copy(source: Path, target: Path, base_model: str | None) -> Non
         raise UserError(
             f"{source}: its backbone is the folder {own}, which others do not have. Give that "
             "model's Hugging Face id as --base_model."
+        )
+    if (encoder := card.settings.get("comparison_model")) and not is_hub_id(encoder):
+        raise UserError(
+            f"{source}: its comparison_model is the folder {encoder}, which others do not have. "
+            f"Write that model's Hugging Face id in its place in {CARD_FILE}."
         )
     card.settings["model"] = base_model or own
     recipe = _public_recipe(read_yaml(source / RECIPE_FILE)) | card.settings

@@ -25,7 +25,8 @@ from densejudge.folders import RECIPE_FILE, read_yaml
 from densejudge.models.checkpoint import read_card
 from densejudge.models.hardware import gpu_gigabytes
 from densejudge.models.loading import checkpoint_folder
-from densejudge.models.settings import BackboneSettings
+from densejudge.models.prm import PrmJudge
+from densejudge.models.settings import BackboneSettings, PrmSettings
 from densejudge.models.shortcuts import SHORTCUTS
 from densejudge.settings import Settings, add_flag, bad_value, means_none
 
@@ -48,7 +49,15 @@ _TRAINER_HELP = {
     "bf16": "Train in bf16: by default where it is faster. A GPU's frozen weights always are.",
     "report_to": "`wandb` to track the run. Off by default.",
 }
-PATH_KEYS = ("model", "labels", "wordings", "robopulse", "eval_actions", "init_from")
+PATH_KEYS = (
+    "model",
+    "comparison_model",
+    "labels",
+    "wordings",
+    "robopulse",
+    "eval_actions",
+    "init_from",
+)
 
 
 class RunSettings(ScorecardSettings, ReadSettings):
@@ -119,8 +128,15 @@ def parse_recipe(
     written = read_yaml(path)
     for key in written:
         _require_known(key, settings, f"{path}: the key {key!r}")
+    if resumed := _resumed_recipe(flags):
+        # A bundled recipe may have gained keys since that run began. It goes on without them.
+        newer = settings.model_fields.keys() - read_yaml(resumed).keys()
+        written = {key: value for key, value in written.items() if key not in newer}
+    if "comparison_model" in flags:
+        written.pop("comparison_revision", None)
     if "model" in flags:
-        written.pop("revision", None)  # it belongs to the model that --model replaces
+        for key in ("revision", "comparison_only"):  # these go with the model that it replaces
+            written.pop(key, None)
         if config is None and path.is_relative_to(RECIPES_FOLDER):
             written = _without_shortcuts(written, flags)
     weights = written.get("data_weights")
@@ -211,6 +227,12 @@ def _require_known(key: str, settings: type[RunSettings], subject: str) -> None:
         raise UserError(f"{subject} is not a setting. {remedy}")
 
 
+def _resumed_recipe(flags: Mapping[str, Any]) -> Path | None:
+    resume = flags.get("resume_from_checkpoint")
+    folder = flags.get("output_dir") if resume == LATEST else resume
+    return Path(folder, RECIPE_FILE) if folder and Path(folder, RECIPE_FILE).is_file() else None
+
+
 def _choose_file(kind: str, config: str | None, flags: Mapping[str, Any]) -> Path:
     if config is not None:
         bundled = RECIPES_FOLDER / kind / f"{config.removeprefix(f'recipes/{kind}/')}"
@@ -218,11 +240,9 @@ def _choose_file(kind: str, config: str | None, flags: Mapping[str, Any]) -> Pat
             if path.is_file():
                 return path
         raise UserError(f"{config}: there is no such recipe. Give a YAML file, or see --help.")
-    resume = flags.get("resume_from_checkpoint")
-    folder = flags.get("output_dir") if resume == LATEST else resume
-    if folder and Path(folder, RECIPE_FILE).is_file():
-        log.info(f"Recipe: {Path(folder, RECIPE_FILE)}, of the run that is being resumed.")
-        return Path(folder, RECIPE_FILE)
+    if resumed := _resumed_recipe(flags):
+        log.info(f"Recipe: {resumed}, of the run that is being resumed.")
+        return resumed
     on_gpu = gpu_gigabytes() >= GPU_RECIPE_GIGABYTES
     name = GPU_RECIPE if on_gpu else CPU_RECIPE
     log.info(
@@ -239,15 +259,20 @@ def _with_architecture_of_parent(settings: R, kind: str, flagged: set[str]) -> R
     # These may differ from the parent's, because they depend on the data.
     free = [*JointSettings.model_fields, "max_completion_length"]
     # A parent from before a setting existed was built with that setting's default.
-    defaults = {key: field.default for key, field in BackboneSettings.model_fields.items()}
+    fields = (PrmSettings if kind == PrmJudge.kind else BackboneSettings).model_fields
+    defaults = {key: field.default for key, field in fields.items()}
     fixed = {k: v for k, v in (defaults | parent.settings).items() if k not in free}
+    taken = "backbone and input settings"
+    if fixed.get("comparison_only"):  # it has no backbone, so the recipe is free to add any
+        fixed = {key: fixed[key] for key in ("comparison_model", "comparison_revision", "bins")}
+        taken = "comparison with the start image"
     for key, value in fixed.items():
         if key in flagged and _absolute(str(getattr(settings, key))) != str(value):
             raise UserError(
                 f"--{key} is {getattr(settings, key)}, but {settings.init_from} was built with "
                 f"{value}. Leave out --{key}, or --init_from."
             )
-    log.info(f"Going on from {settings.init_from}, with its backbone and input settings.")
+    log.info(f"Going on from {settings.init_from}, with its {taken}.")
     return settings.model_copy(update=fixed)
 
 

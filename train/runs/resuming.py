@@ -30,7 +30,7 @@ _MAY_DIFFER = (
     *("generation_cache_gb", "zero3_gather", "report_to", "run_name", "disable_tqdm"),
     *("data", "labels", "wordings", "init_from"),  # may have moved; the split is compared instead
     "outcomes",  # the labels that it gives are compared instead
-    "revision",  # the checkpoint's is used
+    *("revision", "comparison_revision"),  # the checkpoint's are used
     *ScorecardSettings.model_fields,
 )
 _PREFIXES_THAT_MAY_DIFFER = ("save_", "eval_", "log", "dataloader_", "ddp_")

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from densejudge.data_prep.route import main
 from densejudge.data_prep.routing.tables import SAMPLE_REGISTRY, read_registry
 from densejudge.data_prep.tables.rows import read_rows
 from densejudge.data_prep.tables.wordings import read_wordings
+from tests.support.hub import online_environment
 
 OPEN, CLOSE = "Open the drawer.", "Close the drawer."
 REGISTRY = f"instruction,wording\n{OPEN},打开抽屉\n{CLOSE},关上抽屉\nrefuse,Open the door.\n"
@@ -136,7 +136,7 @@ def test_the_default_router_is_95_percent_right_outside_its_registry(tmp_path):
     )
     download = subprocess.run(
         [sys.executable, "-c", script, DEFAULT_EMBEDDING],
-        env=os.environ | {"HF_HUB_OFFLINE": "0"},
+        env=online_environment(),
         capture_output=True,
         text=True,
     )

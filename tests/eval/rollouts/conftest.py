@@ -1,9 +1,11 @@
 import csv
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from densejudge.eval.audit import main
 from tests.support.datasets import write_jsonl
@@ -45,3 +47,57 @@ def audit(tmp_path):
         return Output(tmp_path / into)
 
     return run
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    if (path := shutil.which(request.param)) is None:
+        pytest.skip(f"{request.param} is not on the PATH")
+    with sync_playwright() as playwright:
+        # This channel drives an ordinary Firefox, where the default needs Playwright's own build.
+        channel = "moz-firefox" if request.param == "firefox" else None
+        launched = getattr(playwright, request.param).launch(executable_path=path, channel=channel)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def page(browser, request):
+    """The test fails if the page logs an error or fetches anything."""
+    if request.node.get_closest_marker("chromium_only") and browser.browser_type.name != "chromium":
+        pytest.skip("Playwright can do this only in Chromium")
+    page, faults = browser.new_page(viewport={"width": 1400, "height": 1000}), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: faults.append(message.text))
+    page.on(
+        "request",
+        lambda r: (
+            "/report.html" in r.url or r.url[:5] in ("data:", "blob:") or faults.append(r.url)
+        ),
+    )
+    yield page
+    page.close()
+    assert faults == []
+
+
+@pytest.fixture
+def opened(page):
+    def open_report(folder):
+        page.goto((folder / "report.html").as_uri())
+        page.wait_for_selector("nav [aria-pressed=true]")
+        return page
+
+    return open_report
+
+
+@pytest.fixture
+def saved(page, tmp_path):
+    """Click a button, and return the path of the file that it saves."""
+
+    def save(button):
+        with page.expect_download() as download:
+            button.click()
+        download.value.save_as(path := tmp_path / "saved" / download.value.suggested_filename)
+        return path
+
+    return save

@@ -7,7 +7,6 @@ from densejudge.eval.rollouts.curves import (
     Span,
     sampled_frames,
     stalls_and_regressions,
-    successful_points,
     without_small_turns,
 )
 from tests.support.episodes import make_episode
@@ -40,15 +39,6 @@ def test_smoothing_leaves_alone_any_rise_however_slow(curve):
 def test_smoothing_flattens_jitter_and_keeps_a_real_fall():
     curve = np.array([0.5, 0.48, 0.5, 0.49, 0.2, 0.21, 0.19, 0.6])
     assert without_small_turns(curve, 0.03).tolist() == [0.5, 0.5, 0.5, 0.5, 0.2, 0.2, 0.19, 0.6]
-
-
-@pytest.mark.parametrize(
-    ("success_scores", "successful"),
-    [("0110100", "0000000"), ("0111010", "0111000"), ("0100001", "0000001"), ("1", "1")],
-)
-def test_a_success_must_last_or_end_the_recording(success_scores, successful):
-    found = successful_points(np.array(list(success_scores), float), 0.5, 3)
-    assert found.tolist() == [point == "1" for point in successful]
 
 
 def test_long_stalls_and_deep_falls_are_marked():

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from densejudge import Grade, UserError, load_judge, opd, read_episodes
 from densejudge.eval.audit import main
 from densejudge.eval.rollouts import cached_judge, judges
+from densejudge.models.checkpoint import write_card
 from densejudge.models.grader.judge import Grader
 from densejudge.models.prm import PrmJudge
 from densejudge.train import autoeval_s
@@ -123,12 +124,35 @@ def test_the_figures_are_those_of_each_judge(audit, cases, prm, grader, tmp_path
     assert {name: float(row[name]) for name in expected} == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_judged_success_completes_the_curve_unless_asked_not_to(audit, cases, prm):
+def test_a_judged_success_completes_the_curve_only_if_asked(audit, cases, prm):
     flags = [cases, "--judge", prm, "--success_threshold", 0]
-    row = audit(*flags).episodes["0"]
+    row = audit(*flags, "--success_completes").episodes["0"]
     assert (row["M100"], row["seconds_to_success"]) == ("1.0", "0.5")
-    row = audit(*flags, "--success_completes", "false").episodes["0"]
+    row = audit(*flags).episodes["0"]
     assert (row["M100"], row["success"]) == ("0.0", "true")
+
+
+def test_the_audit_and_the_grade_give_one_verdict(audit, cases, prm, tmp_path):
+    judge = load_judge(copy := shutil.copytree(prm, tmp_path / "judge"))
+    write_jsonl(tmp_path / "cases.jsonl", cases)
+    episodes = read_episodes(tmp_path / "cases.jsonl")
+    chances = sorted(grade.p_success for grade in judge.grade_many(episodes))
+    judge.card.calibration.success_threshold = (chances[0] + chances[1]) / 2
+    write_card(copy, judge.card)
+    verdicts = [row["success"] == "true" for row in audit(cases, "--judge", copy).episodes.values()]
+    assert verdicts == [grade.success for grade in judge.grade_many(episodes)]
+    assert sum(verdicts) == 2
+
+
+def test_the_judges_own_verdict_and_the_unfamiliar_share_come_first(audit, cases, prm, capsys):
+    cases[0]["task"] = "bake a cake"
+    output = audit(cases, "--judge", prm)
+    head = capsys.readouterr().out.partition("ranked by")[0]
+    verdict = json.loads((prm / "scorecard.json").read_text())["verdict"]
+    for text in (head, (output.folder / "report.html").read_text().partition("<nav>")[0]):
+        assert verdict["success"]["reason"] in text
+        assert "1 an unfamiliar task" in text
+    assert output.episodes["0"]["familiar"] == "false"
 
 
 def test_an_interrupted_audit_goes_on_and_ends_the_same(audit, cases, prm, asked, monkeypatch):
@@ -255,7 +279,8 @@ def test_the_rabc_export_with_only_a_grader_is_refused_before_any_grading(blocks
 
 def test_a_labelled_failure_that_the_judge_passes_is_neither_completed_nor_cut(audit, cases, prm):
     cases[0]["label"] = "failure"
-    row = audit(cases, "--judge", prm, "--success_threshold", 0).episodes["0"]
+    flags = ["--judge", prm, "--success_completes", "--success_threshold", 0]
+    row = audit(cases, *flags).episodes["0"]
     strict = audit(cases, "--judge", prm, "--success_threshold", 1).episodes["0"]
     assert (row["judged_success"], strict["judged_success"], row["M100"]) == (
         "true",
@@ -278,9 +303,22 @@ def test_episodes_that_the_judge_was_trained_on_neither_fit_a_threshold_nor_are_
     )
 
 
-def test_an_untuned_backbones_broken_answers_disagree_with_the_labels(audit, cases, backbones):
-    labelled = [case | {"label": "success"} for case in cases[:1]]
-    output = audit(labelled, "--judge", backbones["smolvlm"])
-    assert "the answer is broken" in output.episodes["0"]["grade_error"]
+def test_an_untuned_backbone_gives_curves_alone_and_only_grades_beside_a_prm(
+    audit, cases, backbones, prm, tmp_path
+):
+    alone = audit(cases[:1], "--judge", backbones["smolvlm"], "--smoothing", 0).episodes["0"]
+    [episode] = read_episodes(tmp_path / "cases.jsonl")
+    curve = load_judge(backbones["smolvlm"]).progress(episode, [5, 10, 13])
+    assert float(alone["MP"]) == pytest.approx(curve.max(), abs=1e-5)
+    assert "the answer is broken" in alone["grade_notes"]
+    both = audit(cases[:1], "--judge", backbones["smolvlm"], "--judge", prm, into="both")
+    assert both.episodes["0"]["score"] == alone["score"]
+    assert both.episodes["0"]["MP"] != alone["MP"]
+
+
+def test_a_reasoners_broken_answer_disagrees_with_its_label(audit, cases, grader, monkeypatch):
+    broken = Grade(error="the answer is broken", reasoning="<think>")
+    monkeypatch.setattr(Grader, "grade_many", lambda _, batch: [broken] * len(batch))
+    output = audit([cases[0] | {"label": "success"}], "--judge", grader)
     [agreement] = output.record["agreement"].values()
     assert (agreement["successes"], agreement["missed_successes"]) == (1, 1)

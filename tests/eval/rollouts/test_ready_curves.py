@@ -11,6 +11,7 @@ import pytest
 from densejudge import UserError, opd, read_episodes
 from densejudge.data_prep.readers import SAMPLE_FOLDER
 from densejudge.eval.audit import main
+from densejudge.eval.rollouts.output import sole_use_of
 from tests.support.datasets import (
     numbered_frames,
     write_blocks,
@@ -54,6 +55,64 @@ def test_a_moment_at_the_goal_is_no_success(audit):
     row = audit([case("a", [0.5, 1.0, 0.2, 0.2])]).episodes["a"]
     assert (row["success"], row["MP"]) == ("false", "1.0")
     assert row["diagnosis"] == "Fell from 100% to 20% after point 2; ended at 20%"
+
+
+def test_a_goal_that_is_held_and_then_undone_is_no_success_and_has_no_perfect_figures(audit):
+    curve = [0.5, 1.0, 1.0, 1.0, 1.0, 0.4, 0.0]
+    row = audit([case("a", curve)]).episodes["a"]
+    assert (row["success"], row["PPL"], row.get("points_to_success", "")) == ("false", "0.0", "")
+    assert float(row["CRA"]) == pytest.approx(opd(curve)["CRA"], abs=1e-6)
+    assert "done" not in row["diagnosis"].lower()
+
+
+@pytest.mark.parametrize(
+    ("lapse", "done"), [([0.9], "2"), ([0.5, 0.2, 0.5], "8"), ([0.2, 1.0, 0.2], "8")]
+)
+def test_a_success_is_timed_from_when_it_stays_done(audit, lapse, done):
+    row = audit([case("a", [0.5, 1, 1, 1, *lapse, 1])]).episodes["a"]
+    assert row["points_to_success"] == done
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.5"])
+def test_labels_and_a_threshold_fitted_to_them_move_no_figure_of_the_curve(audit, version):
+    curves = [DONE + [1.0] * 4, STUCK, [0.4, 0.8, 0.8, 0.8, 0.8], [0.6, 1, 1, 1, 0.1]]
+    plain = audit([case(n, c) for n, c in enumerate(curves)], "--opd_version", version).episodes
+    cases = [case(n, c, label=n > 1) for n, c in enumerate(curves)]
+    labelled = audit(cases, "--opd_version", version, "--recalibrate").episodes
+    for name in ("MP", "PPL", "CRA", "STR"):
+        assert [row[name] for row in labelled.values()] == [row[name] for row in plain.values()]
+
+
+def test_the_time_to_finish_counts_the_successes_that_the_judge_missed(audit):
+    curves = [DONE, [0.2, 0.4, 0.6, 0.8, 0.9, 0.9, 0.9], [0.1] * 10]
+    output = audit([case(n, curve, label="success") for n, curve in enumerate(curves)])
+    assert [row["points_to_success"] for row in output.episodes.values()] == ["3", "5", "10"]
+    assert output.overall["act"]["points_to_success_low"] == "1"
+
+
+def test_policies_that_tie_share_a_rank_whatever_their_progress(audit, capsys):
+    cases = [case("a", [0.2], policy="act"), case("b", [0.8], policy="pi")]
+    assert {row["rank"] for row in audit(cases).overall.values()} == {"1"}
+    assert "pi and act tie" in capsys.readouterr().out
+
+
+def test_an_audit_that_dies_while_writing_leaves_the_earlier_results(audit, monkeypatch):
+    folder = audit([case("a", DONE)]).folder
+    before = {file.name: file.read_bytes() for file in folder.glob("*.*")}
+
+    def die(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("densejudge.eval.audit.write_report", die)
+    with pytest.raises(KeyboardInterrupt):
+        audit([case("a", STUCK), case("b", DONE, policy="pi")])
+    assert {file.name: file.read_bytes() for file in folder.glob("*.*")} == before
+
+
+def test_a_folder_that_an_audit_is_running_in_is_refused(audit, tmp_path):
+    with sole_use_of(tmp_path / "out"), pytest.raises(UserError, match="another audit is running"):
+        audit([case("a", DONE)])
+    assert list(audit([case("a", DONE)]).episodes) == ["a"]
 
 
 def test_a_curve_with_a_video_has_times_and_can_be_thinned_to_a_rate(audit, tmp_path):

@@ -1,13 +1,13 @@
-"""The report, opened from disk in Chromium."""
+"""The report, opened from disk in a browser."""
 
 import io
-import shutil
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
 
 from densejudge import Grade
 from densejudge.data_prep.readers.settings import ReadSettings
@@ -15,6 +15,7 @@ from densejudge.eval.rollouts.reading import read_rollouts
 from densejudge.eval.rollouts.report import write_report
 from densejudge.eval.rollouts.results import compute_results
 from densejudge.eval.rollouts.settings import AuditSettings
+from densejudge.eval.rollouts.trust import JudgeTrust
 from tests.support.datasets import numbered_frames, numbers_on, write_jsonl, write_video
 
 MARKUP = "</script><!--<img src=x onerror=alert(1)>{{ 7 * 7 }}"
@@ -31,41 +32,31 @@ CASES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium")) is None:
-        pytest.skip("chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def opened(browser):
-    """Open a folder's report. The test fails if the page logs an error or fetches anything."""
-    page, faults = browser.new_page(viewport={"width": 1400, "height": 1000}, offline=True), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("request", lambda r: r.url.endswith("/report.html") or faults.append(r.url))
-
-    def open_report(folder):
-        page.goto((folder / "report.html").as_uri())
-        return page
-
-    yield open_report
-    page.close()
-    assert faults == []
-
-
 def listed(page):
     return page.locator("#episodes tbody td:first-child").all_inner_texts()
 
 
+def number_on(frame):
+    picture = Image.open(io.BytesIO(frame.screenshot())).convert("RGB")
+    return numbers_on(np.array(picture.resize((64, 32)))[None])[0]
+
+
+def overflowing(page):
+    """The text of each cell and button that is cut off, or lies beyond the page's edge."""
+    return page.locator("#leaderboard td, #episodes td, button").evaluate_all(
+        """(all) => all
+            .filter((e) => e.getBoundingClientRect().right > innerWidth + 1
+                || e.scrollWidth > e.clientWidth + 1)
+            .map((e) => e.textContent)"""
+    )
+
+
 def test_it_leads_with_the_leaderboard_and_milestones_and_states_its_method(audit, opened):
     page = opened(audit(CASES).folder)
-    assert page.locator("h2").all_inner_texts()[:2] == ["Leaderboard", "Milestone coverage"]
+    assert page.locator("h2:visible").all_inner_texts()[:2] == ["Leaderboard", "Milestone coverage"]
     assert page.locator("#leaderboard .policy").all_inner_texts() == ["pi", "act"]
     assert page.locator("#leaderboard .headline").all_inner_texts() == ["100%", "0%"]
-    assert "act, M75: 67%" in page.locator("#coverage").text_content()
+    assert "act, ¾ done: 67%" in page.locator("#coverage").text_content()
     assert {"OPD 1.0", "no smoothing"} <= set(page.locator("#method li").all_inner_texts())
     assert "the curve of broken is 50.0" in page.inner_text("#left-out")
     assert "80.0% of 5 labels" in page.inner_text("#notes")
@@ -96,6 +87,9 @@ def test_filters_and_sorting_find_the_episodes_worth_watching(audit, opened):
     assert "episode near" in page.inner_text("#viewer")
     page.fill("#search", "no such words")
     assert listed(page) == []
+    page.fill("#search", "")
+    page.get_by_role("button", name="No grade").click()
+    assert page.inner_text("#listed").startswith("No episode matches")
 
 
 def test_the_frame_and_the_curve_follow_each_other(audit, opened, tmp_path):
@@ -104,25 +98,140 @@ def test_the_frame_and_the_curve_follow_each_other(audit, opened, tmp_path):
     page = opened(audit([case]).folder)
 
     def shown():
-        picture = Image.open(io.BytesIO(page.locator(".frame").screenshot())).convert("RGB")
-        [number] = numbers_on(np.array(picture.resize((64, 32)))[None])
+        number = number_on(page.locator(".frame"))
         cursor, plot = (page.locator(f".timeline {s}").bounding_box() for s in (".dot", ".strip"))
         across = (cursor["x"] + cursor["width"] / 2 - plot["x"]) / plot["width"]
         return number, round(across, 2), page.inner_text("output")
 
-    def hover(selector, across):
+    def point(action, selector, across):
         width = page.locator(selector).bounding_box()["width"]
-        page.hover(selector, position={"x": across * width, "y": 10})
+        action(selector, position={"x": across * width, "y": 10})
 
-    hover(".timeline .chart", 0.75)
+    assert shown() == (20, 0.5, "2.0 s · 40%")  # where it starts to fall
+    point(page.click, ".timeline .chart", 0.75)
+    point(page.hover, ".timeline .chart", 0.1)
     assert shown() == (30, 0.75, "3.0 s · 30%")
-    hover(".strip", 0.25)
+    page.keyboard.press("ArrowLeft")
+    assert shown() == (20, 0.5, "2.0 s · 40%")
+    point(page.click, ".strip", 0.25)
     assert shown() == (10, 0.25, "1.0 s · 20%")
     page.press(".timeline input", "ArrowRight")
     assert shown() == (20, 0.5, "2.0 s · 40%")
-    page.get_by_role("button", name="Play").click()
-    page.locator("output", has_text="4.0 s").wait_for()
+    page.get_by_role("button", name="Ended at").click()
     assert shown() == (40, 1, "4.0 s · 80%")
+
+
+@pytest.mark.chromium_only
+def test_play_keeps_real_time(audit, opened, tmp_path, page):
+    write_video(tmp_path / "a.mp4", numbered_frames(41))
+    page.clock.install(time=0)
+    opened(audit([{"task": "stack", "video": "a.mp4", "progress": [0.2, 0.4, 0.6, 0.8]}]).folder)
+    page.clock.pause_at(60)
+    page.get_by_role("button", name="Play").click()
+    for milliseconds, shown in [(900, "0.0 s"), (1200, "2.0 s"), (5000, "4.0 s")]:
+        page.clock.run_for(milliseconds)
+        assert page.inner_text("output").startswith(shown)
+    assert page.get_by_role("button", name="Play").is_visible()
+
+
+def test_a_long_episodes_readout_is_always_of_the_frame_on_show(audit, opened, tmp_path):
+    write_video(tmp_path / "a.mp4", numbered_frames(250))
+    case = {"task": "stack", "video": "a.mp4", "progress": np.linspace(0, 0.9, 250).tolist()}
+    page = opened(audit([case], "--frame_size", 64).folder)
+    page.locator(".frame").scroll_into_view_if_needed()
+    for _ in range(14):
+        page.keyboard.press("ArrowLeft")
+    seconds = float(page.inner_text("output").split()[0])
+    assert number_on(page.locator(".frame")) == round(10 * seconds) < 249 - 14
+
+
+def test_a_link_a_reload_and_back_restore_the_view(audit, opened):
+    page = opened(audit(CASES).folder)
+
+    def view():
+        pressed = page.inner_text("#kinds [aria-pressed=true]").split()[0]
+        return page.input_value("#policy"), pressed, listed(page), page.inner_text("#viewer .muted")
+
+    first = view()
+    page.select_option("#policy", "act")
+    second = view()
+    page.get_by_role("button", name="Near misses").click()
+    page.locator("#episodes tbody tr").last.click()
+    page.keyboard.press("ArrowLeft")
+    page.wait_for_function("location.hash.includes('&t=')")
+    third, moment = view(), page.inner_text("output")
+    assert len({str(first), str(second), str(third)}) == 3
+    page.reload()
+    page.wait_for_selector("output")
+    assert (view(), page.inner_text("output")) == (third, moment)
+    for steps, earlier in [(2, second), (1, first)]:
+        page.evaluate(
+            "(n) => new Promise((done) => { onpopstate = () => done(); history.go(-n); })", steps
+        )
+        assert view() == earlier
+
+
+def test_two_policies_play_side_by_side_on_the_same_task_and_seed(audit, opened, tmp_path):
+    cases = []
+    for policy, first, seeds in [("act", 0, [1, 2]), ("pi", 100, [2, 1, 3])]:
+        write_video(tmp_path / f"{policy}.mp4", numbered_frames(21, first))
+        cases += [
+            {"case_id": f"{policy}{seed}", "policy": policy, "seed": seed, "task": "stack"}
+            | {"video": f"{policy}.mp4", "progress": [0.5, 0.4 if first and seed == 2 else 1]}
+            for seed in seeds
+        ]
+    page = opened(audit(cases).folder)
+    page.get_by_role("button", name="Side by side").click()
+    assert page.locator("#pairs td:first-child small").all_inner_texts() == ["seed 2", "seed 1"]
+    assert page.locator(".sides > div > p").all_inner_texts() == [
+        "act · episode act2",
+        "pi · episode pi2",
+    ]
+    page.keyboard.press("ArrowLeft")
+    assert [number_on(frame) for frame in page.locator("#pair .frame").all()] == [10, 110]
+    assert page.locator("#pair .timeline .dot").count() == 2
+    page.keyboard.press("ArrowDown")
+    assert "episode pi1" in page.inner_text("#pair")
+
+
+@pytest.mark.chromium_only
+def test_a_print_has_every_episode_and_column_and_the_frames(audit, opened, tmp_path):
+    write_video(tmp_path / "a.mp4", numbered_frames(5))
+    cases = [
+        {"case_id": f"run{n}x", "task": "stack", "video": "a.mp4", "progress": [n / 70]}
+        for n in range(70)
+    ]
+    page = opened(audit(cases, "--opd_version", "1.5").folder)
+    printed = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
+    text = " ".join(sheet.extract_text() for sheet in printed)
+    assert all(case["case_id"] in text for case in cases)
+    assert any(sheet.images for sheet in printed)
+    page.set_viewport_size({"width": 718, "height": 1000})  # A4 between its margins
+    page.emulate_media(media="print")
+    assert overflowing(page) == []
+
+
+def test_a_narrow_screen_shows_every_figure_and_whole_names(audit, opened):
+    long = "a_very_long_name_of_a_policy_checkpoint_that_differs_only_at_its_end_"
+    page = opened(audit([case | {"policy": long + case["policy"]} for case in CASES]).folder)
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert overflowing(page) == []
+    assert "lost progress" in page.inner_text("#viewer")
+    assert {f"A: {long}pi", f"B: {long}act"} == {
+        "".join(page.locator("#coverage svg > .name").all_text_contents()[at : at + 2])
+        for at in (0, 2)
+    }
+
+
+def test_a_chart_is_saved_with_its_colours_in_either_theme(audit, opened, saved):
+    page, backgrounds = opened(audit(CASES).folder), []
+    for _ in range(2):
+        chart = ElementTree.parse(saved(page.locator("#coverage .save"))).getroot()
+        lines = chart.findall(".//{*}polyline")
+        assert len({line.get("stroke") for line in lines}) == 2
+        backgrounds.append(chart[0].get("fill"))
+        page.click("#theme")
+    assert backgrounds == ["rgb(255, 255, 255)", "rgb(27, 33, 43)"]
 
 
 def test_names_reasoning_and_errors_stay_text(opened, tmp_path):
@@ -131,7 +240,9 @@ def test_names_reasoning_and_errors_stay_text(opened, tmp_path):
     grades = [Grade(score=7, success=True, reasoning=MARKUP), Grade(error=MARKUP)]
     graded = [replace(r, grade=grade) for r, grade in zip(rollouts.kept, grades, strict=True)]
     rollouts = replace(rollouts, name=MARKUP, kept=graded, left_out={graded[0]: MARKUP})
-    found = compute_results(rollouts.with_notes(MARKUP), None, None, AuditSettings())
+    found = compute_results(
+        rollouts.with_notes(MARKUP), None, None, AuditSettings(), [JudgeTrust(MARKUP, {})]
+    )
     write_report(found, [MARKUP], (), tmp_path / "report.html")
     page = opened(tmp_path)
     for selector in (
@@ -146,6 +257,9 @@ def test_names_reasoning_and_errors_stay_text(opened, tmp_path):
         assert MARKUP in page.inner_text(selector)
     page.get_by_role("button", name="No grade").click()
     assert page.inner_text(".reasoning") == f"The grader gave no verdict: {MARKUP}"
+    page.locator("#episodes tbody tr").click()
+    page.reload()  # the address now holds the episode's name
+    assert f"episode 1{MARKUP}" in page.inner_text("#viewer")
     assert page.locator("img").count() == 0
 
 

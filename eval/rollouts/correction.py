@@ -1,0 +1,116 @@
+"""Success rates that are corrected for a judge's errors, by a random sample of labels.
+
+This is prediction-powered inference with a tuned weight (Angelopoulos and others, 2023). For a
+verdict of yes or no it has a simple form: the episodes that the judge passes succeed as often as
+the labelled ones among them do, and so do those that it fails.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from math import ceil, sqrt
+from statistics import NormalDist, fmean
+from typing import NamedTuple
+
+from scipy.stats import fisher_exact
+
+from densejudge.eval.rollouts.means import (
+    Difference,
+    Mean,
+    Sample,
+    difference,
+    more_rollouts,
+    settling_variance,
+    variance_of_difference,
+)
+from densejudge.intervals import wilson_interval
+
+MIN_RANDOM_LABELS = 5
+_UNLIKELY = 0.005
+
+
+class Outcome(NamedTuple):
+    scene: Hashable
+    verdict: bool | None
+    label: bool | None
+    is_random: bool  # it has a label, and was not picked for what it shows
+
+
+@dataclass(frozen=True)
+class CorrectedRate:
+    expected: Sample  # each episode's label, or else its chance of success given the verdict
+    labels: int  # the random ones
+    unlabelled: int
+    hidden_variance: float  # what the unlabelled outcomes would add to the variance of the mean
+    label_variance: float  # of the mean, from labelling only a sample
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> "CorrectedRate | None":
+        """None if every outcome is labelled, or too few are at random."""
+        known = [o for o in outcomes if o.verdict is not None or o.label is not None]
+        judged = [o for o in known if o.verdict is not None and (o.label is None or o.is_random)]
+        labels = sum(o.is_random for o in judged)
+        if labels < MIN_RANDOM_LABELS or labels == len(judged):
+            return None
+        chances, hidden_variance, label_variance = {}, 0.0, 0.0
+        for verdict in (False, True):
+            group = [o for o in judged if o.verdict == verdict]
+            sample = [bool(o.label) for o in group if o.is_random]
+            chances[verdict] = fmean(sample) if sample else float(verdict)
+            # Smoothed, since a judge that was right ten times in ten can still be wrong.
+            smoothed = (sum(sample) + 1) / (len(sample) + 2)
+            variance, unlabelled = smoothed * (1 - smoothed), len(group) - len(sample)
+            hidden_variance += variance * unlabelled / len(known) ** 2
+            label_variance += variance * unlabelled * len(group) / max(len(sample), 1)
+        expected = [
+            (o.scene, chances[bool(o.verdict)] if o.label is None else float(o.label))
+            for o in known
+        ]
+        label_variance /= len(known) ** 2
+        return cls(expected, labels, len(judged) - labels, hidden_variance, label_variance)
+
+    def mean(self) -> Mean:
+        """Wilson's interval, for the number of labelled episodes that would be as informative."""
+        rate, count = fmean(value for _, value in self.expected), len(self.expected)
+        smoothed = (rate * self.labels + 1) / (self.labels + 2)
+        spread = smoothed * (1 - smoothed)
+        effective = max(self.labels, spread / (spread / count + self.label_variance))
+        scenes = len({scene for scene, _ in self.expected})
+        return Mean(rate, *wilson_interval(rate, effective * scenes / count), count)
+
+
+def corrected_difference(one: CorrectedRate | Sample, other: CorrectedRate | Sample) -> Difference:
+    """`difference`, with the judge's errors counted in its p-value."""
+    rates = [side for side in (one, other) if isinstance(side, CorrectedRate)]
+    ours, theirs = (s.expected if isinstance(s, CorrectedRate) else s for s in (one, other))
+    plain = difference(ours, theirs)
+    if not rates:
+        return plain
+    from_rollouts = variance_of_difference(ours, theirs) + sum(r.hidden_variance for r in rates)
+    from_labels = sum(rate.label_variance for rate in rates)
+    z = abs(plain.value) / sqrt(from_rollouts + from_labels)
+    gap = Difference(plain.value, max(plain.p, 2 * NormalDist().cdf(-z)), plain.pairs)
+    if not gap.within_noise or gap.is_tie:
+        return gap
+    more_labels, room = None, settling_variance(gap.value) - from_rollouts
+    if 0 < room < from_labels:
+        # The variance from labelling n of N episodes is proportional to 1/n − 1/N.
+        now = sum(rate.labels for rate in rates)
+        most = now + sum(rate.unlabelled for rate in rates)
+        more_labels = ceil(1 / (1 / most + (1 / now - 1 / most) * room / from_labels)) - now
+    count = min(len(ours), len(theirs))
+    return gap._replace(
+        more_rollouts=more_rollouts(gap.value, from_rollouts + from_labels, count),
+        more_labels=more_labels,
+    )
+
+
+def looks_random(outcomes: Sequence[Outcome]) -> bool:
+    """False if the judge passes a very different share of the labelled episodes."""
+    counts = [
+        [
+            sum(o.verdict is verdict and o.is_random for o in outcomes),
+            sum(o.verdict is verdict and o.label is None for o in outcomes),
+        ]
+        for verdict in (False, True)
+    ]
+    return bool(fisher_exact(counts).pvalue >= _UNLIKELY)

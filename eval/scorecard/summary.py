@@ -1,0 +1,87 @@
+"""A scorecard in at most 20 lines: the verdict, the main figures, and what would improve them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from densejudge.eval.scorecard.negatives import NEGATIVES, UNCHANGED
+from densejudge.eval.scorecard.section import OK, Scorecard
+from densejudge.eval.scorecard.verdict import MAX_STILL_PASSES, verdict_lines
+
+_MAX_ADVICE = 4
+_MANY_EPISODES = 50
+
+
+def shortcuts_line(scorecard: Scorecard) -> str:
+    listed = scorecard["judge"].get("shortcuts")  # older scorecards do not have it
+    return f"Shortcuts: {'; '.join(listed)}." if listed else ""
+
+
+def summary_lines(scorecard: Scorecard) -> list[str]:
+    ran = [scorecard[key] for key in ("progress", "eval_actions") if scorecard[key]["status"] == OK]
+    lines = [f"Verdict, on {ran[0]['data']}:" if ran else "Verdict:"]
+    lines += [f"  {line}" for line in verdict_lines(scorecard["verdict"])]
+    if figures := [*_figures(scorecard)]:
+        lines += ["Figures:", *(f"  {line}" for line in figures)]
+    if advice := [*dict.fromkeys(_advice(scorecard))][:_MAX_ADVICE]:
+        lines += ["To improve it:", *(f"  {line}" for line in advice)]
+    return [*lines, *filter(None, [shortcuts_line(scorecard)])]
+
+
+def _figures(scorecard: Scorecard) -> Iterator[str]:
+    progress, robopulse = scorecard["progress"], scorecard["robopulse"]
+    if (mae := _value(progress, "mae")) is not None:
+        pairs = [_value(progress, "pairs", gap) for gap in progress["pairs"]]
+        shown = " / ".join("none" if value is None else f"{value:.2f}" for value in pairs)
+        yield f"Pairs with small / medium / large gaps: {shown}. Mean error of progress: {mae:.2f}."
+    if (passed := _value(progress, "passes", UNCHANGED)) is not None:
+        made = [
+            f"{value:.0%} {how}"
+            for kind, how in zip(
+                NEGATIVES, ("when still", "cut to a third", "under a nonsense task"), strict=True
+            )
+            if (value := _value(progress, "passes", kind)) is not None
+        ]
+        yield f"Successes that it passes: {passed:.0%} as recorded, {', '.join(made)}."
+    if unfamiliar := _unfamiliar_share(scorecard):
+        yield f"Episodes that are unlike its training data: {unfamiliar:.0%}."
+    if robopulse["status"] == OK:
+        yield f"RoboPulse layout, {robopulse['n']} rows: {robopulse['accuracy']['all']:.2f}."
+    else:
+        yield f"RoboPulse: {robopulse['status']}"
+
+
+def _advice(scorecard: Scorecard) -> Iterator[str]:
+    """The most useful first."""
+    levels = {name: finding["level"] for name, finding in scorecard["verdict"].items()}
+    judge, progress = scorecard["judge"], scorecard["progress"]
+    is_prm = judge["kind"] == "prm"
+    own = ["progress", "success"] if is_prm or judge["kind"] == "untuned" else [*levels]
+    own = [name for name in own if name != "progress" or not progress.get("adapted")]
+    poor = any(levels[name] in ("weak", "no_better") for name in own)
+    if judge["kind"] == "untuned" or (_unfamiliar_share(scorecard) or 0) > 0.5:
+        yield "Train a judge on episodes of this robot and scene: train/prm.py --data FOLDER."
+    if levels.get("success") == "untested":
+        yield "Add real failures to the data and to labels.csv. About 35 are enough to test it."
+    if (_value(progress, "passes", "still") or 0) > MAX_STILL_PASSES:
+        yield "Choose a camera that sees the task's result: --cameras NAME."
+    if poor and judge["kind"] != "untuned":
+        if judge["trained_episodes"] < _MANY_EPISODES:
+            yield f"Record more episodes: it was trained on {judge['trained_episodes']}."
+        if is_prm and progress.get("labelled_by_time"):
+            yield "If the arm travels home after the task, label done_frame, or set --progress_end."
+        yield "Train for longer and on more images: raise --max_steps and --max_train_images."
+        if judge["shortcuts"]:
+            yield "Train a whole backbone on a GPU: --config qwen3_vl_4b."
+    if any(levels[name] == "untested" for name in own if name != "success"):
+        yield "Label more episodes, or hold out more of them with --test_share."
+
+
+def _unfamiliar_share(scorecard: Scorecard) -> float | None:
+    shares = (_value(scorecard[key], "unfamiliar") for key in ("progress", "eval_actions"))
+    return next((share for share in shares if share is not None), None)
+
+
+def _value(section: Mapping[str, Any], *keys: str) -> float | None:
+    for key in keys:
+        section = section.get(key, {})
+    return section.get("value")

@@ -1,0 +1,61 @@
+"""The bundled general judge."""
+
+import subprocess
+import sys
+
+import pytest
+
+from densejudge.data_prep.tables.rows import read_rows
+from densejudge.eval import audit
+from densejudge.models.checkpoint import read_card
+from densejudge.models.loading import GENERAL_FOLDER, checkpoint_folder
+from tests.support.datasets import block_frames, write_jsonl, write_video
+from tests.support.hub import online_environment
+
+
+def test_it_is_small_pinned_and_credits_its_data():
+    folder = checkpoint_folder("general")
+    assert sum(path.stat().st_size for path in folder.iterdir()) < 20e6
+    assert len(read_card(folder).settings["comparison_revision"]) == 40
+    card = (folder / "README.md").read_text()
+    assert all(words in card for words in ("DROID", "CC BY 4.0", "RoboCOIN", "What it cannot do"))
+
+
+def test_a_users_own_judge_called_general_comes_first(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "general").mkdir()
+    assert checkpoint_folder("general") == GENERAL_FOLDER
+    (tmp_path / "general/model.safetensors").touch()
+    assert checkpoint_folder("general").resolve() == tmp_path / "general"
+
+
+@pytest.mark.parametrize(("flags", "tried"), [([], True), (["--judge", "none"], False)])
+def test_with_no_network_an_audit_uses_the_labels_and_says_why(tmp_path, capsys, flags, tried):
+    write_video(tmp_path / "a.mp4", block_frames([0.5, 0.7, 1], 0))
+    case = {"task": "push", "video": "a.mp4", "label": "success"}
+    manifest = write_jsonl(tmp_path / "cases.jsonl", [case])
+    audit.main([str(manifest), *flags, "--output_dir", str(tmp_path / "out")])
+    output = " ".join(capsys.readouterr().out.split())
+    assert "no progress curves" in output
+    assert ("The general judge could not be used" in output) == tried
+
+
+def test_it_is_an_audits_default_and_sees_progress_on_a_robot_it_never_saw(real_data, tmp_path):
+    cases = [
+        {"task": "move it", "video": str(video)}
+        for video in sorted((real_data / "bridge-rollouts/carrot").glob("*success*.mp4"))[:2]
+    ]
+    manifest = write_jsonl(tmp_path / "cases.jsonl", cases)
+    command = [sys.executable, "-m", "densejudge.eval.audit", manifest, "--rate", "1"]
+    result = subprocess.run(
+        [*command, "--output_dir", tmp_path / "out"],
+        env=online_environment(),
+        capture_output=True,
+        text=True,
+    )
+    if "could not be downloaded" in result.stdout + result.stderr or "to rank by" in result.stderr:
+        pytest.skip("DINOv2 could not be downloaded")
+    assert result.returncode == 0, result.stderr
+    assert "the curves are the general judge's" in " ".join(result.stdout.split())
+    rows = read_rows(tmp_path / "out/episodes.csv", "mp")
+    assert [float(row.text("mp")) > 0.5 for row in rows] == [True, True]

@@ -1,0 +1,54 @@
+"""Record in a judge's card which scenes and tasks it was trained on."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.eval.scorecard.section import judge_in_batches
+from densejudge.models.batched import BatchedJudge
+from densejudge.models.familiarity import MAX_SCENES, Familiarity
+from densejudge.models.frames import FrameLoader
+from densejudge.train.runs.augmentation import Augmentation, AugmentedLoader
+from densejudge.train.runs.data import RunData
+
+_AUGMENTED_STARTS = 12
+
+
+def measure_familiarity(
+    judge: BatchedJudge[Any, Any], data: RunData, validation: Sequence[Episode]
+) -> Familiarity | None:
+    """The scenes of an --init_from parent are not kept, since it may have forgotten them."""
+
+    def embed(episodes: Sequence[Episode], loader: FrameLoader | None = None) -> list[FloatArray]:
+        scenes = partial(judge.scenes, loader=loader)
+        found, _ = judge_in_batches(episodes, scenes, "Recording scenes")
+        return [embedding for _, embedding in found]
+
+    if not (train := embed(kept := _varied(data.split.train))):
+        return None
+    # In a fixed scene all starts are alike, and a little other light must not make one unfamiliar.
+    random, loader = np.random.default_rng(0), FrameLoader(judge.model.backbone.image_size)
+    augmented = [
+        embedding
+        for episode in islice(cycle(kept), _AUGMENTED_STARTS)
+        for embedding in embed([episode], AugmentedLoader(loader, Augmentation.draw(random)))
+    ]
+    also_familiar = [np.reshape(own, (-1, len(train[0]))) for own in (embed(validation), augmented)]
+    return Familiarity.fit(np.array(train), also_familiar, data.trained_texts())
+
+
+def _varied(episodes: Sequence[Episode]) -> list[Episode]:
+    """A fixed choice of episodes, in which no dataset or task is left out while there is room."""
+    groups: dict[object, list[Episode]] = {}
+    for episode in episodes:
+        groups.setdefault((episode.origin.path, episode.task), []).append(episode)
+    places = {
+        episode: (place, episode.fingerprint)
+        for group in groups.values()
+        for place, episode in enumerate(sorted(group, key=lambda e: e.fingerprint))
+    }
+    return sorted(places, key=places.__getitem__)[:MAX_SCENES]
