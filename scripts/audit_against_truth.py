@@ -17,13 +17,14 @@ from densejudge.command import console, new_parser, run
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
 from densejudge.eval.figures.bootstrap import Undefined, estimate, statistic_of
-from densejudge.eval.figures.metrics import accuracy, srcc
+from densejudge.eval.figures.metrics import accuracy, auc, srcc
 from densejudge.eval.rollouts.cache import ResultCache
 from densejudge.eval.rollouts.curves import Curve
 from densejudge.eval.rollouts.judges import AuditJudges
 from densejudge.eval.rollouts.reading import read_rollouts, with_input_curves
 from densejudge.eval.rollouts.results import AuditResults, compute_results
 from densejudge.eval.rollouts.rollout import Rollouts
+from densejudge.eval.rollouts.rollout_metrics import final_success_score
 from densejudge.eval.rollouts.settings import AuditSettings
 
 METRICS = {"success": accuracy, "MP": srcc, "PPL": srcc, "CRA": srcc, "STR": srcc}
@@ -61,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         ("as recorded", judged, true),
         ("with idle tails", with_idle_tails(judged), with_idle_tails(true)),
     ]:
-        results = compute_results(ours, "judge", judges.calibration, settings)
+        results = compute_results(ours, "judge", judges.calibration, settings, judges.trust)
         console.print(f"\n{results.data}, {title}: {len(results.episodes)} episodes", style="bold")
         compare(results, compute_results(theirs, source, None, truth_settings))
     console.print(f"\nMethod: {'; '.join(results.metric_settings.descriptions())}.")
@@ -106,6 +107,13 @@ def compare(judged: AuditResults, true: AuditResults) -> None:
     console.print(
         "Per episode: accuracy for success, else SRCC. Means: judge / truth.", style="dim"
     )
+    succeeded = np.array([episode.figures["success"] for episode in true.episodes], bool)
+    p_success = np.array([final_success_score(episode.rollout) for episode in judged.episodes])
+    if (figure := estimate(statistic_of(auc, succeeded, p_success), scenes))["interval"]:
+        console.print(
+            "Success AUC: {:.3f} ({:.2f}-{:.2f})".format(figure["value"], *figure["interval"])
+        )
+    console.print(judged.familiarity)
     bit = np.array([episode.figures["success"] for episode in judged.episodes])
     with suppress(Undefined):
         alone = [

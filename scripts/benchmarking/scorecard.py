@@ -34,6 +34,7 @@ def measure(bench: Bench) -> Iterator[Line]:
         *("--image_size", bench.backbone.image_size, "--max_scored_episodes", 1),
         *("--robopulse", "none", "--output_dir", judge),
         *("--sft_steps", 1 if bench.quick else 120, "--max_train_images", 400),
+        *("--test_share", 0.05),  # the episodes that are timed
     )
     caches = {release: bench.new_folder(), ROOT: bench.new_folder()}
     command = ("eval.checkpoint", judge, "--robopulse", "none")
