@@ -10,7 +10,7 @@ from densejudge import read_episodes
 from densejudge.data_prep.check import _first_decoding_error
 from densejudge.data_prep.episodes import streams, video
 from densejudge.eval.rollouts.cache import _stream_digests
-from densejudge.eval.rollouts.report.filmstrips import _side_by_side
+from densejudge.eval.rollouts.report.filmstrips import _in_a_grid
 from densejudge.models.frames import FrameLoader, resize
 from tests.support.datasets import numbered_frames, write_video
 
@@ -18,7 +18,7 @@ FRAMES, FRAME_BYTES = 70, 256 * 512 * 3
 WORK = {
     "judging": lambda episode: FrameLoader(16).load(episode, episode.cameras[0], range(FRAMES)),
     "checking": _first_decoding_error,
-    "filmstrip": lambda episode: _side_by_side(episode, list(range(48)), 16),
+    "filmstrip": lambda episode: _in_a_grid(episode, list(range(48)), 16),
     "cache key": lambda episode: list(_stream_digests(episode.streams[episode.cameras[0]])),
 }
 
