@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from densejudge.data_prep.routing.router import Router
     from densejudge.eval.figures.opd import opd
     from densejudge.models.judge import Grade, Judge
-    from densejudge.models.loading import load_judge
+    from densejudge.models.opening import load_judge
     from densejudge.models.shaping import ProgressReward
 
 __all__ = [
@@ -33,7 +33,7 @@ _HOMES = {
     "Router": "data_prep.routing.router",
     "Grade": "models.judge",
     "Judge": "models.judge",
-    "load_judge": "models.loading",
+    "load_judge": "models.opening",
     "ProgressReward": "models.shaping",
     "opd": "eval.figures.opd",
 }

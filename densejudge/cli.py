@@ -19,12 +19,16 @@ COMMANDS = {
     "train export": ("train.export", "write a judge for others, to a folder or the Hub"),
     "eval checkpoint": ("eval.checkpoint", "write a checkpoint's scorecard"),
     "eval audit": ("eval.audit", "rank policies by their rollouts, and write a report"),
+    "eval score": ("eval.score", "give the progress of a video or a dataset, with a plot"),
+    "eval curate": ("eval.curate", "say which episodes to drop, and where to trim the rest"),
+    "serve": ("eval.serve", "serve a judge over HTTP, for a robot loop"),
 }
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if argv is None else argv)
-    name = " ".join(words[:2])
+    length = 1 if words and words[0] in COMMANDS else 2
+    name = " ".join(words[:length])
     if name not in COMMANDS:
         listing = "\n".join(f"  {name:<20}{purpose}" for name, (_, purpose) in COMMANDS.items())
         parser = new_parser(f"Dense judges of robot episodes.\n\ncommands:\n{listing}")
@@ -32,4 +36,4 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.parse_known_args(words or ["--help"])
         parser.error(f"{name!r} is not a command. Choose from: {', '.join(COMMANDS)}.")
     sys.argv[0] = f"densejudge {name}"  # for the command's usage line
-    run(import_module(f"densejudge.{COMMANDS[name][0]}").main, words[2:])
+    run(import_module(f"densejudge.{COMMANDS[name][0]}").main, words[length:])

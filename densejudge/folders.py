@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -29,6 +29,14 @@ def require_writable(folder: Path) -> None:
     nearest = next(place for place in (folder, *folder.resolve().parents) if place.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise UserError(f"{folder}: no folder can be written here. Choose another --output_dir.")
+
+
+def require_unused(folder: Path, names: Iterable[str]) -> None:
+    """Refuse a folder that cannot be written, or in which one of these would be written over."""
+    require_writable(folder)
+    for name in names:
+        if (folder / name).exists():
+            raise UserError(f"{folder}: it already holds a {name}. Choose another --output_dir.")
 
 
 class _WithoutDates(SafeConstructor):

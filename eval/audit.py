@@ -9,6 +9,7 @@ from pathlib import Path
 
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.readers import locate
+from densejudge.data_prep.readers.lerobot_scores import is_score_file
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.cache import ResultCache
@@ -23,7 +24,7 @@ from densejudge.eval.rollouts.output import (
     write_tables,
 )
 from densejudge.eval.rollouts.rabc import read_frame_tables, write_rabc
-from densejudge.eval.rollouts.reading import dataset_paths, read_rollouts
+from densejudge.eval.rollouts.reading import dataset_paths, read_rollouts, with_stored_scores
 from densejudge.eval.rollouts.report import write_report
 from densejudge.eval.rollouts.report.filmstrips import with_filmstrips
 from densejudge.eval.rollouts.results import AuditResults, compute_results
@@ -47,8 +48,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         action="append",
         default=[],
         metavar="CHECKPOINT",
-        help="A PRM, a grader, an untuned model, `general` or `none`. Give it twice for a PRM and "
-        "a grader.",
+        help="A PRM, a grader, an untuned model, a score file of LeRobot's, `general` or `none`. "
+        "Give it twice for curves and grades.",
     )
     parser.add_argument("--output_dir", type=Path, help="By default a new folder under runs/.")
     AuditSettings.add_flags(parser)
@@ -62,20 +63,26 @@ def main(argv: Sequence[str] | None = None) -> None:
         if filled_in.path.with_name(RECORD_FILE).exists():
             earlier_dir = filled_in.path.parent  # that audit's judgements are used again
     read_settings, settings = ReadSettings.taken_from(flags), AuditSettings.taken_from(flags)
-    paths, judges = dataset_paths(args.paths), AuditJudges.from_checkpoints(args.judge)
-    if settings.rabc and judges.grader and not judges.prm:
+    score_files = [name for name in args.judge if is_score_file(name)]
+    paths = dataset_paths(args.paths)
+    judges = AuditJudges.from_checkpoints([name for name in args.judge if name not in score_files])
+    if score_files[1:] or (score_files and judges.prm):
+        raise UserError("--judge: two of these give curves. Give one PRM, or one score file.")
+    if settings.rabc and judges.grader and not (judges.prm or score_files):
         raise UserError("--rabc needs progress curves. Give a PRM as --judge.")
 
     rollouts = read_rollouts(paths, read_settings)
     if filled_in:
         rollouts = filled_in.apply(rollouts)
     console.print(rollouts.describe_outcomes())
+    for name in score_files:
+        rollouts = with_stored_scores(rollouts, name)
     if not args.judge:
         judges, rollouts = default_judges(rollouts)
     inputs = AuditInputs([str(locate(path).resolve()) for path in paths], judges.names_by_digest)
     output_dir = all_gather(args.output_dir or earlier_dir or new_run_folder("audit"))[0]
     check_output_dir(output_dir, inputs)
-    frame_tables = read_frame_tables(paths) if settings.rabc else None
+    frame_tables = read_frame_tables(paths) if settings.rabc else {}
 
     with sole_use_of(output_dir):
         check_output_dir(output_dir, inputs)  # again: another audit may have ended meanwhile
@@ -87,8 +94,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             return
         results = compute_results(rollouts, curves, judges.calibration, settings, judges.trust)
         write_results(results, inputs, read_settings.labels, output_dir)
-        for summary in write_rabc(results, frame_tables, output_dir) if frame_tables else ():
-            console.print(f"Wrote {summary}.")
+        for summary in write_rabc(results, frame_tables, settings.repo_id, output_dir):
+            console.print(summary)
     console.print(f"\nOpen {output_dir / REPORT_FILE}")
 
 

@@ -12,10 +12,13 @@ from densejudge.command import console, new_parser, run
 from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.data_prep.episodes.summary import describe_outcomes
 from densejudge.data_prep.episodes.targets import assume_demonstrations
-from densejudge.data_prep.readers import Episodes
+from densejudge.data_prep.readers import Episodes, locate
+from densejudge.data_prep.readers.lerobot_scores import ScoreFile, is_score_file
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
+from densejudge.eval.scorecard.paired import paired_section
 from densejudge.eval.scorecard.render import print_scorecard
+from densejudge.eval.scorecard.score_file import StoredScores
 from densejudge.eval.scorecard.scorer import (
     MODEL_CARD_FILE,
     PREDICTIONS_FILE,
@@ -26,12 +29,13 @@ from densejudge.eval.scorecard.scorer import (
     Scorer,
     write_scorecard,
 )
-from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml, require_writable
+from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml, require_unused
 from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.models.grader.judge import WholeEpisodeJudge
 from densejudge.models.hardware import JUDGING_REMEDY, explain_out_of_memory
 from densejudge.models.judge import Judge
-from densejudge.models.loading import checkpoint_folder, load_judge
+from densejudge.models.loading import checkpoint_folder
+from densejudge.models.opening import load_judge
 from densejudge.pretrained import chosen_device
 from densejudge.processes import is_first_process, join_processes
 
@@ -39,7 +43,12 @@ from densejudge.processes import is_first_process, join_processes
 def main(argv: Sequence[str] | None = None) -> None:
     parser = new_parser(__doc__)
     parser.add_argument(
-        "checkpoint", help="A run's folder, a checkpoint-N folder, a Hub id or an untuned backbone."
+        "checkpoint",
+        help="A run's folder, a checkpoint-N folder, a Hub id, `general`, an untuned backbone, or "
+        "a score file of LeRobot's.",
+    )
+    parser.add_argument(
+        "--against", metavar="OTHER", help="Another of those, to compare with on the same episodes."
     )
     parser.add_argument(
         "--data", nargs="+", action="extend", metavar="PATH", help="The episodes to score."
@@ -52,17 +61,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     joints = JointSettings.taken_from(vars(args))
 
     join_processes()
-    folder = checkpoint_folder(args.checkpoint)
-    seen = seen_fingerprints(folder)
+    names = [name for name in (args.checkpoint, args.against) if name is not None]
+    folders = [checkpoint_folder(name) for name in names if not is_score_file(name)]
+    seen = {key: part for own in folders[::-1] for key, part in seen_fingerprints(own).items()}
     output_dir = args.output_dir or new_run_folder("scorecard")
-    require_writable(output_dir)
-    for name in (SCORECARD_FILE, MODEL_CARD_FILE, PREDICTIONS_FILE, RECIPE_FILE):
-        if (output_dir / name).exists():
-            raise UserError(
-                f"{output_dir}: it already holds a {name}. Choose another --output_dir."
-            )
+    require_unused(output_dir, [SCORECARD_FILE, MODEL_CARD_FILE, PREDICTIONS_FILE, RECIPE_FILE])
 
-    recipe = read_yaml(folder / RECIPE_FILE) if (folder / RECIPE_FILE).exists() else {}
+    recipes = [own / RECIPE_FILE for own in folders[:1] if (own / RECIPE_FILE).exists()]
+    recipe = read_yaml(recipes[0]) if recipes else {}
     flags = {key: value for key, value in vars(args).items() if value is not None}
     episodes, benchmark_reading = _read_data(recipe, flags)
     defaults = {
@@ -73,8 +79,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     }
     scorer = Scorer(ScorecardSettings.taken_from(defaults | flags), benchmark_reading)
 
-    judge = load_judge(args.checkpoint)
-    _read_joints_as(joints, judge)
+    judge, *others = (_open(name, episodes, joints) for name in names)
     held_out = HeldOut("no data", [])
     if episodes is not None:
         judge.show_cameras(episodes)
@@ -87,8 +92,16 @@ def main(argv: Sequence[str] | None = None) -> None:
             f"was trained or chosen on the other {held_out.seen}, which are left out."
         )
 
-    with explain_out_of_memory(JUDGING_REMEDY):
+    with explain_out_of_memory(JUDGING_REMEDY), judge.reusing_answers():
         scorecard = scorer.scorecard(judge, held_out, seen)
+        for other in others:
+            scorecard["against"] = paired_section(
+                judge,
+                other,
+                held_out.episodes,
+                name=args.against,
+                frames_per_episode=scorer.settings.scored_frames,
+            )
     if is_first_process():
         write_scorecard(scorecard, output_dir)
     print_scorecard(scorecard)
@@ -111,6 +124,17 @@ def _read_data(
         return None, reading
     own = ReadSettings.taken_from(recipe if "eval_actions" in flags else recipe | flags)
     return own.read(paths), reading
+
+
+def _open(name: str, episodes: Episodes | None, joints: JointSettings) -> Judge:
+    if not is_score_file(name):
+        _read_joints_as(joints, judge := load_judge(name))
+        return judge
+    if episodes is None or len(episodes.formats) != 1:
+        raise UserError(f"{name}: give the one dataset that it scores as --data.")
+    scores = ScoreFile.read(name)
+    scores.require_own_dataset(locate(next(iter(episodes.formats))))
+    return StoredScores(scores)
 
 
 def _read_joints_as(joints: JointSettings, judge: Judge) -> None:

@@ -76,6 +76,10 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
     def grade_from(self, episode: Episode, answers: Sequence[AnswerT]) -> Grade:
         """The grade that the answers at an episode's last frame give, one for each wording."""
 
+    @abstractmethod
+    def frames_seen(self, frame: int) -> list[int]:
+        """The frames whose images it takes to judge an episode at this frame, or to grade it."""
+
     def require_progress(self) -> None:
         """Raise a user's error if this judge cannot give progress."""
 
@@ -157,7 +161,7 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
             ]
             for episode, own in zip_frames(episodes, frames)
         ]
-        answers = self._answer_once([r for rows in requests for row in rows for r in row])
+        answers = self.answer_once([r for rows in requests for row in rows for r in row])
         return [[[answers[request] for request in row] for row in rows] for rows in requests]
 
     def ask_at_end(
@@ -168,7 +172,7 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
             [Request(episode, len(episode) - 1, text) for text in wordings_for(episode, own)]
             for episode, own in zip(episodes, instructions, strict=True)
         ]
-        answers = self._answer_once([request for row in requests for request in row])
+        answers = self.answer_once([request for row in requests for request in row])
         return [[answers[request] for request in row] for row in requests]
 
     @contextmanager
@@ -179,7 +183,8 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
         finally:
             self._known = outer
 
-    def _answer_once(self, requests: Sequence[Request]) -> dict[Request, AnswerT]:
+    def answer_once(self, requests: Sequence[Request]) -> dict[Request, AnswerT]:
+        """Answer the requests, but for those that `reusing_answers` has kept."""
         known = {} if self._known is None else self._known
         if new := [request for request in dict.fromkeys(requests) if request not in known]:
             self.model.eval()

@@ -5,18 +5,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from densejudge.data_prep.episodes.cameras import match_cameras
+from densejudge.data_prep.episodes.cameras import describe_cameras, match_cameras
 from densejudge.data_prep.episodes.episode import Episode, FloatArray, Source
-from densejudge.data_prep.episodes.summary import describe_cameras
 from densejudge.errors import UserError
 from densejudge.limits import check_instruction
-from densejudge.models.checkpoint import JudgeCard
-from densejudge.models.readout import JudgeModel
 from densejudge.models.success import MIN_EPISODES_OF_EACH_OUTCOME
+from densejudge.models.watching import PATIENCE_SECONDS, Watcher
+
+if TYPE_CHECKING:  # a served judge's client has no torch
+    from densejudge.models.checkpoint import JudgeCard
+    from densejudge.models.readout import JudgeModel
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +42,15 @@ class Grade:
     error: str | None = None  # why there is no verdict
 
 
+@dataclass(frozen=True)
+class Readings:
+    """One value for each frame asked for. What the judge does not give is NaN."""
+
+    progress: FloatArray
+    spread: FloatArray  # the standard deviation of progress: the judge's uncertainty
+    p_success: FloatArray  # if the episode ended at that frame
+
+
 class Judge(ABC):
     """Gives progress for each frame and a grade for each episode. Open one with `load_judge`.
 
@@ -48,9 +60,20 @@ class Judge(ABC):
 
     kind: ClassVar[str]
     native: ClassVar[Literal["progress", "grade"]]  # the other is adapted from this one
+    sees_frames: ClassVar[bool] = True  # or else it has stored answers, and cannot be probed
 
-    model: JudgeModel
-    card: JudgeCard
+    model: "JudgeModel"
+    card: "JudgeCard"
+
+    @property
+    def success_threshold(self) -> float:
+        """An episode is a success if `p_success` at its last frame reaches this."""
+        return self.card.calibration.success_threshold
+
+    @property
+    def is_potential(self) -> bool:
+        """Whether a frame's progress depends on no other frame but the first."""
+        return self.native == "progress"
 
     @abstractmethod
     def progress(
@@ -76,6 +99,36 @@ class Judge(ABC):
     ) -> list[Grade]:
         """`grade` for each episode, in order."""
         return [self.grade(episode, instruction) for episode, _ in zip_frames(episodes, None)]
+
+    def read(
+        self, episode: Episode, frames: Frames = None, instruction: Instruction = None
+    ) -> Readings:
+        """Progress, its uncertainty and the chance of success, at each frame asked for."""
+        return self.read_many([episode], [frames], instruction)[0]
+
+    def read_many(
+        self,
+        episodes: Sequence[Episode],
+        frames: Sequence[Frames] | None = None,
+        instruction: Instruction = None,
+    ) -> list[Readings]:
+        """`read` for each episode, in order. A grader's progress is its chance of success."""
+        curves = self.progress_many(episodes, frames, instruction)
+        return [Readings(curve, np.full(len(curve), np.nan), curve) for curve in curves]
+
+    def watch(
+        self,
+        instruction: str | Sequence[str],
+        goal: ArrayLike | None = None,
+        fps: float = 30,
+        *,
+        patience: float = PATIENCE_SECONDS,
+    ) -> Watcher:
+        """Follow a rollout, frame by frame. `fps` is how often its `step` is called.
+
+        It is stuck once it has gained no progress for `patience` seconds.
+        """
+        return Watcher(self, instruction, goal, fps, patience)
 
     def success_many(
         self, episodes: Sequence[Episode], instruction: Instruction = None

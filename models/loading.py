@@ -1,16 +1,18 @@
 """Open a checkpoint of any kind from its path alone."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from densejudge.errors import UserError
 from densejudge.folders import RECIPE_FILE
 from densejudge.hub import local_path
+from densejudge.models.batched import BatchedJudge
 from densejudge.models.checkpoint import CARD_FILE, JudgeCard, is_untuned, load_weights, read_card
 from densejudge.models.grader.judge import Grader
 from densejudge.models.hardware import Runtime
-from densejudge.models.judge import Judge
+from densejudge.models.opening import is_url
 from densejudge.models.prm import PrmJudge
 from densejudge.models.reasoner.judge import Reasoner
 from densejudge.models.untuned import UntunedJudge
@@ -27,18 +29,16 @@ _KINDS: dict[str, type[PrmJudge | Grader | Reasoner]] = {
 
 
 def checkpoint_folder(checkpoint: str | Path) -> Path:
+    if is_url(checkpoint):
+        raise UserError(f"{checkpoint}: this needs the judge's own files. Give its folder.")
     if checkpoint == GENERAL and not any(Path(GENERAL).glob("*.safetensors")):
         return GENERAL_FOLDER
     stages = ["checkpoint-*/*", f"{WARMUP_FOLDER}/*"]
     return local_path(checkpoint, "model", only=[*MODEL_FILES, RECIPE_FILE], without=stages)
 
 
-def load_judge(checkpoint: str | Path, *, device: str | None = None) -> Judge:
-    """Open a judge from a folder or a Hugging Face id, on a GPU if there is one.
-
-    `general` is the bundled judge of progress, which was trained on many robots.
-    A backbone that was never tuned opens as a judge too, and is read by its token probabilities.
-    """
+def load_checkpoint(checkpoint: str | Path, *, device: str | None = None) -> BatchedJudge[Any, Any]:
+    """`load_judge`, for a judge that runs in this process."""
     folder = checkpoint_folder(checkpoint)
     runtime = Runtime(chosen_device(device))
     if is_untuned(folder):

@@ -194,6 +194,9 @@ class PrmJudge(ProgressJudge[PrmSettings]):
             readings.update(zip(chain.from_iterable(own for own, _ in batch), found, strict=True))
         return [readings[request] for request in requests]
 
+    def frames_seen(self, frame: int) -> list[int]:
+        return [0, frame]
+
     def calibration_notes(self) -> list[str]:
         return [
             *super().calibration_notes(),

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.models.batched import BatchedJudge, Request, SettingsT
-from densejudge.models.judge import Frames, Grade, Instruction
+from densejudge.models.judge import Frames, Grade, Instruction, Readings
 from densejudge.models.success import is_success
 
 ADAPTED_SCORE_NOTE = "adapted: the score is 1 + 9 × the last frame's progress"
@@ -25,23 +24,8 @@ class Reading(NamedTuple):
     p_success: float  # if the episode ended at this frame
 
 
-@dataclass(frozen=True)
-class Readings:
-    """The fields of `Reading`, with one value for each frame asked for."""
-
-    progress: FloatArray
-    spread: FloatArray
-    p_success: FloatArray
-
-
 class ProgressJudge(BatchedJudge[SettingsT, Reading]):
     native = "progress"
-
-    def read(
-        self, episode: Episode, frames: Frames = None, instruction: Instruction = None
-    ) -> Readings:
-        """Progress, its uncertainty and the chance of success, at each frame asked for."""
-        return self.read_many([episode], [frames], instruction)[0]
 
     def read_many(
         self,

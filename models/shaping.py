@@ -12,7 +12,7 @@ from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.errors import UserError
 from densejudge.models.judge import Judge
-from densejudge.models.loading import load_judge
+from densejudge.models.opening import load_judge
 
 try:
     import gymnasium as gym
@@ -70,7 +70,7 @@ class ProgressReward(Wrapper):
                 "render_mode='rgb_array', or give frames= to take images from the observation."
             )
         self._judge = judge if isinstance(judge, Judge) else load_judge(judge)
-        if self._judge.native != "progress":
+        if not self._judge.is_potential:
             raise UserError(
                 f"the judge's kind is {self._judge.kind}, whose progress depends on the whole "
                 "episode so far and so is not a potential. Give a PRM."

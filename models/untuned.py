@@ -82,6 +82,13 @@ class UntunedJudge(ProgressJudge[ReasonerSettings]):
             chances.update(zip((request for request, _ in batch), found.tolist(), strict=True))
         return [Reading(p, sqrt(p * (1 - p)), p) for p in map(chances.__getitem__, requests)]
 
+    @property
+    def is_potential(self) -> bool:
+        return False
+
+    def frames_seen(self, frame: int) -> list[int]:
+        return [*earlier_frames(frame), *_UntunedReasoner(self).frames_seen(frame)]
+
     def success_many(
         self, episodes: Sequence[Episode], instruction: Instruction = None
     ) -> list[Grade]:

@@ -10,7 +10,8 @@ CONFIGS = sorted((ROOT / "recipes/accelerate").glob("*.yaml"))
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)
 def test_a_launch_keeps_the_gpus_that_the_user_chose(config, tmp_path):
     script = tmp_path / "show.py"
-    script.write_text("import os; print('visible:', os.environ['CUDA_VISIBLE_DEVICES'])")
+    # One write, so that two processes' lines cannot be mixed.
+    script.write_text("import os; os.write(1, b'visible: ' + os.environb[b'CUDA_VISIBLE_DEVICES'])")
     processes = 1 if config.stem == "one_gpu" else 2
     result = launch(
         *("--config_file", config, "--num_machines", 1, "--num_processes", processes),

@@ -6,6 +6,7 @@ HF_HUB_OFFLINE=1.
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.readers import locate
@@ -14,9 +15,9 @@ from densejudge.errors import UserError
 from densejudge.models.backbone.loading import download_backbone
 from densejudge.models.comparison.encoder import fetch_encoder
 from densejudge.train.grading.recipe import GraderRecipe
-from densejudge.train.progress.recipe import PrmRecipe
+from densejudge.train.progress.recipe import PrmRecipe, without_unavailable_comparison
 from densejudge.train.reasoning.recipe import ReasonerRecipe
-from densejudge.train.runs.recipe import parse_recipe
+from densejudge.train.runs.recipe import Recipe, parse_recipe
 
 _RECIPES: dict[str, type[PrmRecipe | GraderRecipe | ReasonerRecipe]] = {
     "prm": PrmRecipe,
@@ -34,7 +35,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--config", required=True, metavar="RECIPE", help="As for training.")
     kind = parser.parse_known_args(words)[0].judge
     words.remove(kind)
-    settings = parse_recipe(_RECIPES[kind], kind, __doc__, words).settings  # fetches --init_from
+    recipe: Recipe[Any] = parse_recipe(_RECIPES[kind], kind, __doc__, words)  # fetches --init_from
+    settings = (without_unavailable_comparison(recipe) if kind == "prm" else recipe).settings
 
     if not getattr(settings, "comparison_only", False):
         console.print(f"{settings.model}: {download_backbone(settings)}")

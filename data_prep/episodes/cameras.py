@@ -97,3 +97,10 @@ def match_cameras(
 
 def _either_is_any_wrist(one: str, other: str) -> bool:
     return {SCENE, DEPTH}.isdisjoint((one, other)) and "wrist" in (one, other)
+
+
+def describe_cameras(cameras: Sequence[str]) -> str:
+    main, *others = cameras
+    return " + ".join(
+        [f"{main} as main", *(f"{n} as {role(n).replace(SCENE, 'extra')}" for n in others)]
+    )

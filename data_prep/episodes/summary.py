@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
-from densejudge.data_prep.episodes.cameras import SCENE, role
+from densejudge.data_prep.episodes.cameras import describe_cameras
 from densejudge.data_prep.episodes.episode import Episode, Labels, Origin
 from densejudge.data_prep.episodes.kinematics import first_nan_row
 from densejudge.data_prep.scores.raters import leave_one_rater_out
@@ -24,13 +24,6 @@ def format_counts(values: Iterable[object]) -> str:
     listed = [f"{value} ({count})" for value, count in counts[:_MAX_LISTED]]
     more = [f"{len(counts) - _MAX_LISTED} more"] if len(counts) > _MAX_LISTED else []
     return ", ".join(listed + more)
-
-
-def describe_cameras(cameras: Sequence[str]) -> str:
-    main, *others = cameras
-    return " + ".join(
-        [f"{main} as main", *(f"{n} as {role(n).replace(SCENE, 'extra')}" for n in others)]
-    )
 
 
 def describe(episodes: Sequence[Episode]) -> dict[str, str]:

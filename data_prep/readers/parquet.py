@@ -21,6 +21,12 @@ def read_columns(path: Path, wanted: Callable[[str], bool]) -> pa.Table:
         return file.read(list(filter(wanted, file.schema_arrow.names)))
 
 
+def read_metadata(path: Path) -> dict[str, str]:
+    with _opened(path) as file:
+        stored = (file.schema_arrow.metadata or {}).items()
+    return {key.decode(errors="replace"): text.decode(errors="replace") for key, text in stored}
+
+
 def read_image_cells(path: Path, column: str, rows: Sequence[int]) -> list[Any]:
     if (cells := read_cells(path, column, rows)) is None:
         raise UserError(f"{path}: it has no images for {column}. Leave it out with --cameras.")

@@ -167,15 +167,15 @@ def read_rows(path: Path, key: str | None = None, renames: Mapping[str, str] = {
     )
 
 
-def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Write a CSV file without its empty columns, escaping text that Excel would run."""
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]], always: Sequence[str] = ()) -> None:
+    """Write a CSV file without empty columns but `always`, escaping text that Excel would run."""
 
     def cell(value: Any) -> Any:
         if isinstance(value, str) and value.lstrip().startswith(_FORMULA):
             return f"'{value.lstrip()}"
         return str(value).lower() if isinstance(value, bool) else value
 
-    names = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
+    names = [n for n in rows[0] if n in always or any(row[n] not in (None, "") for row in rows)]
     with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the BOM
         csv.writer(file).writerows([names, *([cell(row[name]) for name in names] for row in rows)])
 

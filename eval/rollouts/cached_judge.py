@@ -23,10 +23,10 @@ from densejudge.models.checkpoint import (
     seen_fingerprints,
     weights_digest,
 )
-from densejudge.models.judge import Grade, Judge
-from densejudge.models.loading import checkpoint_folder, load_judge
+from densejudge.models.judge import Grade, Judge, Readings
+from densejudge.models.loading import checkpoint_folder
+from densejudge.models.opening import load_judge
 from densejudge.models.prm import PrmJudge
-from densejudge.models.readings import ProgressJudge, Readings
 from densejudge.models.untuned import UntunedJudge
 from densejudge.text import read_json
 
@@ -51,7 +51,7 @@ class CachedJudge:
 
         def read(indices: list[int]) -> list[dict[str, Any]]:
             batch = [episodes[index] for index in indices]
-            prm = cast(ProgressJudge[Any], self._load_once(batch))
+            prm = self._load_once(batch)
             return list(map(_as_json, prm.read_many(batch, [frames[index] for index in indices])))
 
         results = cache.get_or_compute_many(

@@ -11,12 +11,12 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.eval.figures.metrics import BoolArray
 from densejudge.eval.figures.opd import STAGNANT_STEP
 from densejudge.models.success import runs
+from densejudge.models.watching import SMALLEST_REGRESSION
 
 Frames = NDArray[np.intp]
 
 SHORTEST_STALL = 3  # steps
 MIN_STALL_SHARE = 1 / 40  # of a curve's steps, so that a long curve needs a longer stall
-SMALLEST_REGRESSION = 0.1
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,13 @@ import pyarrow.parquet as pq
 
 from densejudge.data_prep.readers import locate, short_names
 from densejudge.data_prep.readers.lerobot import INFO_FILE, read_frame_numbers
+from densejudge.data_prep.readers.lerobot_scores import SCORES_FOLDER, write_scores
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.output import FORMAT_VERSION
 from densejudge.eval.rollouts.results import AuditResults
 
 RABC_FOLDER = "rabc"
+SCORE_NAME, SIGNAL = "densejudge", "densejudge.progress"
 
 
 def read_frame_tables(paths: Sequence[str]) -> dict[str, pa.Table]:
@@ -25,12 +27,16 @@ def read_frame_tables(paths: Sequence[str]) -> dict[str, pa.Table]:
     return {path: read_frame_numbers(locate(path)) for path in paths}
 
 
-def write_rabc(results: AuditResults, numbers: dict[str, pa.Table], output_dir: Path) -> list[str]:
-    """Write a Parquet file for each dataset, and return a line that describes each.
+def write_rabc(
+    results: AuditResults, numbers: dict[str, pa.Table], repo_id: str | None, output_dir: Path
+) -> list[str]:
+    """Write each dataset's progress for LeRobot up to 0.6 and from 0.7, and say how to use it.
 
     The curves are whole and unsmoothed, and linear between their points. An episode that was not
     audited is NaN, for which LeRobot uses its fallback weight.
     """
+    if not numbers:
+        return []
     metric_settings = results.metric_settings
     if metric_settings.curves is None:
         raise UserError("--rabc needs progress curves. Give a PRM as --judge.")
@@ -52,8 +58,16 @@ def write_rabc(results: AuditResults, numbers: dict[str, pa.Table], output_dir: 
                     np.arange(len(rows)), [0, *curve.frames], [0, *curve.progress]
                 )
         path = output_dir / RABC_FOLDER / f"{name.replace('/', '-')}.parquet"
+        own_id = repo_id or "/".join(Path(dataset).absolute().parts[-2:])
+        scores = path.with_name(path.stem) / SCORES_FOLDER / f"{SCORE_NAME}.parquet"
+        scores.parent.mkdir(parents=True, exist_ok=True)
+        write_scores(scores, table.append_column(SIGNAL, pa.array(progress)), SIGNAL, own_id, about)
         table = table.append_column("progress_sparse", pa.array(progress))
         metadata = {"densejudge": json.dumps(about | {"smoothing": 0})}
         pq.write_table(table.replace_schema_metadata(metadata), path)
-        summaries.append(f"{path}: {len(table)} frames, {np.isnan(progress).sum()} of them NaN")
+        summaries.append(
+            f"Wrote {path}: {len(table)} frames, {np.isnan(progress).sum()} of them NaN. For "
+            f"LeRobot 0.7, copy {scores.parent} into the dataset, which it must open as {own_id} "
+            f"(--repo_id), and train with score_name={SCORE_NAME} and signal_name={SIGNAL}."
+        )
     return summaries

@@ -14,6 +14,7 @@ from densejudge.data_prep.episodes.summary import format_counts
 from densejudge.data_prep.language.normalisation import alphanumeric, normalise_text
 from densejudge.data_prep.readers import Episodes, locate, short_names
 from densejudge.data_prep.readers.lerobot import INFO_FILE
+from densejudge.data_prep.readers.lerobot_scores import ScoreFile
 from densejudge.data_prep.readers.listing import list_files
 from densejudge.data_prep.readers.manifest import MANIFEST_FILE
 from densejudge.data_prep.readers.names import hints_at_outcome, is_generic
@@ -57,6 +58,21 @@ def read_rollouts(paths: Sequence[str], reading: ReadSettings) -> Rollouts:
         {r: episodes.skipped[r.id] for r in everything if r.id in episodes.skipped},
         episodes.notes + notes + policy_notes + task_notes,
     )
+
+
+def with_stored_scores(rollouts: Rollouts, name: str) -> Rollouts:
+    """The rollouts with the curves of a LeRobot score file, in place of any of their own."""
+    scores = ScoreFile.read(name)
+    for dataset in {rollout.dataset for rollout in rollouts.kept}:
+        scores.require_own_dataset(locate(dataset))
+
+    def with_curve(rollout: Rollout) -> Rollout:
+        if rollout.episode is None:
+            raise UserError("it has no video, so its scores have no times.")
+        return replace(rollout, input_curve=scores.curve(rollout.episode))
+
+    note = f"The curves are {scores.signal}, from {scores.path.name}."
+    return rollouts.map(with_curve, "Reading scores").with_notes(note)
 
 
 def with_input_curves(

@@ -42,3 +42,5 @@ class AuditSettings(Settings):
     """The longer side of the report's frames, in pixels. 0 leaves them out."""
     rabc: bool = False
     """Also write each LeRobot dataset's progress for reward-weighted cloning, under rabc/."""
+    repo_id: str | None = None
+    """For --rabc, the id under which LeRobot opens the dataset. By default, its path's end."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.splits import group_numbers
@@ -88,6 +89,12 @@ def progress_section(
     )
 
 
+def scored_frames(targets: FloatArray, count: int) -> NDArray[np.intp]:
+    """Those of `count` evenly spaced frames that have a label."""
+    even = np.unique(np.linspace(0, len(targets) - 1, count).round()).astype(np.intp)
+    return even[np.isfinite(targets[even])]
+
+
 def _judge(judge: Judge, episodes: Sequence[Episode], frames_per_episode: int) -> list[_Judged]:
     paired = [episode for episode in episodes if episode.labels.hops is not None]
     hops = dict(zip(paired, judge_hops(judge, paired, frames_per_episode), strict=True))
@@ -97,10 +104,7 @@ def _judge(judge: Judge, episodes: Sequence[Episode], frames_per_episode: int) -
     for episode in videos:
         targets = progress_targets(episode, judge.card.training.progress_end)
         if targets is not None:
-            even = np.unique(np.linspace(0, len(episode) - 1, frames_per_episode).round()).astype(
-                int
-            )
-            frames[episode] = even[np.isfinite(targets[even])]
+            frames[episode] = scored_frames(targets, frames_per_episode)
             labels[episode] = targets[frames[episode]]
     asked = [own.tolist() for own in frames.values()]
     curves = dict(zip(frames, judge.progress_many([*frames], asked) if asked else [], strict=True))
@@ -112,7 +116,8 @@ def _judge(judge: Judge, episodes: Sequence[Episode], frames_per_episode: int) -
         if grade.success is not None or grade.error
     }
     # A grader would have to summarise each made failure anew, which costs as much as an episode.
-    successes = [e for e in grades if e.labels.success and judge.native == "progress"]
+    can_probe = judge.native == "progress" and judge.sees_frames
+    successes = [episode for episode in grades if episode.labels.success and can_probe]
     passes = dict(zip(successes, judge_negatives(judge, successes), strict=True))
 
     judged, none = [], np.empty(0)

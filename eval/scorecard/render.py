@@ -10,6 +10,7 @@ from rich import box
 from rich.table import Table
 
 from densejudge.command import console
+from densejudge.eval.figures.metrics import GAPS
 from densejudge.eval.scorecard.section import OK, Scorecard, Section
 from densejudge.eval.scorecard.summary import shortcuts_line, summary_lines
 from densejudge.eval.scorecard.verdict import verdict_lines
@@ -19,6 +20,7 @@ _SECTIONS = {
     "robopulse": "RoboPulse",
     "eval_actions": "Eval-Actions protocol",
     "paraphrase": "Paraphrase robustness",
+    "against": "Paired differences",
 }
 _TITLES = {
     "pairs": "pair accuracy",
@@ -31,6 +33,8 @@ _TITLES = {
     "by_source": "accuracy by source",
     "without_overlap": "without overlap",
     "hops": "pair records",
+    **{f"{gap}_pairs": f"pair accuracy, {gap}" for gap in GAPS},
+    "success_auc": "success AUC",
     "mae": "MAE",
     "final_mae": "MAE at the last frame",
     "auc": "AUC",
@@ -55,8 +59,7 @@ _MAX_CAUSES = 3
 
 def print_scorecard(scorecard: Scorecard) -> None:
     """Every figure, and then the summary, which stays on the screen."""
-    for key, title in _SECTIONS.items():
-        section = scorecard[key]
+    for title, section in _sections(scorecard):
         console.print(f"\n{title}", style="bold", end=": ")
         console.print(_heading(section))
         if section["status"] == OK:
@@ -94,20 +97,23 @@ def model_card(scorecard: Scorecard) -> str:
         "",
         f"Fine-tuned from {name} for {judge['step']} steps. Open it with `densejudge.load_judge`."
         if judge["step"]
-        else f"This is {name}, with no training.",
+        else f"This is {name}, with no training by densejudge.",
     ]
     if shortcuts := shortcuts_line(scorecard):
         lines += ["", shortcuts]
     if verdict := scorecard.get("verdict"):  # older scorecards have none
         lines += ["", "## Verdict", "", *(f"- {_escaped(line)}" for line in verdict_lines(verdict))]
-    for key, title in _SECTIONS.items():
-        section = scorecard[key]
+    for title, section in _sections(scorecard):
         lines += ["", f"## {title}", "", _escaped(_heading(section))]
         if section["status"] == OK:
             lines += ["", f"| {' | '.join(_COLUMNS)} |", "|---" * len(_COLUMNS) + "|"]
             lines += [f"| {' | '.join(map(_escaped, row))} |" for row in _rows(section)]
             lines += ["", *(f"- {_escaped(remark)}" for remark in _remarks(section))]
     return "\n".join(lines) + "\n"
+
+
+def _sections(scorecard: Scorecard) -> list[tuple[str, Section]]:
+    return [(title, scorecard[key]) for key, title in _SECTIONS.items() if key in scorecard]
 
 
 def _heading(section: Section) -> str:

@@ -41,6 +41,7 @@ _ONLY_AT_THE_END = (
     "a grader needs a whole grade for each frame, so a run scores only its chosen checkpoint. "
     "Use eval/checkpoint.py for this one."
 )
+_ONLY_STORED = "a score file cannot be asked about other images or wordings."
 SUBSET_ROWS = 108  # 9 sources, 3 hop sizes, 2 directions, twice over
 _MAX_BASELINE_EPISODES = 2000  # each is decoded and fitted on at every checkpoint
 
@@ -140,6 +141,8 @@ class Scorer:
         if self.eval_actions is not None:
             graded = replace(HeldOut.among(self.eval_actions, seen), trained_on=held_out.trained_on)
             ready.pop("eval_actions", None)
+        if not judge.sees_frames:
+            ready |= dict.fromkeys(["robopulse", "paraphrase"], not_run(_ONLY_STORED))
         card = judge.card
         with judge.reusing_answers():  # several sections ask about an episode's last frame
             scorecard = {
@@ -153,14 +156,18 @@ class Scorer:
                     "calibration": card.calibration.model_dump(),
                 },
                 "progress": ready.get("progress") or self.section("progress", judge, held_out),
-                "robopulse": not_run(self.robopulse)
-                if isinstance(self.robopulse, str)
-                else robopulse_section(judge, self.robopulse, rows, seen),
+                "robopulse": ready.get("robopulse") or self._robopulse(judge, rows, seen),
                 "eval_actions": ready.get("eval_actions")
                 or self.section("eval_actions", judge, graded),
-                "paraphrase": self.section("paraphrase", judge, held_out),
+                "paraphrase": ready.get("paraphrase")
+                or self.section("paraphrase", judge, held_out),
             }
         return {"verdict": verdict_of(scorecard, _outputs_of(judge)), **scorecard}
+
+    def _robopulse(self, judge: Judge, rows: int | None, seen: Mapping[str, Part]) -> Section:
+        if isinstance(self.robopulse, str):
+            return not_run(self.robopulse)
+        return robopulse_section(judge, self.robopulse, rows, seen)
 
 
 def _outputs_of(judge: Judge) -> list[str]:

@@ -58,6 +58,8 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
     own = ["progress", "success"] if is_prm or judge["kind"] == "untuned" else [*levels]
     own = [name for name in own if name != "progress" or not progress.get("adapted")]
     poor = any(levels[name] in ("weak", "no_better") for name in own)
+    if judge["kind"] == "scores":
+        return
     if judge["kind"] == "untuned" or (_unfamiliar_share(scorecard) or 0) > 0.5:
         yield "Train a judge on episodes of this robot and scene: train/prm.py --data FOLDER."
     if levels.get("success") == "untested":

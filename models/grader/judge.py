@@ -20,6 +20,7 @@ from densejudge.models.grader.heads import HeadsModel
 from densejudge.models.grader.inputs import EpisodeSummary, GradingModel, Summariser
 from densejudge.models.grader.settings import GraderSettings, SummarySettings
 from densejudge.models.grader.text import TextModel
+from densejudge.models.grader.tiles import tiled_frames
 from densejudge.models.grader.verdict import FIELDS, Verdict
 from densejudge.models.judge import Grade, Instruction
 from densejudge.models.success import is_success
@@ -65,6 +66,9 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
             found = self.model.verdicts([(summary, r.instruction) for r, summary in batch])
             verdicts.update(zip((request for request, _ in batch), found, strict=True))
         return [verdicts[request] for request in requests]
+
+    def frames_seen(self, frame: int) -> list[int]:
+        return [0, *tiled_frames(frame, self.settings.key_frames, self.settings.tile_size)]
 
     def verdicts(self, episode: Episode, instruction: Instruction = None) -> list[Verdict]:
         """The uncalibrated verdict under each wording."""

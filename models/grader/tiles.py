@@ -8,15 +8,17 @@ from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.models.frames import FrameLoader, resize
 
 
+def tiled_frames(last: int, key_frames: int, tile_size: int) -> list[int]:
+    """Sampled evenly, and ending with the last. A short episode repeats some."""
+    return np.linspace(last, 0, key_frames * tile_size**2)[::-1].round().astype(int).tolist()
+
+
 def tiles(
     loader: FrameLoader, episode: Episode, camera: str, key_frames: int, tile_size: int
 ) -> list[Pixels]:
-    """An image for each key frame, which is at its bottom right, after those sampled before it.
-
-    Frames are sampled evenly and end with the last. A short episode repeats some.
-    """
-    sampled = np.linspace(len(episode) - 1, 0, key_frames * tile_size**2)[::-1].round().astype(int)
-    frames = np.stack(loader.load(episode, camera, sampled.tolist()))
+    """An image for each key frame, which is at its bottom right, after those sampled before it."""
+    sampled = tiled_frames(len(episode) - 1, key_frames, tile_size)
+    frames = np.stack(loader.load(episode, camera, sampled))
     grids = rearrange(
         frames,
         "(key row column) h w c -> key (row h) (column w) c",

@@ -114,7 +114,7 @@ class Recipe(Generic[R]):
         """Every key, with absolute paths, and without output_dir and the resume flag."""
         values = self.settings.model_dump()
         values["data"] = [_absolute(path) for path in values["data"]]
-        values |= {key: _absolute(values[key]) for key in PATH_KEYS if values[key]}
+        values |= {key: _absolute(values[key]) for key in PATH_KEYS if values.get(key)}
         own_to_one_launch = ("output_dir", "resume_from_checkpoint")
         return values | {k: v for k, v in self.trainer.items() if k not in own_to_one_launch}
 

@@ -158,7 +158,8 @@ def test_a_link_a_reload_and_back_restore_the_view(audit, opened):
     page.get_by_role("button", name="Near misses").click()
     page.locator("#episodes tbody tr").last.click()
     page.keyboard.press("ArrowLeft")
-    page.wait_for_function("location.hash.includes('&t=')")
+    # The address is written a moment after the key.
+    page.evaluate("new Promise((done) => setInterval(() => /&t=/.test(location) && done(), 20))")
     third, moment = view(), page.inner_text("output")
     assert len({str(first), str(second), str(third)}) == 3
     page.reload()
@@ -183,7 +184,7 @@ def test_two_policies_play_side_by_side_on_the_same_task_and_seed(audit, opened,
     page = opened(audit(cases).folder)
     page.get_by_role("button", name="Side by side").click()
     assert page.locator("#pairs td:first-child small").all_inner_texts() == ["seed 2", "seed 1"]
-    assert page.locator(".sides > div > p").all_inner_texts() == [
+    assert page.locator(".sides > div > p:not(.diagnosis)").all_inner_texts() == [
         "act · episode act2",
         "pi · episode pi2",
     ]

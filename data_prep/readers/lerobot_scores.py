@@ -1,0 +1,111 @@
+"""LeRobot's score files, `scores/NAME.parquet`, as version 0.7.1 reads and writes them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.readers.parquet import read_columns, read_metadata, whole_numbers
+from densejudge.errors import UserError
+
+SCORES_FOLDER = "scores"
+_KEYS = ("index", "episode_index", "frame_index")
+_PREFIX = "lerobot.scores."
+_VERSION = "1"
+
+
+def write_scores(
+    path: Path, table: pa.Table, signal: str, repo_id: str, provenance: Mapping[str, Any]
+) -> None:
+    """`table` has the three index columns and `signal` for every frame, NaN if it is unscored."""
+    episodes = table["episode_index"].to_numpy()
+    descriptor = {
+        "description": "Task progress, by densejudge.",
+        "greater_is_better": True,
+        "bounds": [0.0, 1.0],
+    }
+    metadata = {
+        "format": "lerobot.scores",
+        "schema_version": _VERSION,
+        "dataset": json.dumps(
+            {"repo_id": repo_id, "total_episodes": len({*episodes}), "total_frames": len(table)}
+        ),
+        "info": json.dumps({"provenance": dict(provenance), "signals": {signal: descriptor}}),
+    }
+    table = table.filter(pc.is_finite(table[signal]))  # an unscored episode is left out
+    schema = table.schema.with_metadata({_PREFIX + key: text for key, text in metadata.items()})
+    starts = np.flatnonzero(np.diff(table["episode_index"].to_numpy(), prepend=-1)).tolist()
+    with pq.ParquetWriter(path, schema) as writer:  # LeRobot merges by one row group an episode
+        for start, stop in zip(starts, [*starts[1:], len(table)], strict=True):
+            writer.write_table(table[start:stop])
+
+
+@dataclass(frozen=True)
+class ScoreFile:
+    """One progress signal of some other judge."""
+
+    path: Path
+    signal: str
+    by_episode: Mapping[int, tuple[FloatArray, FloatArray]]  # the scored frames, and their values
+
+    @classmethod
+    def read(cls, name: str) -> "ScoreFile":
+        """`name` is the file, or `FILE:SIGNAL` if it holds several of progress."""
+        file, colon, signal = name.rpartition(".parquet:")
+        path = Path(f"{file}.parquet" if colon else name).expanduser()
+        metadata, table = read_metadata(path), read_columns(path, lambda _: True)
+        if (version := metadata.get(f"{_PREFIX}schema_version", _VERSION)) != _VERSION:
+            raise UserError(f"{path}: its scores have version {version}. Upgrade densejudge.")
+        if absent := [key for key in _KEYS if key not in table.column_names]:
+            raise UserError(f"{path}: it has no column {absent[0]}, so it is no score file.")
+        signals = [column for column in table.column_names if column not in _KEYS]
+        chosen = [s for s in signals if (s == signal if colon else "progress" in s.lower())]
+        if len(chosen) != 1:
+            raise UserError(
+                f"{path}: its signals are {', '.join(signals) or 'none'}. Name the one that is "
+                f"progress, as {path}:SIGNAL."
+            )
+        column = table[chosen[0]]
+        is_number = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+        values = column.to_numpy().astype(float) if is_number else np.array([-1.0])
+        if ((values < 0) | (values > 1)).any():
+            raise UserError(f"{path}: {chosen[0]} is not from 0 to 1, so it is not progress.")
+
+        episodes, frames = (np.asarray(whole_numbers(table, key, path)) for key in _KEYS[1:])
+        rows = np.lexsort([frames, episodes])
+        rows = rows[np.isfinite(values[rows])]
+        parts = np.split(rows, np.flatnonzero(np.diff(episodes[rows])) + 1) if len(rows) else []
+        by_episode = {int(episodes[own[0]]): (frames[own], values[own]) for own in parts}
+        return cls(path, chosen[0], by_episode)
+
+    def require_own_dataset(self, root: Path) -> None:
+        """Episodes are matched by number, so another dataset's scores would be misread."""
+        folders = self.path.absolute().parents[:2]  # in the Hub's cache the file itself is a link
+        if root.resolve() not in [folder.resolve() for folder in folders]:
+            raise UserError(
+                f"{self.path}: these scores lie outside {root}, and may be another dataset's. Put "
+                f"them in {root / SCORES_FOLDER}."
+            )
+
+    def curve(self, episode: Episode) -> FloatArray:
+        """A value for every frame, linear between those that were scored."""
+        if not episode.id.isdigit() or int(episode.id) not in self.by_episode:
+            raise UserError(f"{self.path} has no score for it.")
+        frames, values = self.by_episode[int(episode.id)]
+        if frames[-1] >= len(episode):
+            raise UserError(
+                f"{self.path} scores its frame {frames[-1]}, and it has {len(episode)}. Score the "
+                "dataset again."
+            )
+        return np.interp(np.arange(len(episode)), frames, values)
+
+
+def is_score_file(name: str) -> bool:
+    return name.endswith(".parquet") or ".parquet:" in name

@@ -1,0 +1,113 @@
+"""The differences between two judges on the same episodes, with paired intervals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.episodes.splits import group_numbers
+from densejudge.data_prep.episodes.targets import progress_targets
+from densejudge.eval.figures import metrics
+from densejudge.eval.figures.bootstrap import Items, Statistic, Undefined, estimate, pooled_mean
+from densejudge.eval.scorecard.progress import scored_frames
+from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
+from densejudge.models.judge import Grade, Judge
+
+
+@dataclass(frozen=True)
+class _Judged:
+    """One episode, by one judge. The arrays are over its scored frames."""
+
+    episode: Episode
+    frames: NDArray[np.intp]
+    labels: FloatArray
+    progress: FloatArray
+    grade: Grade
+
+
+def paired_section(
+    judge: Judge, other: Judge, episodes: Sequence[Episode], *, name: str, frames_per_episode: int
+) -> Section:
+    """Each figure is `judge` less `other`, with both of their own values as its baselines."""
+    # A grader takes a whole grade for each frame, so between two graders progress is left out.
+    count = frames_per_episode * ("progress" in (judge.native, other.native))
+    end = judge.card.training.progress_end
+
+    def both(batch: list[Episode]) -> list[tuple[_Judged, _Judged]]:
+        return list(zip(*(_judge(j, batch, count, end) for j in (judge, other)), strict=True))
+
+    videos = [episode for episode in episodes if episode.labels.hops is None]
+    results, dropped = judge_in_batches(videos, both, "Comparing")
+    if not results:
+        return not_run(next(iter(dropped.values()), "no episode is new to both. Give --data."))
+    groups = group_numbers([episode for episode, _ in results])
+    ours, theirs = (_statistics([pair[side] for _, pair in results]) for side in (0, 1))
+    figures = {
+        key: estimate(_less(own, theirs[key]), groups, {"this": own, "other": theirs[key]})
+        for key, own in ours.items()
+    }
+    return completed_section(
+        f"this judge less {name}",
+        len(results),
+        dropped,
+        ["A difference is shown to be real if its interval leaves out 0. A lower MAE is better."],
+        **{key: figure for key, figure in figures.items() if figure["value"] is not None},
+    )
+
+
+def _less(one: Statistic, other: Statistic) -> Statistic:
+    return lambda items: one(items) - other(items)
+
+
+def _judge(judge: Judge, episodes: Sequence[Episode], count: int, end: float) -> list[_Judged]:
+    targets = [progress_targets(episode, end) for episode in episodes]
+    frames = [np.empty(0, int) if own is None else scored_frames(own, count) for own in targets]
+    asked, none = [own.tolist() for own in frames], np.empty(0)
+    curves = judge.progress_many(episodes, asked) if any(asked) else [none] * len(asked)
+    return [
+        _Judged(episode, at, none if own is None else own[at], curve, grade)
+        for episode, own, at, curve, grade in zip(
+            episodes, targets, frames, curves, judge.grade_many(episodes), strict=True
+        )
+    ]
+
+
+def _statistics(judged: Sequence[_Judged]) -> dict[str, Statistic]:
+    """As on the scorecard, an answer that cannot be read is as wrong as can be."""
+    pairs = [
+        metrics.ordered_pairs(j.labels[j.frames > 0], j.progress[j.frames > 0]) for j in judged
+    ]
+    errors = [
+        np.where(np.isnan(j.progress), np.maximum(j.labels, 1 - j.labels), j.progress - j.labels)
+        for j in judged
+    ]
+
+    def of_grades(metric: Callable[..., float], label: str, field: str, worst: float) -> Statistic:
+        def as_number(value: object) -> object:
+            return value == "teleop" if isinstance(value, str) else value
+
+        truth = np.array([as_number(getattr(j.episode.labels, label)) for j in judged], float)
+        given = np.array([as_number(getattr(j.grade, field)) for j in judged], float)
+        given = np.where([j.grade.error is not None for j in judged], worst - truth, given)
+
+        def statistic(items: Items) -> float:
+            items = items[np.isfinite(truth[items])]
+            if np.isnan(given[items]).any():
+                raise Undefined(f"a judge gives no {field}")
+            return metric(truth[items].astype(float if label == "score" else bool), given[items])
+
+        return statistic
+
+    return {
+        **{
+            f"{gap}_pairs": pooled_mean([p[gap][0] for p in pairs], [p[gap][1] for p in pairs], "")
+            for gap in metrics.GAPS
+        },
+        "mae": pooled_mean([np.abs(e).sum() for e in errors], list(map(len, errors)), ""),
+        "success_accuracy": of_grades(metrics.accuracy, "success", "success", 1),
+        "success_auc": of_grades(metrics.auc, "success", "p_success", 1),
+        "srcc": of_grades(metrics.srcc, "score", "score", 11),
+        "source_accuracy": of_grades(metrics.accuracy, "source", "source", 1),
+    }

@@ -1,0 +1,1 @@
+"""Progress curves of recordings, and pictures of them."""

@@ -1,0 +1,36 @@
+"""Open the judge that a command names, and say how far it trusts itself."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from densejudge.command import console
+from densejudge.data_prep.episodes.episode import Episode
+from densejudge.errors import UserError
+from densejudge.eval.rollouts.rollout import UNNAMED_TASK
+from densejudge.models.judge import Judge
+from densejudge.models.opening import is_url, load_judge
+
+
+def open_judge(
+    name: str, episodes: Sequence[Episode], threads: int | None
+) -> tuple[Judge, list[Episode]]:
+    """The judge, and the episodes, each of which then has an instruction."""
+    reads_instruction = True
+    if not is_url(name):
+        # Imported here, so that a served judge does not wait for torch.
+        from densejudge.eval.rollouts.cached_judge import CachedJudge
+        from densejudge.models.hardware import use_cpu_threads
+
+        use_cpu_threads(threads)
+        stored = CachedJudge(name)
+        reads_instruction = not stored.card.settings.get("comparison_only")
+        console.print(f"The judge {name}, by its own test:")
+        for line in stored.trust(["progress", "success"]).lines():
+            console.print(f"  {line}")
+        if seen := sum(episode.fingerprint in stored.split_by_fingerprint for episode in episodes):
+            console.print(f"It was trained or chosen on {seen} of these, and judges them too well.")
+    if reads_instruction and (blank := [e.id for e in episodes if not e.instruction.strip()]):
+        raise UserError(f"episode {blank[0]} has no instruction. Give the task as --instruction.")
+    judge = load_judge(name)
+    judge.show_cameras(episodes[:1])
+    return judge, [replace(e, instruction=e.instruction.strip() or UNNAMED_TASK) for e in episodes]

@@ -1,0 +1,71 @@
+"""A plot of progress curves, and a clip with its curve drawn in."""
+
+import warnings
+from collections.abc import Sequence
+from fractions import Fraction
+from math import ceil
+from pathlib import Path
+from textwrap import shorten
+
+import av
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
+
+from densejudge.data_prep.episodes.lettering import Lettering
+from densejudge.data_prep.episodes.streams import read_in_order
+from densejudge.eval.scoring.curves import ScoredEpisode
+
+MAX_PLOTTED = 24
+_COLUMNS = 4
+_PROGRESS, _SUCCESS, _MUTED = "#2563c9", "#d9670f", "#9aa5b8"
+_CLIP_WIDTH, _PANEL_HEIGHT, _MARGIN = 640, 140, 12
+_MAX_CLIP_HEIGHT = 1280
+
+
+def write_plot(scored: Sequence[ScoredEpisode], path: Path) -> None:
+    """A panel for each of the first episodes."""
+    shown = scored[:MAX_PLOTTED]
+    columns = min(len(shown), _COLUMNS)
+    rows, scale = ceil(len(shown) / columns), 1.7 if len(shown) == 1 else 1
+    figure = Figure(figsize=(4 * scale * columns, 2.4 * scale * rows + 0.4), layout="constrained")
+    for place, own in enumerate(shown, start=1):
+        axes = figure.add_subplot(rows, columns, place, xlabel="seconds", ylim=(-0.03, 1.03))
+        axes.plot(own.seconds, own.progress, color=_PROGRESS, linewidth=2, label="progress")
+        axes.plot(own.seconds, own.p_success, color=_SUCCESS, label="chance of success")
+        axes.axhline(own.threshold, color=_SUCCESS, linestyle=":", label="its threshold")
+        title = f"{own.episode.id[-45:]}\n{shorten(own.episode.instruction, 50)}"
+        axes.set_title(title, fontsize=9, parse_math=False)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(handles=list(axes.lines), loc="outside lower center", ncols=3, frameon=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # one for each character that the font lacks
+        figure.savefig(path, dpi=120)
+
+
+def write_clip(scored: ScoredEpisode, path: Path) -> None:
+    """The main camera, above a curve that grows as it plays."""
+    episode, lettering = scored.episode, Lettering(15)
+    height, width = episode.frames([0]).shape[1:3]
+    size = _CLIP_WIDTH, min(2 * max(1, round(height / width * _CLIP_WIDTH / 2)), _MAX_CLIP_HEIGHT)
+    progress = np.interp(np.arange(len(episode)), scored.frames, np.nan_to_num(scored.progress))
+    across = np.linspace(_MARGIN, _CLIP_WIDTH - _MARGIN, len(episode))
+    down = size[1] + np.interp(progress, [0, 1], [_PANEL_HEIGHT - _MARGIN, 3 * _MARGIN])
+    points = list(zip(across.tolist(), down.tolist(), strict=True))
+
+    # The curve is drawn once, a step at a time, so a long clip costs no more for each frame.
+    background = Image.new("RGB", (_CLIP_WIDTH, size[1] + _PANEL_HEIGHT), "white")
+    ImageDraw.Draw(background).line(points, _MUTED, 1)
+    with av.open(path, "w") as file:
+        stream = file.add_stream("libx264", Fraction(episode.fps).limit_denominator(1001))
+        (stream.width, stream.height), stream.pix_fmt = background.size, "yuv420p"
+        frames = read_in_order(episode.streams[episode.cameras[0]], range(len(episode)))
+        for number, frame in enumerate(frames):
+            ImageDraw.Draw(background).line(points[max(number - 1, 0) : number + 1], _PROGRESS, 3)
+            image = background.copy()
+            image.paste(Image.fromarray(frame).resize(size))
+            ImageDraw.Draw(image).circle(points[number], 5, _PROGRESS)
+            caption = f"{progress[number]:.0%}  {episode.instruction}"
+            lettering.write(image, (_MARGIN, size[1] + 6), caption, "black", _CLIP_WIDTH - _MARGIN)
+            file.mux(stream.encode(av.VideoFrame.from_image(image)))
+        file.mux(stream.encode())

@@ -1,0 +1,33 @@
+"""`load_judge`. It imports torch only for a judge that runs in this process."""
+
+from pathlib import Path
+
+from densejudge.errors import UserError
+from densejudge.models.judge import Judge
+
+
+def is_url(checkpoint: str | Path) -> bool:
+    return str(checkpoint).lower().startswith(("http://", "https://"))
+
+
+def load_judge(checkpoint: str | Path, *, device: str | None = None) -> Judge:
+    """Open a judge from a folder or a Hugging Face id, on a GPU if there is one.
+
+    `general` is the bundled judge of progress, which was trained on many robots. A backbone that
+    was never tuned opens as a judge too, and is read by its token probabilities. The address of
+    `densejudge serve`, such as `http://127.0.0.1:8000`, gives the judge that it serves.
+    """
+    if is_url(checkpoint):
+        from densejudge.models.serving.client import RemoteJudge
+
+        if device is not None:
+            raise UserError(f"{checkpoint}: the server chooses the device. Leave out device=.")
+        return RemoteJudge(str(checkpoint))
+    try:
+        from densejudge.models.loading import load_checkpoint
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"{checkpoint}: running a judge here needs {error.name}, which the client does not "
+            "install. Start `densejudge serve` elsewhere, and give its http:// address."
+        ) from error
+    return load_checkpoint(checkpoint, device=device)

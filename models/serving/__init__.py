@@ -1,0 +1,1 @@
+"""A judge over HTTP. `client.py` and all that it imports need no torch."""

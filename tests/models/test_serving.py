@@ -1,0 +1,214 @@
+"""A real server on this machine, and its client."""
+
+import base64
+import http.client
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import partial
+
+import gymnasium as gym
+import httpx
+import numpy as np
+import pytest
+import uvicorn
+
+from densejudge import Episode, ProgressReward, UserError, load_judge, read_episodes
+from densejudge.eval import serve
+from densejudge.models.serving.app import build_app
+from tests.models.test_shaping import TASK, Corridor
+from tests.support.datasets import LEFT, RIGHT, block_frames, graded_blocks, png
+from tests.support.runs import ROOT, free_port
+
+
+@contextmanager
+def serving(judge, max_queue=32):
+    with serve._listen("127.0.0.1", 0) as listener:
+        server = uvicorn.Server(uvicorn.Config(build_app(judge, max_queue), log_level="error"))
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture(scope="module")
+def run(trained_on, backbones):
+    return trained_on(backbones["smolvlm"])
+
+
+@pytest.fixture(scope="module")
+def local(run):
+    return load_judge(run)
+
+
+@pytest.fixture(scope="module")
+def url(run):
+    with serving(load_judge(run)) as address:
+        yield address
+
+
+def at(position, task=RIGHT):
+    return Episode.from_arrays(block_frames([0.5, position], 7), task)
+
+
+def flat(grade):
+    return asdict(grade) | {"notes": repr(grade.notes)}
+
+
+def request(image):
+    text = base64.b64encode(image).decode()
+    return {"episodes": [{"instructions": [LEFT], "length": 1, "cameras": {"top": {"0": text}}}]}
+
+
+def test_a_served_prm_gives_what_a_local_one_does(url, local, blocks):
+    remote, episodes = load_judge(url), list(read_episodes(blocks)[:2])
+    goal = episodes[0].frames([-1])[0]
+    episodes.append(Episode.from_arrays(block_frames(np.linspace(0.5, 1, 40), 3), RIGHT, goal=goal))
+    for arguments in [(), ([[-1, 2], [], None], [LEFT, RIGHT])]:
+        ours, theirs = (judge.read_many(episodes, *arguments) for judge in (remote, local))
+        for one, other in zip(ours, theirs, strict=True):
+            np.testing.assert_allclose([*vars(one).values()], [*vars(other).values()], atol=1e-5)
+    assert np.ptp(remote.progress(episodes[2])) > 0.5
+    assert flat(remote.grade(episodes[0])) == pytest.approx(flat(local.grade(episodes[0])))
+    frames = episodes[2].frames([0, -1])
+    assert [*map(remote.watch(RIGHT).step, frames)][-1].state == "done"
+
+
+@pytest.mark.parametrize("kind", ["autoeval_s", "autoeval_p", "untuned"])
+def test_a_served_grader_gives_what_a_local_one_does(kind, backbones):
+    folder = backbones["smolvlm"] if kind == "untuned" else ROOT / "tests/format_2" / kind
+    frames, task, joints, _ = next(graded_blocks(1))
+    episode = Episode.from_arrays(frames.repeat(9, 0), task, joints=joints.repeat(9, 0), fps=10)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(ROOT / "tests/format_1")  # where their backbone is
+        judge = load_judge(folder)
+    with serving(judge) as address:
+        served = load_judge(address).grade(episode)
+        curve = load_judge(address).progress(episode, [30, -1])
+    assert flat(served) == pytest.approx(flat(judge.grade(episode)))
+    np.testing.assert_allclose(curve, judge.progress(episode, [30, -1]), atol=1e-5)
+
+
+def test_many_clients_share_batches_and_each_gets_its_own_answer(run, local):
+    judge, sizes = load_judge(run), []
+    answer = judge.answer
+    judge.answer = lambda requests: sizes.append(len(requests)) or answer(requests)
+    episodes = [at(position) for position in np.linspace(0.5, 1, 32)]
+    with serving(judge) as address, ThreadPoolExecutor(8) as clients:
+        remote = load_judge(address)
+        served = list(clients.map(lambda episode: remote.progress(episode, [-1]), episodes))
+    assert np.ptp(served) > 0.5
+    np.testing.assert_allclose(served, local.progress_many(episodes, [[-1]] * 32), atol=1e-5)
+    assert sum(sizes) == 32 > len(sizes)
+
+
+def test_a_full_queue_is_refused_at_once_and_the_server_lives_on(run):
+    judge, started, release = load_judge(run), threading.Event(), threading.Event()
+    answer = judge.answer
+    judge.answer = lambda requests: (started.set(), release.wait(60), answer(requests))[-1]
+    with serving(judge, max_queue=1) as address, ThreadPoolExecutor(1) as other_client:
+        remote = load_judge(address)
+        first = other_client.submit(remote.progress, at(1))
+        started.wait(60)
+        with pytest.raises(UserError, match="1 requests are waiting"):
+            remote.progress(at(1))
+        assert httpx.get(f"{address}/health").json() == {"status": "ok"}
+        release.set()
+        assert first.result() == pytest.approx(remote.progress(at(1)))
+
+
+@pytest.mark.parametrize(
+    ("image", "message"),
+    [
+        (b"/etc/hostname", "no PNG or JPEG"),
+        (b"\x80\x04N.", "no PNG or JPEG"),
+        (png(np.zeros((3000, 3000, 3), np.uint8)), "larger than 4K"),
+        (png(block_frames([0.5], 0)[0])[:-40], "the image is broken"),
+    ],
+    ids=["a path", "a pickle", "too large", "cut short"],
+)
+def test_only_whole_images_are_taken(url, image, message):
+    response = httpx.post(f"{url}/progress", json=request(image))
+    assert response.status_code == 400
+    assert message in response.json()["detail"]
+    assert httpx.post(f"{url}/grade", json=request(png(block_frames([0.5], 0)[0]))).is_success
+
+
+def test_a_request_that_is_too_large_or_malformed_is_named(url):
+    connection = http.client.HTTPConnection(url.removeprefix("http://"))
+    connection.request("POST", "/progress", headers={"Content-Length": str(1 << 30)})
+    assert connection.getresponse().status == 413
+    connection.close()
+    body = request(png(block_frames([0.5], 0)[0]))
+    for change, words in [({"length": 5}, "needs frame 4"), ({"frames": [3]}, "past the episode")]:
+        changed = {"episodes": [body["episodes"][0] | change]}
+        assert words in httpx.post(f"{url}/progress", json=changed).json()["detail"]
+    assert {"/progress", "/grade"} < httpx.get(f"{url}/openapi.json").json()["paths"].keys()
+    with pytest.raises(UserError, match="has no instruction"):
+        load_judge(url).grade(replace(at(1), instruction=""))
+
+
+def test_a_server_that_is_gone_is_an_error_and_never_a_reward(run):
+    with serving(load_judge(run)) as address:
+        env = ProgressReward(Corridor(), address, TASK, gamma=0.9)
+        env.reset()
+    with pytest.raises(UserError, match="the server does not answer"):
+        env.step(1)
+
+
+def test_a_vector_of_environments_is_shaped_through_it(url, local):
+    def rewards(judge):
+        make = partial(ProgressReward, judge=judge, instruction=TASK, gamma=0.9)
+        envs = gym.vector.SyncVectorEnv([lambda: make(Corridor())] * 2)
+        envs.reset()
+        return envs.step(np.array([1, 0]))[1]
+
+    assert rewards(url) == pytest.approx(rewards(local), abs=1e-5)
+    assert np.ptp(rewards(url)) > 1e-4
+
+
+def test_the_client_installs_by_itself_and_imports_no_large_library(url, tmp_path):
+    for name in ("client", "densejudge", "data_prep", "models"):
+        shutil.copytree(ROOT / name, tmp_path / name, symlinks=True)
+    install = ["pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target"]
+    command = [sys.executable, "-m", *install, tmp_path / "site", tmp_path / "client"]
+    subprocess.run(command, check=True, capture_output=True)
+    script = f"""
+import sys
+sys.modules |= dict.fromkeys(["torch", "transformers", "pydantic", "av", "scipy", "pyarrow"])
+import densejudge, numpy
+from densejudge import Grade, ProgressReward
+assert "site" in densejudge.__file__.split("/")
+print(densejudge.load_judge("{url}").watch("go").step(numpy.zeros((9, 9, 3), "uint8")).state)
+try:
+    densejudge.load_judge("general")
+except densejudge.UserError as error:
+    print(error)
+"""
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    result = subprocess.run(
+        [sys.executable, "-P", "-c", script], env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    assert "Start `densejudge serve` elsewhere" in result.stdout
+
+
+def test_it_listens_on_this_machine_alone_unless_told_and_then_warns(run, monkeypatch, caplog):
+    bound, listen = [], serve._listen
+    monkeypatch.setattr(
+        uvicorn.Server, "run", lambda _, sockets: bound.append(sockets[0].getsockname())
+    )
+    serve.main([str(run), "--port", "0", "--threads", "1"])
+    assert (bound[0][0], "Warning" in caplog.text) == ("127.0.0.1", False)
+    serve.main([str(run), "--port", "0", "--threads", "1", "--host", "0.0.0.0"])
+    assert "can be reached from other machines" in caplog.text
+    with listen("127.0.0.1", port := free_port()), pytest.raises(UserError, match="cannot listen"):
+        serve.main([str(run), "--port", str(port)])

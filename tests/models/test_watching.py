@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from densejudge import UserError, load_judge, opd, read_episodes
+from densejudge.data_prep.tables.rows import read_rows
+from densejudge.eval.audit import main
+from densejudge.eval.rollouts import output
+from densejudge.models.watching import ProgressTrend
+from tests.support.judges import ScriptedJudge
+
+
+def states(curve, patience=4):
+    trend = ProgressTrend(patience)
+    return "".join(trend.add(value)[:2].replace("ru", "-") for value in curve)
+
+
+def test_slow_progress_runs_a_plateau_is_stuck_and_a_fall_slips_until_it_recovers():
+    assert states(np.arange(0, 0.3, 0.02)) == "-" * 15
+    assert states([0, 0.3, 0.31, 0.29, 0.3, 0.31, 0.5]) == "-----st-"
+    assert states([0, 0.6, 0.55, 0.4, 0.3, 0.42], patience=9) == "---slsl-"
+    assert states([0, 0.6, 0.2, 0.2, 0.2, 0.2]) == "--slslslst"
+
+
+def brightness_judge():
+    return ScriptedJudge(lambda episode: episode.frames(None).mean(axis=(1, 2, 3)) / 255)
+
+
+def test_a_task_that_is_undone_is_no_longer_done_and_a_camera_may_reuse_its_buffer():
+    live, buffer = brightness_judge().watch("stack", fps=1), np.zeros((4, 4, 3), np.uint8)
+    seen = []
+    for level in (0, 100, 255, 50):
+        buffer[:] = level
+        seen.append(live.step(buffer).state)
+    assert seen == ["running", "running", "done", "slipping"]
+    assert [frame["main"].max() for frame in live._frames] == [0, 50]
+
+
+def test_a_bad_frame_is_refused_and_the_rollout_goes_on():
+    live, frame = brightness_judge().watch("stack"), np.zeros((4, 4, 3), np.uint8)
+    live.step({"top": frame})
+    with pytest.raises(UserError, match="give uint8"):
+        live.step({"top": frame / 255})
+    with pytest.raises(UserError, match="the cameras were top at the start, and are now side"):
+        live.step({"side": frame})
+    assert live.step({"top": frame + 51}).progress == pytest.approx(0.2)
+    with pytest.raises(UserError, match="fps is 0"):
+        brightness_judge().watch("stack", fps=0)
+
+
+def test_it_agrees_with_an_audit_of_the_same_frames(trained_on, backbones, blocks, tmp_path):
+    run = trained_on(backbones["smolvlm"])
+    flags = ["--rate", "1000", "--smoothing", "0", "--whole_curve", "--frame_size", "0"]
+    main([str(blocks), "--judge", str(run), *flags, "--output_dir", str(tmp_path)])
+    rows, judge = read_rows(tmp_path / output.TABLES[0], "mp"), load_judge(run)
+    for episode, row in zip(read_episodes(blocks)[:3], rows, strict=False):
+        live = judge.watch(episode.instruction, fps=episode.fps)
+        moments = [live.step(frame) for frame in episode.frames(None)]
+        figures = opd([moment.progress for moment in moments[1:]])
+        audited = [float(row.text(name)) for name in ("mp", "ppl", "cra")]
+        assert [figures[name] for name in ("MP", "PPL", "CRA")] == pytest.approx(audited, abs=1e-4)
+        assert (moments[-1].state == "done") == (row.text("judged_success") == "true")
+        assert moments[0].state == "running"
