@@ -82,7 +82,8 @@ class PatchEncoder(nn.Module):
 
     def patches(self, images: Sequence[Pixels]) -> Tensor:
         """[images, levels, patches, width], each with mean 0 and variance 1."""
-        return self.encoder.encode(images).float()
+        with torch.autocast(self.device.type, enabled=False):  # the cache holds float16
+            return self.encoder.encode(images).float()
 
     def image_features(self, images: Sequence[Pixels]) -> Tensor:
         return self.patches(images)[:, -1].unflatten(1, (GRID, GRID))
