@@ -108,6 +108,7 @@ def test_an_answer_that_is_cut_off_gives_an_error_and_no_verdict(run):
 
 def test_broken_answers_are_all_wrong_on_the_scorecard(run, tmp_path, monkeypatch):
     data = write_graded_blocks(tmp_path / "data", count=4, seed=9)
+    (data / "wordings.csv").write_text(f"instruction,wording\n{LEFT},the left\n{RIGHT},the right\n")
     monkeypatch.setattr(ReasonerModel, "parse_completion", lambda *_: Broken("no end", "<think>"))
     options = ["--data", str(data), "--robopulse", "none", "--scored_frames", "2"]
     checkpoint.main([str(run), *options, "--output_dir", str(tmp_path / "out")])

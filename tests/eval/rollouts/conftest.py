@@ -49,14 +49,20 @@ def audit(tmp_path):
     return run
 
 
+@pytest.fixture(scope="module")
+def firefox_downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
-def browser(request):
+def browser(request, firefox_downloads):
     if (path := shutil.which(request.param)) is None:
         pytest.skip(f"{request.param} is not on the PATH")
+    # This channel drives an ordinary Firefox, where the default needs Playwright's own build.
+    firefox = {"channel": "moz-firefox", "downloads_path": firefox_downloads}
     with sync_playwright() as playwright:
-        # This channel drives an ordinary Firefox, where the default needs Playwright's own build.
-        channel = "moz-firefox" if request.param == "firefox" else None
-        launched = getattr(playwright, request.param).launch(executable_path=path, channel=channel)
+        options = firefox if request.param == "firefox" else {}
+        launched = getattr(playwright, request.param).launch(executable_path=path, **options)
         yield launched
         launched.close()
 
@@ -91,13 +97,24 @@ def opened(page):
 
 
 @pytest.fixture
-def saved(page, tmp_path):
+def saved(page, browser, firefox_downloads, tmp_path):
     """Click a button, and return the path of the file that it saves."""
+    (folder := tmp_path / "saved").mkdir()
 
-    def save(button):
+    def in_chromium(button):
         with page.expect_download() as download:
             button.click()
-        download.value.save_as(path := tmp_path / "saved" / download.value.suggested_filename)
+        download.value.save_as(path := folder / download.value.suggested_filename)
         return path
 
-    return save
+    def in_firefox(button):
+        """Playwright hears of no download from an ordinary Firefox, so its folder is watched."""
+        button.click()
+        for _ in range(300):
+            page.wait_for_timeout(100)
+            files = list(firefox_downloads.iterdir())
+            if len(files) == 1 and files[0].suffix != ".part" and files[0].stat().st_size:
+                return Path(shutil.move(files[0], folder / files[0].name))
+        raise TimeoutError("Firefox saved no file")
+
+    return in_chromium if browser.browser_type.name == "chromium" else in_firefox
