@@ -4,6 +4,7 @@
   caching     PRM training with the feature cache and without
   grpo        a GRPO step against TRL's stock trainer
   scorecard   a reasoner's scorecard against that of an earlier release; needs a git clone
+  serving     a served frame against a local one, and 8 clients against one
   scale       ten times the episodes, and ten times their length
   reading     opening 10,000 episodes, and the memory that a 4K video takes
   throughput  every training script under its GPU recipe; by default only on a GPU
@@ -20,7 +21,17 @@ from tempfile import TemporaryDirectory
 import torch
 from transformers.utils.logging import disable_progress_bar
 
-from benchmarking import caching, dry_run, grpo, reading, scale, scorecard, scoring, throughput
+from benchmarking import (
+    caching,
+    dry_run,
+    grpo,
+    reading,
+    scale,
+    scorecard,
+    scoring,
+    serving,
+    throughput,
+)
 from benchmarking.bench import Bench
 from benchmarking.random_backbone import TEXT_SHAPES, save_random_qwen3_vl
 from densejudge.command import console, new_parser, run
@@ -33,6 +44,7 @@ MODULES = {
     "caching": caching,
     "grpo": grpo,
     "scorecard": scorecard,
+    "serving": serving,
     "scale": scale,
     "reading": reading,
 }

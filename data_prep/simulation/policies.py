@@ -1,6 +1,7 @@
 """Policies trained by behaviour cloning: small networks, fitted to the expert's demonstrations."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ DEMONSTRATION_STEPS = 90
 # Recorded scenes have seeds from 0 up, so no policy is tested where it was trained.
 FIRST_DEMONSTRATION_SEED = 2**62
 SPEED = 0.8
+
+Step = tuple[Vector, Vector]  # a state's features, and the action taken in it
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class PolicyController:
         if "gave_up" in self.events:
             action = np.array([0, 0, 0, CLOSE])
         else:
-            action = self._network.predict(_features(self._task, belief)[None])[0]
+            action = self._network.predict(state_features(self._task, belief)[None])[0]
         velocity = SPEED * action[:3] + self._random.normal(0, self._noise, 3)
         return np.array([*velocity.clip(-1, 1), CLOSE if action[3] > 0 else OPEN])
 
@@ -104,25 +107,29 @@ def train_policy(config: PolicyConfig) -> Policy:
         for index in range(config.demonstrations)
         for step in _demonstrate(task, FIRST_DEMONSTRATION_SEED + index)
     ]
+    network = fit_network(steps, config.epochs, seed=0)
+    return Policy(config.name, config.error_rates, config.action_noise, config.gives_up, network)
+
+
+def fit_network(steps: Sequence[Step], epochs: int, seed: int) -> MLPRegressor:
     features, actions = map(np.array, zip(*steps, strict=True))
     network = MLPRegressor(
         hidden_layer_sizes=(96, 96),
         batch_size=64,
         learning_rate_init=2e-3,
-        max_iter=config.epochs,
-        n_iter_no_change=config.epochs,
-        random_state=0,
+        max_iter=epochs,
+        n_iter_no_change=epochs,
+        random_state=seed,
     )
     # One thread, so that the sums, and with them the weights, do not depend on the core count.
     with (
         threadpool_limits(1),
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
     ):
-        network.fit(features, actions)
-    return Policy(config.name, config.error_rates, config.action_noise, config.gives_up, network)
+        return network.fit(features, actions)
 
 
-def _demonstrate(task: Task, seed: int) -> list[tuple[Vector, Vector]]:
+def _demonstrate(task: Task, seed: int) -> list[Step]:
     """Noise is added to the expert's actions, so that its demonstrations include corrections."""
     random = np.random.default_rng([seed, TASKS.index(task)])
     world = shared_world(task.scene, with_carton=False)
@@ -131,13 +138,13 @@ def _demonstrate(task: Task, seed: int) -> list[tuple[Vector, Vector]]:
     for _ in range(DEMONSTRATION_STEPS):
         state = world.state(task)
         action = expert_action(task, state)
-        steps.append((_features(task, state), action))
+        steps.append((state_features(task, state), action))
         jostle[:3] = 0.85 * jostle[:3] + random.normal(0, 0.13, 3)
         world.step((action + jostle).clip(-1, 1))
     return steps
 
 
-def _features(task: Task, state: State) -> Vector:
+def state_features(task: Task, state: State) -> Vector:
     offsets = np.concatenate([state.item - state.hand, state.goal - state.item])
     # The squashed copy resolves the last centimetres, where the gripper must act.
     gap = (state.gap - task.item_width) / 0.03

@@ -1,0 +1,76 @@
+"""A frame that a server judges against a local one, and many clients against one."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from benchmarking.bench import Bench, Line, now, quietly
+from densejudge import Judge, load_judge, read_episodes
+from densejudge.data_prep.episodes.streams import Pixels
+from densejudge.data_prep.readers import SAMPLE
+from densejudge.train import prm
+
+CLIENTS = 8
+
+
+def measure(bench: Bench) -> Iterator[Line]:
+    count, rounds = (2, 1) if bench.quick else (6, 3)
+    folder = bench.new_folder()
+    small = {"max_steps": 1, "max_scored_episodes": 1, "scored_frames": 2, "max_train_images": 200}
+    with quietly():
+        prm.main(bench.flags(config="smolvlm2_cpu", output_dir=folder, **small))
+    local, episodes = load_judge(folder), iter(read_episodes(SAMPLE))
+    local.model.backbone.encoder.cache = bench.empty_cache()
+
+    def new_rollouts() -> list[tuple[str, Sequence[Pixels]]]:
+        chosen = [next(episodes) for _ in range(CLIENTS)]
+        return [(e.instruction, e.frames(range(5, 5 + 4 * count, 4))) for e in chosen]
+
+    def watch(judge: Judge, rollouts: Sequence[tuple], clients: int) -> tuple[float, np.ndarray]:
+        """The seconds for each frame, and the progress of all."""
+
+        def follow(instruction: str, frames: Sequence[Pixels]) -> list[float]:
+            return [moment.progress for moment in map(judge.watch(instruction).step, frames)]
+
+        start = now()
+        with ThreadPoolExecutor(clients) as pool:
+            curves = np.array(list(pool.map(follow, *zip(*rollouts, strict=True))))
+        return (now() - start) / curves.size, curves
+
+    # Two servers, so that each side meets every image for the first time.
+    with _server(folder, bench) as for_one, _server(folder, bench) as for_many:
+        sides = [(local, 1), (for_one, 1), (for_many, CLIENTS)]
+        times, difference = [], 0.0
+        for _ in range(rounds + 1):  # the first round chooses kernels
+            rollouts = new_rollouts()
+            taken, curves = zip(*(watch(judge, rollouts, n) for judge, n in sides), strict=True)
+            times.append(taken)
+            difference = max(difference, np.ptp(curves, axis=0).max())
+    own, one, many = map(median, zip(*times[1:], strict=True))
+    yield Line(
+        "A served frame, over a local one", one / own, "≤ 1.15", f"{one:.3f} s against {own:.3f} s"
+    )
+    yield Line(
+        f"The throughput of {CLIENTS} clients, over that of one",
+        one / many,
+        "≥ 1",
+        f"{many:.3f} s a frame; all answers are within {difference:.0e} of the local ones",
+    )
+
+
+@contextmanager
+def _server(folder: Path, bench: Bench) -> Iterator[Judge]:
+    command = [sys.executable, "-u", "-m", "densejudge.eval.serve", str(folder), "--port", "0"]
+    environment = os.environ | {"DENSEJUDGE_CACHE": str(bench.new_folder())}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        try:
+            yield load_judge(next(line for line in server.stdout if "http://" in line).split()[-1])
+        finally:
+            server.terminate()

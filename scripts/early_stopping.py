@@ -1,0 +1,78 @@
+"""Measure what stopping rollouts early with `judge.watch` saves, and what it costs.
+
+It needs rollouts with true outcomes and finishing frames, such as the simulator's. A success is
+wrongly stopped if that happens before it is done. Episodes that the judge has seen are left out.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from densejudge import Episode, Judge, UserError, load_judge, read_episodes
+from densejudge.command import console, new_parser, run
+from densejudge.data_prep.episodes.splits import group_numbers
+from densejudge.eval.figures.bootstrap import Figure, estimate, pooled_mean
+from densejudge.eval.scorecard.scorer import HeldOut
+from densejudge.models.checkpoint import seen_fingerprints
+from densejudge.models.loading import checkpoint_folder
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--judge", required=True)
+    parser.add_argument("--every", type=int, default=2, help="Watch one frame in so many: 2.")
+    args = parser.parse_args(argv)
+
+    seen = seen_fingerprints(checkpoint_folder(args.judge))
+    held_out = HeldOut.among(read_episodes(args.data), seen).episodes
+    rollouts = [episode for episode in held_out if episode.labels.source != "teleop"]
+    if not (finishes := [e.labels.done_frame for e in rollouts if e.labels.done_frame is not None]):
+        raise UserError(f"{args.data}: no unseen rollout has a done_frame.")
+    judge = load_judge(args.judge)
+    # The baseline knows the finishing frames of these very rollouts, which a user would not.
+    limit = np.quantile(finishes, 0.97, method="higher")
+    rules = {
+        "Stopping when done or stuck": [stop_frame(judge, e, args.every) for e in rollouts],
+        "The best fixed time limit": [min(limit, len(e) - 1) for e in rollouts],
+        "Stopping at the true finish": [e.labels.done_frame or len(e) - 1 for e in rollouts],
+    }
+    console.print(f"{len(rollouts)} rollouts, of which {len(finishes)} succeed.")
+    for name, stops in rules.items():
+        saved, lost = saved_and_lost(rollouts, stops)
+        console.print(
+            f"{name} saves {_shown(saved)} of the time, and stops {_shown(lost)} of the successes."
+        )
+
+
+def stop_frame(judge: Judge, episode: Episode, every: int) -> int:
+    live = judge.watch(episode.instruction, fps=episode.fps / every)
+    frames = range(0, len(episode), every)
+    videos = {camera: episode.frames(frames, camera) for camera in episode.cameras}
+    for at, frame in enumerate(frames):
+        if live.step({name: video[at] for name, video in videos.items()}).state in (
+            "done",
+            "stuck",
+        ):
+            return frame
+    return len(episode) - 1
+
+
+def saved_and_lost(rollouts: Sequence[Episode], stops: Sequence[int]) -> tuple[Figure, Figure]:
+    """The share of all frames that come after the stop, and of successes stopped too soon."""
+    lengths, done = [len(e) for e in rollouts], [e.labels.done_frame for e in rollouts]
+    unused = [length - 1 - stop for length, stop in zip(lengths, stops, strict=True)]
+    too_soon = [own is not None and stop < own for own, stop in zip(done, stops, strict=True)]
+    groups = group_numbers(rollouts)
+    return (
+        estimate(pooled_mean(unused, lengths, "no frames"), groups),
+        estimate(pooled_mean(too_soon, [own is not None for own in done], "no success"), groups),
+    )
+
+
+def _shown(figure: Figure) -> str:
+    return f"{figure['value']:.1%} {np.round(100 * np.array(figure['interval'] or []), 1)}"
+
+
+if __name__ == "__main__":
+    run(main)
