@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = new_parser(__doc__)
     parser.add_argument("data")
     parser.add_argument("--judge", required=True)
-    parser.add_argument("--every", type=int, default=2, help="Watch one frame in so many: 2.")
+    parser.add_argument("--every", type=int, default=5, help="Watch one frame in so many: 5.")
     args = parser.parse_args(argv)
 
     seen = seen_fingerprints(checkpoint_folder(args.judge))

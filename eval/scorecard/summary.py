@@ -60,6 +60,9 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
     poor = any(levels[name] in ("weak", "no_better") for name in own)
     if judge["kind"] == "scores":
         return
+    unscored = scorecard.get("unscored_test_episodes")  # only a run's own test has it
+    if unscored and any(levels[name] != "good" for name in own):
+        yield f"Test it on the {unscored} that --max_scored_episodes left out: eval/checkpoint.py."
     if judge["kind"] == "untuned" or (_unfamiliar_share(scorecard) or 0) > 0.5:
         yield "Train a judge on episodes of this robot and scene: train/prm.py --data FOLDER."
     if levels.get("success") == "untested":

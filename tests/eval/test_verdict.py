@@ -102,3 +102,8 @@ def test_the_summary_is_short_and_opens_with_the_verdict(held_out):
     assert lines[1].endswith(result["verdict"]["progress"]["reason"])
     assert "To improve it:" in lines
     assert model_card(result).index("## Verdict") < model_card(result).index("## Progress")
+
+
+def test_a_test_that_was_cut_short_by_a_limit_is_the_first_advice():
+    lines = summary_lines(scorecard(noisy, episodes(6)) | {"unscored_test_episodes": 161})
+    assert "the 161 that --max_scored_episodes left out" in lines[lines.index("To improve it:") + 1]

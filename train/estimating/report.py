@@ -37,7 +37,7 @@ def print_dry_run(model: JudgeModel, data: RunData, workloads: Sequence[Workload
             f"({listed})" + (". It will not fit." if peak > available else "")
         )
         console.print(
-            f"  Time        about {_duration(seconds)}, or {seconds / workload.steps:.2g} s a "
+            f"  Time        about {_duration(seconds)}, or {seconds / workload.steps:.3g} s a "
             "step. Validation and scorecards come on top."
         )
 

@@ -85,7 +85,10 @@ class Evaluator:
         ]
         held_out = self._held_out("test", unseen, seen=len(given) - len(unseen))
         scorecard = self.scorer.scorecard(self.judge, held_out, seen_fingerprints(checkpoint))
-        return scorecard | {"skipped_episodes": {**self.data.skipped, **unreadable}}
+        return scorecard | {
+            "skipped_episodes": {**self.data.skipped, **unreadable},
+            "unscored_test_episodes": len(unseen) - len(held_out.episodes),
+        }
 
     def _held_out(self, part: str, given: Sequence[Episode], seen: int = 0) -> HeldOut:
         episodes = stable_subset(given, self.settings.max_scored_episodes)
