@@ -59,7 +59,7 @@ class Familiarity(BaseModel):
         notes, distance = [], float(cdist(scene[None], self._scenes).min())
         if distance > self.radius:
             notes.append(
-                f"unfamiliar scene: its start image is {distance / self.radius:.1f} times as far "
+                f"unfamiliar scene: its start image is {distance / self.radius:.2f} times as far "
                 "from the training images as a familiar one can be"
             )
         if not any(map(self._knows_most_words, instructions)):

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def test_scores_the_episode_list_and_the_client(real_data, trained_on, backbones, tmp_path):
+def test_scores_episode_lists_subtasks_and_the_client(real_data, trained_on, backbones, tmp_path):
     run = str(trained_on(backbones["smolvlm"]))
     data = shutil.copytree(real_data / "stamped-v3", tmp_path / "data")
     episodes = read_episodes(data)
@@ -47,3 +47,5 @@ def test_scores_the_episode_list_and_the_client(real_data, trained_on, backbones
     audit.main([*common, str(data / "scores/clock.parquet"), "--output_dir", str(tmp_path / "c")])
     rows = read_rows(tmp_path / "c/episodes.csv", "mp")
     assert [float(row.text("mp")) for row in rows] == pytest.approx([1] * 5, abs=0.05)
+    stages = read_episodes(data)[1].labels.stages
+    assert [(s.name, s.start) for s in stages] == [("reach", 0), ("grasp", 12), ("place", 25)]

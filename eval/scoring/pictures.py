@@ -34,7 +34,8 @@ def write_plot(scored: Sequence[ScoredEpisode], path: Path) -> None:
         axes.plot(own.seconds, own.progress, color=_PROGRESS, linewidth=2, label="progress")
         axes.plot(own.seconds, own.p_success, color=_SUCCESS, label="chance of success")
         axes.axhline(own.threshold, color=_SUCCESS, linestyle=":", label="its threshold")
-        title = f"{own.episode.id[-45:]}\n{shorten(own.episode.instruction, 50)}"
+        id = own.episode.id if len(own.episode.id) <= 45 else f"…{own.episode.id[-44:]}"
+        title = f"{id}\n{shorten(own.episode.instruction, 50)}"
         axes.set_title(title, fontsize=9, parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(handles=list(axes.lines), loc="outside lower center", ncols=3, frameon=False)

@@ -13,6 +13,19 @@ judge = load_judge(url)
 assert "torch" not in sys.modules
 
 
+def write_subtasks(root, fps):
+    from lerobot.annotations.steerable_pipeline import executor, reader, staging, writer
+
+    subtasks = [
+        {"role": "assistant", "style": "subtask", "content": name, "timestamp": frame / fps}
+        for frame, name in [(0, "reach"), (12, "grasp"), (25, "place")]
+    ]
+    staging.EpisodeStaging(root.parent / "staged", 1).write("plan", subtasks)
+    records = list(reader.iter_episodes(root))
+    writer.LanguageColumnsWriter().write_all(records, root.parent / "staged", root)
+    executor.Executor._ensure_annotation_metadata_in_info(root)
+
+
 def main():
     import draccus
     import torch
@@ -39,6 +52,7 @@ def main():
 
     live, camera = judge.watch("Count."), whole.meta.camera_keys[0]
     frames = [(255 * whole[at][camera]).round().byte().permute(1, 2, 0).numpy() for at in (0, 20)]
+    write_subtasks(Path(root), whole.fps)
     return {
         "kept_frames": len(kept),
         "progress": [weighter.progress_lookup[at] for at in range(len(whole))],
