@@ -83,13 +83,19 @@ class PrmOutput(NamedTuple):
         deviations = (self.levels - self.progress[:, None]).square()
         return (self.bin_logits.softmax(-1) * deviations).sum(-1).sqrt()
 
+    @property
+    def p_success(self) -> Tensor:
+        """With a comparison, the lower of the two: they are fooled by different failures."""
+        own = self.success_logit.sigmoid()
+        return own if self.comparison is None else own.minimum(self.comparison.p_success)
+
     def readings(self) -> list[Reading]:
-        columns = [self.progress.clamp(0, 1), self.spread, self.success_logit.sigmoid()]
+        columns = [self.progress.clamp(0, 1), self.spread, self.p_success]
         return [Reading(*row) for row in torch.stack(columns, dim=1).tolist()]
 
 
 class PrmModel(JudgeModel):
-    """The backbone's heads. Given a comparison with the start image, they correct its logits."""
+    """The backbone's heads. Given a comparison with the start image, they correct its bins."""
 
     def __init__(self, backbone: Backbone, bins: int, encoder: PatchEncoder | None = None) -> None:
         super().__init__(backbone)
@@ -97,8 +103,8 @@ class PrmModel(JudgeModel):
         self.bin_head = Float32Linear(POOLED_WIDTH, bins)
         self.success_head = Float32Linear(POOLED_WIDTH, 1)
         self.comparison = None if encoder is None else StartComparison(encoder, bins)
-        if self.comparison is not None:  # so that a trained comparison starts as it is
-            for weight in (*self.bin_head.parameters(), *self.success_head.parameters()):
+        if self.comparison is not None:  # so that progress starts as a trained comparison's
+            for weight in self.bin_head.parameters():
                 nn.init.zeros_(weight)
 
     @property
@@ -120,14 +126,13 @@ class PrmModel(JudgeModel):
 
     def _heads(self, states: BranchStates, prompts: Sequence[Prompt]) -> PrmOutput:
         pooled = self.readout(states)
-        logits = torch.cat([self.bin_head(pooled), self.success_head(pooled)], dim=1)
+        bins, success = self.bin_head(pooled), self.success_head(pooled)[:, 0]
         if self.comparison is None:
-            return PrmOutput.split(logits)
+            return PrmOutput(bins, success)
         # The comparison learns from a loss of its own. The backbone soon fits the training scenes,
         # and would leave it nothing to learn.
-        compared = self.comparison(prompts)
-        corrected = PrmOutput.split(logits + compared.detach())
-        return corrected._replace(comparison=PrmOutput.split(compared))
+        compared = PrmOutput.split(self.comparison(prompts))
+        return PrmOutput(bins + compared.bin_logits.detach(), success, compared)
 
 
 class ComparisonModel(JudgeModel):

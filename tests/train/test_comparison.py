@@ -10,6 +10,7 @@ from densejudge import Episode, UserError, load_judge
 from densejudge.folders import read_yaml, write_yaml
 from densejudge.models.checkpoint import read_weights
 from densejudge.models.comparison.head import match_patches
+from densejudge.models.prm import PrmOutput
 from densejudge.train.prm import main
 from tests.support.datasets import LEFT, RIGHT, block_frames
 
@@ -61,6 +62,14 @@ def test_a_backbone_that_is_added_starts_from_its_answers(flags, alone, tmp_path
     assert child.settings.lora_rank
     parent = load_judge(alone).progress(moving(1))
     assert child.progress(moving(1)) == pytest.approx(parent, abs=1e-5)
+
+
+def test_a_success_needs_both_the_comparison_and_the_backbone():
+    bins, logits = torch.zeros(3, 2), torch.tensor([[9.0, 9, -3], [20, -2, 20]])
+    output = PrmOutput(bins, logits[0], comparison=PrmOutput(bins, logits[1]))
+    assert [reading.p_success for reading in output.readings()] == pytest.approx(
+        torch.tensor([9.0, -2, -3]).sigmoid().tolist()
+    )
 
 
 def test_beside_a_backbone_the_instruction_counts(beside):

@@ -60,6 +60,13 @@ def test_a_failure_has_no_progress_labels_and_ends_below_a_success():
     assert (example.success, ahead, behind) == ([0] * 6 + [1], 6, 5)
 
 
+@pytest.mark.parametrize(("done_frame", "nearly_done"), [(None, np.nan), (4, 0)])
+def test_nearly_done_is_not_done_where_the_finish_is_labelled(done_frame, nearly_done):
+    progress = [0, 0.3, 0.6, 0.9, 1, 1]
+    episode = make_episode(length=6, success=True, progress=progress, done_frame=done_frame)
+    np.testing.assert_equal(examples_of([episode])[0].success, [0, 0, 0, nearly_done, 1, 1])
+
+
 def test_ranked_pairs_are_near_and_in_the_order_of_their_labels():
     progress = [0, 0.1, 0.2, 0.6, 0.5, 1]
     example = examples_of([make_episode(length=6, progress=progress)])[0]

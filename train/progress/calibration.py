@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import expit, logit
 
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.negatives import still
@@ -15,8 +14,6 @@ from densejudge.models.prm import PrmJudge
 from densejudge.models.success import MIN_EPISODES_OF_EACH_OUTCOME
 
 _STILL_SHARE = 0.1  # at most this share of robots that never move may pass
-_DOUBTFUL_SHARE = 0.05  # of successes, which may be mislabelled
-_STRICTEST = 0.95  # a policy's successes look less tidy than demonstrations
 
 
 def calibrate(judge: PrmJudge, episodes: Sequence[Episode]) -> None:
@@ -38,8 +35,6 @@ def calibrate(judge: PrmJudge, episodes: Sequence[Episode]) -> None:
     cuts = {e: frame for e in successes if (frame := _cut_short(e, end)) is not None}
     truncated = p_success(cuts) if len(failures) < MIN_EPISODES_OF_EACH_OUTCOME else []
     threshold = best_threshold(positives, failures + truncated)
-    if truncated:
-        threshold = max(threshold, towards_the_successes(positives))
     if stills := p_success(dict.fromkeys(map(still, successes), -1)):
         highest_failing = np.quantile(stills, 1 - _STILL_SHARE, method="inverted_cdf")
         threshold = max(threshold, min(float(highest_failing) + 1e-3, 1.0))
@@ -49,15 +44,6 @@ def calibrate(judge: PrmJudge, episodes: Sequence[Episode]) -> None:
         real_failures=len(failures),
         truncated_successes=len(truncated),
     )
-
-
-def towards_the_successes(positives: Sequence[float]) -> float:
-    """Halfway in log odds from 0.5 to the least sure successes, or 0 if those are under 0.5.
-
-    A real failure is often a near miss, which scores far higher than a success that is cut short.
-    """
-    lowest = np.quantile(positives, _DOUBTFUL_SHARE, method="inverted_cdf")
-    return min(float(expit(logit(lowest) / 2)), _STRICTEST) if lowest > 0.5 else 0
 
 
 def _cut_short(episode: Episode, progress_end: float) -> int | None:

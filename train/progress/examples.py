@@ -173,6 +173,8 @@ class PrmExamples(Examples[PrmExample]):
         if _happens(self.settings.augmentation_rate, random):
             loader = AugmentedLoader(loader, Augmentation.draw(random))
         success = success_targets(episode, labels)
+        # Frames just before the finish teach near misses, and keep "done" from coming early.
+        np.nan_to_num(success[: episode.labels.done_frame or 0], copy=False)
         start = float(np.nan_to_num(progress[0])) if len(episode) > 1 else np.nan
         return _Variant(
             episode, frames, progress[frames], success[frames], hops, start, loader, seed
