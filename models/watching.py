@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 State = Literal["running", "done", "stuck", "slipping"]
 
-PATIENCE_SECONDS = 4.0
+PATIENCE_SECONDS = 5.0
+_SETTLING_SECONDS = 0.5  # a judge can see "done" a moment before the gripper lets go
 SMALLEST_REGRESSION = 0.1
 _SMALLEST_GAIN = 0.05  # a judge's jitter is less
 
@@ -31,6 +32,7 @@ class Moment:
     progress: float
     p_success: float  # if the episode ended now
     state: State
+    should_stop: bool  # it is stuck, or has been done for half a second
 
 
 class ProgressTrend:
@@ -75,6 +77,7 @@ class Watcher:
         self._judge, self._instruction, self._goal, self._fps = judge, instruction, goal, fps
         self._trend = ProgressTrend(ceil(patience * fps))
         self._frames: list[dict[str, Pixels]] = []
+        self._steps_done = 0
 
     def step(self, frame: ArrayLike | Mapping[str, ArrayLike]) -> Moment:
         """Judge the next frame: uint8 [height, width, 3] in RGB, or a dict of them by camera.
@@ -104,7 +107,10 @@ class Watcher:
 
         self._frames, self._goal, trend = frames, alone.goal, self._trend.add(progress)
         is_done = is_success(p_success, self._judge.success_threshold)
-        return Moment(progress, p_success, "done" if is_done else trend)
+        self._steps_done = self._steps_done + 1 if is_done else 0
+        state = "done" if is_done else trend
+        has_settled = (self._steps_done - 1) / self._fps >= _SETTLING_SECONDS
+        return Moment(progress, p_success, state, has_settled or state == "stuck")
 
 
 def _read(frames: Sequence[Mapping[str, Pixels]], camera: str, at: Sequence[int]) -> list[Pixels]:

@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     # The baseline knows the finishing frames of these very rollouts, which a user would not.
     limit = np.quantile(finishes, 0.97, method="higher")
     rules = {
-        "Stopping when done or stuck": [stop_frame(judge, e, args.every) for e in rollouts],
+        "Stopping by the judge": [stop_frame(judge, e, args.every) for e in rollouts],
         "The best fixed time limit": [min(limit, len(e) - 1) for e in rollouts],
         "Stopping at the true finish": [e.labels.done_frame or len(e) - 1 for e in rollouts],
     }
@@ -50,10 +50,7 @@ def stop_frame(judge: Judge, episode: Episode, every: int) -> int:
     frames = range(0, len(episode), every)
     videos = {camera: episode.frames(frames, camera) for camera in episode.cameras}
     for at, frame in enumerate(frames):
-        if live.step({name: video[at] for name, video in videos.items()}).state in (
-            "done",
-            "stuck",
-        ):
+        if live.step({name: video[at] for name, video in videos.items()}).should_stop:
             return frame
     return len(episode) - 1
 

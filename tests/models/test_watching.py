@@ -35,6 +35,15 @@ def test_a_task_that_is_undone_is_no_longer_done_and_a_camera_may_reuse_its_buff
     assert [frame["main"].max() for frame in live._frames] == [0, 50]
 
 
+@pytest.mark.parametrize(
+    ("levels", "first_stop"), [([0, 255, 255, 0, 255, 255, 255], 6), ([0, *[99] * 9], 5)]
+)
+def test_it_says_to_stop_when_stuck_or_done_for_half_a_second(levels, first_stop):
+    live = brightness_judge().watch("stack", fps=4, patience=1)
+    stops = [live.step(np.full((4, 4, 3), level, np.uint8)).should_stop for level in levels]
+    assert stops.index(True) == first_stop
+
+
 def test_a_bad_frame_is_refused_and_the_rollout_goes_on():
     live, frame = brightness_judge().watch("stack"), np.zeros((4, 4, 3), np.uint8)
     live.step({"top": frame})
