@@ -39,7 +39,9 @@ function sorted(episodes) {
     if (key === "id" || key === "policy") return direction * byName(one[key], other[key]);
     const [a, b] = [one.figures[key], other.figures[key]];
     // An episode without the figure goes last, whichever the direction.
-    if (a === undefined || b === undefined) return (a === undefined) - (b === undefined);
+    if (a === undefined || b === undefined) {
+      return Number(a === undefined) - Number(b === undefined);
+    }
     return direction * (a - b);
   });
 }
