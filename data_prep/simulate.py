@@ -8,13 +8,17 @@ result is a LeRobot v3.0 folder with labels.csv and wordings.csv. It needs the `
 
 import argparse
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 
 from rich.progress import track
 
 from densejudge.command import console, new_parser, run
+from densejudge.data_prep.simulation.lerobot_writer import Recording, write_csv, write_dataset
+from densejudge.data_prep.simulation.summary import summary_table
 from densejudge.data_prep.simulation.tasks import LARGEST_SEED, SCENES_PER_SEED
+from densejudge.data_prep.simulation.wordings import wording_rows
 from densejudge.data_prep.simulation.workers import start_workers
 from densejudge.errors import UserError
 
@@ -24,33 +28,47 @@ def main(argv: Sequence[str] | None = None) -> None:
     check_output_dir(args.output_dir)
 
     with start_workers(args.workers) as pool:
-        # Imported late, so that --help is quick and a missing MuJoCo is a one-line error.
-        from densejudge.data_prep.simulation.lerobot_writer import write_csv, write_dataset
-        from densejudge.data_prep.simulation.operators import OPERATORS
-        from densejudge.data_prep.simulation.policies import POLICY_CONFIGS, train_policy
-        from densejudge.data_prep.simulation.recording import plan_trials, record
-        from densejudge.data_prep.simulation.summary import summary_table
-        from densejudge.data_prep.simulation.wordings import wording_rows
+        record_suite = record_lookalike if args.suite == "lookalike" else record_tabletop
+        recordings = list(track(record_suite(pool, args), "Recording", total=args.episodes))
 
-        console.print(f"Cloning {len(POLICY_CONFIGS)} policies from the scripted expert.")
-        policies = pool.map(train_policy, POLICY_CONFIGS)
-        trials = plan_trials([*OPERATORS, *policies], args.episodes, args.seed)
-        recordings = list(track(pool.map(record, trials), "Recording", total=len(trials)))
-
-    write_csv(wording_rows(), args.output_dir / "wordings.csv")
+    if args.suite == "tabletop":
+        write_csv(wording_rows(), args.output_dir / "wordings.csv")
     write_dataset(args.output_dir, recordings)
     console.print(summary_table(args.output_dir))
     console.print(f"Wrote {len(recordings)} simulated episodes to {args.output_dir}.")
+
+
+def record_tabletop(pool: Executor, args: argparse.Namespace) -> Iterator[Recording]:
+    # Imported late, so that a missing MuJoCo is a one-line error.
+    from densejudge.data_prep.simulation.operators import OPERATORS
+    from densejudge.data_prep.simulation.policies import POLICY_CONFIGS, train_policy
+    from densejudge.data_prep.simulation.recording import plan_trials, record
+
+    console.print(f"Cloning {len(POLICY_CONFIGS)} policies from the scripted expert.")
+    policies = pool.map(train_policy, POLICY_CONFIGS)
+    return pool.map(record, plan_trials([*OPERATORS, *policies], args.episodes, args.seed))
+
+
+def record_lookalike(pool: Executor, args: argparse.Namespace) -> Iterator[Recording]:
+    from densejudge.data_prep.simulation.lookalike.recording import plan_trials, record
+
+    return pool.map(record, plan_trials(args.episodes, args.seed))
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = new_parser(__doc__)
     parser.add_argument("--output_dir", type=Path, required=True, help="a new or empty folder")
     parser.add_argument(
+        "--suite",
+        choices=("tabletop", "lookalike"),
+        default="tabletop",
+        help="default tabletop; lookalike has three tasks of repetitions, for a judge with memory",
+    )
+    parser.add_argument(
         "--episodes",
         type=int,
         default=240,
-        help="default 240; in a multiple of 20, every actor tries every task equally often",
+        help="default 240; a multiple of 20 (lookalike: 9) gives every actor every task equally",
     )
     parser.add_argument(
         "--seed",

@@ -10,16 +10,18 @@ from numpy.typing import NDArray
 from densejudge.data_prep.simulation.scenes import build_model
 from densejudge.data_prep.simulation.tasks import IMAGE_SIZE, SceneName, Vector
 
-# Both views look across the line along which the fingers close and the item travels.
+# Each view looks across the line along which the fingers close and the item travels.
+_PROP_VIEW = {"lookat": (0.03, 0.67, 0.08), "distance": 0.46, "azimuth": 180, "elevation": -32}
 VIEWS = {
     "drawer": {"lookat": (0, 0.635, 0.125), "distance": 0.59, "azimuth": 168, "elevation": -30},
     "mats": {"lookat": (0.03, 0.65, 0.105), "distance": 0.57, "azimuth": 180, "elevation": -32},
+    **dict.fromkeys(("buttons", "sponge", "pot"), _PROP_VIEW),
 }
 
 
 class Camera:
-    def __init__(self, scene: SceneName) -> None:
-        self._model = build_model(scene, with_carton=True)
+    def __init__(self, scene: SceneName, with_carton: bool) -> None:
+        self._model = build_model(scene, with_carton)
         self._model.vis.map.znear = 0.1 / self._model.stat.extent
         self._data = mujoco.MjData(self._model)
         self._renderer = mujoco.Renderer(self._model, IMAGE_SIZE, IMAGE_SIZE)
@@ -41,5 +43,5 @@ class Camera:
 
 
 @cache
-def shared_camera(scene: SceneName) -> Camera:
-    return Camera(scene)
+def shared_camera(scene: SceneName, with_carton: bool = True) -> Camera:
+    return Camera(scene, with_carton)

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from densejudge.data_prep.simulation.tasks import (
     ACTION_NAMES,
-    FPS,
     IMAGE_SIZE,
     JOINT_NAMES,
     ROBOT,
     Vector,
 )
-from densejudge.data_prep.simulation.video import join_clips
+from densejudge.data_prep.simulation.video import encode_clip, join_clips
 
 CAMERA = "observation.images.front"
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
@@ -39,9 +39,22 @@ TASK_AS_INDEX = {
 class Recording:
     instruction: str
     clip: bytes
+    fps: int
     pixels: Vector  # a few of the clip's colours, for its statistics
     columns: dict[str, Vector]  # a row for each frame
     labels: dict[str, object]
+
+    @classmethod
+    def of(
+        cls,
+        instruction: str,
+        frames: NDArray[np.uint8],
+        fps: int,
+        columns: dict[str, Vector],
+        labels: dict[str, object],
+    ) -> "Recording":
+        pixels = frames[::40, 8::16, 8::16].reshape(-1, 3) / 255
+        return cls(instruction, encode_clip(frames, fps), fps, pixels, columns, labels)
 
     def __len__(self) -> int:
         return len(self.columns["progress"])
@@ -49,14 +62,15 @@ class Recording:
 
 def write_dataset(folder: Path, recordings: Sequence[Recording]) -> None:
     tasks = list(dict.fromkeys(recording.instruction for recording in recordings))
-    frames = _frame_table(recordings, tasks)
+    frames, fps = _frame_table(recordings, tasks), recordings[0].fps
     episodes = _episode_table(recordings)
     for file_index, first in enumerate(range(0, len(recordings), EPISODES_PER_FILE)):
         batch = recordings[first : first + EPISODES_PER_FILE]
         place = {"video_key": CAMERA, "chunk_index": 0, "file_index": file_index}
         rows = frames.slice(episodes["dataset_from_index"][first].as_py(), sum(map(len, batch)))
         _write_parquet(rows, folder / DATA_PATH.format(**place))
-        join_clips((each.clip for each in batch), _with_parent(folder / VIDEO_PATH.format(**place)))
+        video = _with_parent(folder / VIDEO_PATH.format(**place))
+        join_clips((each.clip for each in batch), video, fps)
 
     task_table = pa.table(
         {"task_index": range(len(tasks)), "task": tasks},
@@ -68,7 +82,7 @@ def write_dataset(folder: Path, recordings: Sequence[Recording]) -> None:
     labels = [{"episode": index, **each.labels} for index, each in enumerate(recordings)]
     write_csv(labels, folder / "labels.csv")
     # Written last: a folder that was left unfinished does not pass for a dataset.
-    _write_json(_info(frames, len(recordings), len(tasks)), folder / "meta/info.json")
+    _write_json(_info(frames, len(recordings), len(tasks), fps), folder / "meta/info.json")
 
 
 def write_csv(rows: Sequence[dict[str, object]], path: Path) -> None:
@@ -86,7 +100,7 @@ def _frame_table(recordings: Sequence[Recording], tasks: list[str]) -> pa.Table:
     return pa.table(
         {
             **measured,
-            "timestamp": _float_column(frame_index / FPS),
+            "timestamp": _float_column(frame_index / recordings[0].fps),
             "frame_index": frame_index,
             "episode_index": np.repeat(np.arange(len(recordings)), lengths),
             "index": np.arange(sum(lengths)),
@@ -113,8 +127,8 @@ def _episode_table(recordings: Sequence[Recording]) -> pa.Table:
                 "dataset_to_index": end_row,
                 f"videos/{CAMERA}/chunk_index": 0,
                 f"videos/{CAMERA}/file_index": file_index,
-                f"videos/{CAMERA}/from_timestamp": (first_row - file_start) / FPS,
-                f"videos/{CAMERA}/to_timestamp": (end_row - file_start) / FPS,
+                f"videos/{CAMERA}/from_timestamp": (first_row - file_start) / recording.fps,
+                f"videos/{CAMERA}/to_timestamp": (end_row - file_start) / recording.fps,
                 "meta/episodes/chunk_index": 0,
                 "meta/episodes/file_index": 0,
             }
@@ -123,7 +137,7 @@ def _episode_table(recordings: Sequence[Recording]) -> pa.Table:
     return pa.Table.from_pylist(rows)
 
 
-def _info(frames: pa.Table, episodes: int, tasks: int) -> dict[str, object]:
+def _info(frames: pa.Table, episodes: int, tasks: int, fps: int) -> dict[str, object]:
     video = {
         "dtype": "video",
         "shape": [IMAGE_SIZE, IMAGE_SIZE, 3],
@@ -133,7 +147,7 @@ def _info(frames: pa.Table, episodes: int, tasks: int) -> dict[str, object]:
             "video.width": IMAGE_SIZE,
             "video.codec": "h264",
             "video.pix_fmt": "yuv420p",
-            "video.fps": FPS,
+            "video.fps": fps,
             "video.channels": 3,
             "has_audio": False,
         },
@@ -149,7 +163,7 @@ def _info(frames: pa.Table, episodes: int, tasks: int) -> dict[str, object]:
     return {
         "codebase_version": "v3.0",
         "robot_type": ROBOT,
-        "fps": FPS,
+        "fps": fps,
         "total_episodes": episodes,
         "total_frames": frames.num_rows,
         "total_tasks": tasks,

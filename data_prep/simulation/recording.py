@@ -9,8 +9,7 @@ from densejudge.data_prep.simulation.camera import shared_camera
 from densejudge.data_prep.simulation.lerobot_writer import Recording
 from densejudge.data_prep.simulation.rollout import Actor, Trial, roll_out
 from densejudge.data_prep.simulation.rubric import label
-from densejudge.data_prep.simulation.tasks import SCENES_PER_SEED, TASKS
-from densejudge.data_prep.simulation.video import encode_clip
+from densejudge.data_prep.simulation.tasks import FPS, SCENES_PER_SEED, TASKS
 
 
 def plan_trials(actors: Sequence[Actor], episodes: int, seed: int) -> list[Trial]:
@@ -27,10 +26,10 @@ def record(trial: Trial) -> Recording:
     rollout = roll_out(trial)
     camera = shared_camera(trial.task.scene)
     frames = np.array([camera.render(pose) for pose in rollout.poses])
-    return Recording(
-        instruction=trial.task.instruction,
-        clip=encode_clip(frames),
-        pixels=frames[::40, 8::16, 8::16].reshape(-1, 3) / 255,
+    return Recording.of(
+        trial.task.instruction,
+        frames,
+        FPS,
         columns={
             "observation.state": rollout.joints,
             "action": rollout.actions,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from densejudge.data_prep.simulation.causes import failure_cause
 from densejudge.data_prep.simulation.expert import (
     OPEN,
     is_gripping,
@@ -54,6 +55,7 @@ class Rollout:
     done_frame: int | None  # from here to the end, the task is done
     expert_steps: float
     events: list[str]
+    cause: str | None  # of a failure
 
 
 def roll_out(trial: Trial) -> Rollout:
@@ -82,14 +84,16 @@ def roll_out(trial: Trial) -> Rollout:
     unfinished = max(
         frame for frame, truth in enumerate(truths) if distance_to_success(task, truth) > 0
     )
+    failed = unfinished + 1 == len(poses)
     return Rollout(
         poses=np.array(poses),
         joints=np.column_stack([np.array(poses)[:, :ARM_JOINTS], _commanded_opening(actions)]),
         actions=np.array(actions),
         progress=true_progress(task, np.array(poses)),
-        done_frame=unfinished + 1 if unfinished + 1 < len(poses) else None,
+        done_frame=None if failed else unfinished + 1,
         expert_steps=steps_to_finish(task, poses[0]),
         events=sorted({*perception.events, *controller.events, *slip.events}),
+        cause=failure_cause(task, truths, [a[3] for a in actions]) if failed else None,
     )
 
 

@@ -34,6 +34,7 @@ def label(trial: Trial, rollout: Rollout) -> dict[str, object]:
         "reward": round(float(rollout.progress[-1]), 3),
         **{name: round(value, 3) for name, value in parts.items()},
         "events": " ".join(rollout.events),
+        "cause": rollout.cause,
     }
 
 

@@ -1,9 +1,10 @@
-"""The two MuJoCo scenes: Meta-World's model files, with our props and a retuned gripper."""
+"""The MuJoCo scenes: Meta-World's model files, with our props and a retuned gripper."""
 
 from importlib.util import find_spec
 from pathlib import Path
 
 import mujoco
+import numpy as np
 
 from densejudge.data_prep.simulation.tasks import (
     BLOCK_WIDTH,
@@ -18,15 +19,17 @@ from densejudge.data_prep.simulation.tasks import (
 Triple = tuple[float, float, float]
 
 CARTON_HALF_SIZE = (0.023, 0.023, 0.075)
-MODEL_FILES = {"drawer": "sawyer_drawer.xml", "mats": "sawyer_pick_place_v3.xml"}
+BUTTON_TOP, BUTTON_TRAVEL, RESET_BUTTON = 0.05, 0.02, (0, 0.1, 0)
+WIPE_LENGTH = 0.13
 HIDDEN_GROUP = 4
-RED = (0.9, 0.08, 0.08)
+RED, BLUE, YELLOW = (0.9, 0.08, 0.08), (0.1, 0.3, 0.95), (1, 0.85, 0.05)
 FIRM_CONTACT = {"solref": [0.01, 1], "solimp": [0.95, 0.99, 0.001, 0.5, 2]}
 
 
 def build_model(scene: SceneName, with_carton: bool) -> mujoco.MjModel:
     """The carton's joint comes last, so the two forms of a scene share all other coordinates."""
-    spec = mujoco.MjSpec.from_file(str(_metaworld_models() / MODEL_FILES[scene]))
+    file = "sawyer_drawer.xml" if scene == "drawer" else "sawyer_pick_place_v3.xml"
+    spec = mujoco.MjSpec.from_file(str(_metaworld_models() / file))
     spec.option.timestep = 0.005
     spec.option.tolerance = 1e-6
     spec.option.cone = mujoco.mjtCone.mjCONE_PYRAMIDAL
@@ -34,8 +37,10 @@ def build_model(scene: SceneName, with_carton: bool) -> mujoco.MjModel:
     _plain_backdrop(spec)
     if scene == "drawer":
         _customise_drawer(spec)
-    else:
+    elif scene == "mats":
         _add_block_and_mats(spec)
+    else:
+        {"buttons": _add_buttons, "sponge": _add_sponge, "pot": _add_pot}[scene](spec, _prop(spec))
     if with_carton:
         _add_carton(spec)
     return spec.compile()
@@ -114,15 +119,41 @@ def _add_block_and_mats(spec: mujoco.MjSpec) -> None:
     block.mass, block.inertia = 0.2, [1e-4] * 3
     _add_box(block, (0, 0, 0), (half, half, half), RED)
     block.add_site(name="item")
-    for (x, y, _), colour in ((BLUE_MAT, (0.1, 0.3, 0.95)), (YELLOW_MAT, (1, 0.85, 0.05))):
-        spec.worldbody.add_geom(
-            type=mujoco.mjtGeom.mjGEOM_CYLINDER,
-            pos=[x, y, 0],
-            size=[MAT_RADIUS, 0.001, 0],
-            rgba=[*colour, 1],
-            contype=0,
-            conaffinity=0,
-        )
+    for (x, y, _), colour in ((BLUE_MAT, BLUE), (YELLOW_MAT, YELLOW)):
+        _add_disc(spec.worldbody, (x, y, 0), MAT_RADIUS, 0.001, colour)
+
+
+def _prop(spec: mujoco.MjSpec) -> mujoco.MjsBody:
+    """In place of the block: a body that is put anywhere on the table, and cannot be pushed."""
+    prop = spec.body("obj")
+    prop.pos, prop.geoms[0].group = [0, 0, 0], HIDDEN_GROUP
+    prop.geoms[0].contype = prop.geoms[0].conaffinity = 0
+    for joint, axis in zip((prop.joints[0], prop.add_joint()), np.eye(3), strict=False):
+        joint.type, joint.axis, joint.armature = mujoco.mjtJoint.mjJNT_SLIDE, axis, 10
+        joint.limited, joint.frictionloss = False, 500
+    prop.add_site(name="item")
+    return prop
+
+
+def _add_buttons(_: mujoco.MjSpec, prop: mujoco.MjsBody) -> None:
+    _add_box(prop, (0, 0.05, 0.012), (0.05, 0.1, 0.012), (0.8, 0.8, 0.85), solid=False)
+    for place, colour in (((0, 0, 0), RED), (RESET_BUTTON, (0.05, 0.05, 0.05))):
+        button = prop.add_body(pos=place, mass=0.05, inertia=[1e-4] * 3, explicitinertial=True)
+        button.gravcomp = 1
+        spring = {"stiffness": 60, "damping": 3, "armature": 0.01, "range": [0, BUTTON_TRAVEL]}
+        button.add_joint(type=mujoco.mjtJoint.mjJNT_SLIDE, axis=(0, 0, -1), limited=True, **spring)
+        _add_box(button, (0, 0, BUTTON_TOP - 0.013), (0.03, 0.03, 0.013), colour)
+
+
+def _add_sponge(spec: mujoco.MjSpec, prop: mujoco.MjsBody) -> None:
+    _add_box(spec.body("hand"), (0.062, 0, 0), (0.016, 0.025, 0.035), BLUE, solid=False)
+    _add_box(prop, (0, WIPE_LENGTH / 2, 0), (0.12, 0.008, 0.001), YELLOW, solid=False)
+
+
+def _add_pot(spec: mujoco.MjSpec, prop: mujoco.MjsBody) -> None:
+    _add_box(spec.body("hand"), (0.07, 0, 0), (0.035, 0.011, 0.011), RED, solid=False)
+    _add_disc(prop, (0, 0, 0.015), 0.075, 0.015, (0.12, 0.3, 0.16))
+    _add_disc(prop, (0, 0, 0.03), 0.066, 0.001, (1, 0.75, 0.35))
 
 
 def _add_carton(spec: mujoco.MjSpec) -> None:
@@ -141,3 +172,11 @@ def _add_box(
     geom = body.add_geom(pos=centre, size=half_size, rgba=[*colour, 1], **FIRM_CONTACT)
     geom.type, geom.group = mujoco.mjtGeom.mjGEOM_BOX, 0
     geom.contype = geom.conaffinity = int(solid)
+
+
+def _add_disc(
+    body: mujoco.MjsBody, centre: Triple, radius: float, half_height: float, colour: Triple
+) -> None:
+    geom = body.add_geom(pos=centre, size=[radius, half_height, 0], rgba=[*colour, 1])
+    geom.type, geom.group = mujoco.mjtGeom.mjGEOM_CYLINDER, 0
+    geom.contype = geom.conaffinity = 0

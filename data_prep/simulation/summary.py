@@ -10,6 +10,8 @@ from rich.console import Group
 from rich.table import Table
 from sklearn.metrics import roc_auc_score
 
+from densejudge.data_prep.episodes.summary import format_counts
+
 # A fall this far below the best progress so far counts as a regression.
 REGRESSION = 0.1
 
@@ -26,18 +28,18 @@ def summary_table(folder: Path | str) -> Group:
         "Succeed": success,
         "Regress": regressed,
         "Recover": regressed & success,
-        "Collide": labels["collision"],
     }
+    is_graded = "score" in labels  # the lookalike suite has no scores, and nothing to hit
+    shares |= {"Collide": labels["collision"]} if is_graded else {}
     groups = {name: labels[key] == name for key in ("policy", "task") for name in labels[key]}
     groups["all"] = np.full(len(curves), True)
 
-    rows = Table("", "Episodes", *shares, "Score", box=None)
+    rows = Table("", "Episodes", *shares, *["Score"] * is_graded, box=None)
     rows.columns[0].no_wrap = True
     for name, members in groups.items():
         percentages = (f"{flags[members].mean():.0%}" for flags in shares.values())
-        rows.add_row(
-            name, str(members.sum()), *percentages, f"{labels['score'][members].mean():.1f}"
-        )
+        score = [f"{labels['score'][members].mean():.1f}"] if is_graded else []
+        rows.add_row(name, str(members.sum()), *percentages, *score)
 
     changes = np.abs(np.concatenate([np.diff(curve) for curve in curves]))
     quarters, _ = np.histogram(labels["reward"][~success], bins=4, range=(0, 1))
@@ -47,6 +49,7 @@ def summary_table(folder: Path | str) -> Group:
         f"AUC of length for success: {_auc(success, lengths)}",
         f"AUC of length for teleop: {_auc(labels['source'] == 'teleop', lengths)}",
         f"Failures by quarter of final progress: {', '.join(map(str, quarters))}",
+        f"Failures by cause: {format_counts(labels['cause'][~success])}",
         f"Steps in which progress moves by over {REGRESSION}: {np.mean(changes > REGRESSION):.2%}",
     )
 

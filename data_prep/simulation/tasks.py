@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Vector = NDArray[np.float64]
-SceneName = Literal["drawer", "mats"]
+SceneName = Literal["drawer", "mats", "buttons", "sponge", "pot"]
 
 ROBOT = "sawyer-simulated"
 ARM_JOINTS = 7

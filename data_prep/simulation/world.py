@@ -60,6 +60,15 @@ class World:
             pose[-7:] = [*carton, CARTON_HALF_SIZE[2], 1, 0, 0, 0]
         self.set_pose(pose)
 
+    def reset_with_prop(self, prop: Vector, hand: Vector) -> None:
+        """Lay out a scene of the lookalike suite, with the fingers closed."""
+        pose = self._home.copy()
+        pose[ITEM : ITEM + 2] = prop[:2]
+        self.set_pose(pose)
+        self._glide_to(hand, steps=30)
+        for _ in range(10):
+            self.step(np.array([0, 0, 0, 1.0]))
+
     def set_pose(self, pose: Vector) -> None:
         """Put everything at rest in this pose, with no memory of how it got there."""
         mujoco.mj_resetData(self.model, self.data)
@@ -82,11 +91,18 @@ class World:
     def state(self, task: Task) -> State:
         right, left = self.data.qpos[ARM_JOINTS:ITEM]
         return State(
-            hand=self._wrist - FINGER_LENGTH,
+            hand=self.hand(),
             gap=float(OPEN_GAP - right + left),
             item=self._item.copy(),
             goal=np.array(task.goal),
         )
+
+    def hand(self) -> Vector:
+        return self._wrist - FINGER_LENGTH
+
+    def target(self) -> Vector:
+        """Where the hand is being led."""
+        return self.data.mocap_pos[0] - FINGER_LENGTH
 
     def pose(self) -> Vector:
         return self.data.qpos.copy()

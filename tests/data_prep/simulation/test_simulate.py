@@ -44,7 +44,8 @@ def test_frames_and_rows_stay_in_step_across_files(tmp_path, monkeypatch):
     recordings = [
         Recording(
             instruction="Open the drawer.",
-            clip=encode_clip(np.full((256, 256, 3), shade, np.uint8) for shade in episode),
+            clip=encode_clip((np.full((256, 256, 3), shade, np.uint8) for shade in episode), 10),
+            fps=10,
             pixels=np.zeros((1, 3)),
             columns={"progress": episode / 255},
             labels={"success": "false"},
