@@ -92,7 +92,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         rollouts = with_filmstrips(rollouts, settings.frame_size, cache)
         if not is_first_process():
             return
-        results = compute_results(rollouts, curves, judges.calibration, settings, judges.trust)
+        levels = judges.prm.card.training.stage_levels if judges.prm else {}
+        results = compute_results(
+            rollouts, curves, judges.calibration, settings, judges.trust, levels
+        )
         write_results(results, inputs, read_settings.labels, output_dir)
         for summary in write_rabc(results, frame_tables, settings.repo_id, output_dir):
             console.print(summary)

@@ -101,6 +101,14 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
     ) -> list[Grade]:
         episodes = [episode for episode, _ in zip_frames(episodes, None)]
         answers = self.ask_at_end(episodes, [instruction] * len(episodes))
+        return self.grades_from(episodes, answers, instruction)
+
+    def grades_from(
+        self,
+        episodes: Sequence[Episode],
+        answers: Sequence[Sequence[AnswerT]],
+        instruction: Instruction,
+    ) -> list[Grade]:
         grades = list(map(self.grade_from, episodes, answers))
         if self.card.familiarity is None:
             return grades

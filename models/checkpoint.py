@@ -45,6 +45,12 @@ class Calibration(BaseModel):
         return min(self.successes, self.real_failures) >= MIN_EPISODES_OF_EACH_OUTCOME
 
 
+class MemoryCard(BaseModel):
+    rate: float  # frames remembered each second
+    longest: int  # the most that any history had in training
+    summary_width: int
+
+
 class Training(BaseModel):
     """What scoring needs to know about how a judge was trained."""
 
@@ -53,6 +59,10 @@ class Training(BaseModel):
     progress_end: float = 1.0
     datasets: list[str] = []  # the public datasets that its episodes are known to come from
     taught: list[str] = []  # the parts of a grader's verdict that it had labels for
+    causes: list[str] = []  # of failure, which a reasoner can name
+    stage_levels: dict[str, dict[str, float]] = {}  # by task, the progress at which each begins
+    vocabulary: list[int] = []  # the tokens that it can write, under `answer_vocabulary`
+    stage: str | None = None  # in words: which of a run's two stages this is, and how they compare
     wordings: list[str] = []  # a hash of each instruction and wording that it was trained on
     reasoning_written: int = 0  # a reasoner's episodes whose reasoning came from the label table
     reasoning_generated: int = 0  # and those for which it was composed
@@ -72,6 +82,7 @@ class JudgeCard(BaseModel):
     cameras: list[list[str]]  # each set of cameras that was trained on, the main one first
     domain: dict[str, Any] | None = None  # a grader's: the robots and motions it was trained on
     familiarity: Familiarity | None = None
+    memory: MemoryCard | None = None  # a PRM's
     calibration: Calibration = Calibration()
     training: Training = Training()
 
@@ -134,8 +145,10 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
     return {current_name(name): weight for name, weight in stored.items()}
 
 
-def load_weights(folder: Path, model: nn.Module) -> None:
+def load_weights(folder: Path, model: nn.Module, *, without: tuple[str, ...] = ()) -> None:
+    """`without` are the starts of the names of stored weights to pass over."""
     path, stored = folder / WEIGHTS_FILE, read_weights(folder)
+    stored = {name: weight for name, weight in stored.items() if not name.startswith(without)}
     expected = {name: weight.shape for name, weight in trained_weights(model).items()}
     if expected != {name: weight.shape for name, weight in stored.items()}:
         raise UserError(

@@ -14,6 +14,7 @@ from densejudge.data_prep.episodes.cameras import describe_cameras, match_camera
 from densejudge.data_prep.episodes.episode import Episode, FloatArray, Source
 from densejudge.errors import UserError
 from densejudge.limits import check_instruction
+from densejudge.models.history import Memory, MemoryLimits
 from densejudge.models.success import MIN_EPISODES_OF_EACH_OUTCOME
 from densejudge.models.watching import PATIENCE_SECONDS, Watcher
 
@@ -37,6 +38,7 @@ class Grade:
     source: Source | None = None
     p_teleop: float | None = None
     reasoning: str | None = None
+    cause: str | None = None  # why it failed, if the judge was trained to say so
     familiar: bool | None = None  # False: unlike the training data. None: the judge cannot tell
     notes: tuple[str, ...] = ()  # caveats
     error: str | None = None  # why there is no verdict
@@ -49,6 +51,9 @@ class Readings:
     progress: FloatArray
     spread: FloatArray  # the standard deviation of progress: the judge's uncertainty
     p_success: FloatArray  # if the episode ended at that frame
+
+    def at(self, places: Sequence[int]) -> "Readings":
+        return Readings(*(values[list(places)] for values in vars(self).values()))
 
 
 class Judge(ABC):
@@ -72,8 +77,24 @@ class Judge(ABC):
 
     @property
     def is_potential(self) -> bool:
-        """Whether a frame's progress depends on no other frame but the first."""
+        """Whether a frame is judged from itself, the first, and any memory of those between."""
         return self.native == "progress"
+
+    @property
+    def memory_limits(self) -> MemoryLimits | None:
+        """None for a judge with no memory."""
+        return None
+
+    def read_after(
+        self,
+        memory: Memory | None,
+        episode: Episode,
+        frames: Sequence[int],
+        kept: Sequence[bool],
+        instruction: Instruction,
+    ) -> tuple[Readings, Memory | None]:
+        """Read these frames in order after `memory`, and add to it those that are `kept`."""
+        raise UserError("this judge has no memory. Ask for its progress instead.")
 
     @abstractmethod
     def progress(

@@ -2,7 +2,8 @@
 
 The context is the instruction, the start image and perhaps a goal image. A state is one frame from
 each camera. Φ sees no frame number and no other frame, so progress over an interval is a difference
-of two numbers however the episode is cut, ordered or batched.
+of two numbers however the episode is cut, ordered or batched. With a memory, Φ is a function of the
+frames so far too, and that difference still holds.
 """
 
 from collections import defaultdict
@@ -11,11 +12,13 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.streams import Pixels
+from densejudge.errors import UserError
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.prompt import BranchStates, Piece, Prompt, is_image
 from densejudge.models.batched import Request, in_batches
@@ -23,6 +26,9 @@ from densejudge.models.comparison.encoder import PatchEncoder
 from densejudge.models.comparison.head import StartComparison
 from densejudge.models.frames import FrameLoader, caption, prefetched, resize
 from densejudge.models.hardware import Runtime
+from densejudge.models.history import Memory, MemoryLimits, read_in_order
+from densejudge.models.judge import Grade, Instruction, Readings, wordings_for
+from densejudge.models.memory import STATE_SIZE, MemoryModel
 from densejudge.models.readings import ProgressJudge, Reading, grouped_by_episode
 from densejudge.models.readout import POOLED_WIDTH, Float32Linear, JudgeModel, Readout
 from densejudge.models.settings import PrmSettings
@@ -32,6 +38,7 @@ NO_INSTRUCTION_NOTE = (
 )
 _IMAGE_TOKENS_PER_PASS = {"cpu": 768, "cuda": 8192}
 _COMPARED_AT_ONCE = 24  # images, with no backbone
+_FRAMES_IN_ORDER = 48  # that a memory reads at once
 _FEW_STATES = 2  # for so few, a pass of its own for the context costs more than it saves
 
 
@@ -65,10 +72,11 @@ class PrmOutput(NamedTuple):
     bin_logits: Tensor  # [states, bins]; the bins lie evenly from 0 to 1
     success_logit: Tensor  # [states]
     comparison: "PrmOutput | None" = None  # its own answer, before the backbone corrects it
+    summary: Tensor | None = None  # [states, width]: the features that a memory reads
 
     @classmethod
-    def split(cls, logits: Tensor) -> "PrmOutput":
-        return cls(logits[:, :-1], logits[:, -1])
+    def split(cls, logits: Tensor, summary: Tensor | None = None) -> "PrmOutput":
+        return cls(logits[:, :-1], logits[:, -1], None, summary)
 
     @property
     def levels(self) -> Tensor:
@@ -84,10 +92,16 @@ class PrmOutput(NamedTuple):
         return (self.bin_logits.softmax(-1) * deviations).sum(-1).sqrt()
 
     @property
+    def logits(self) -> Tensor:
+        """What `split` takes. Of two successes the lower: they are fooled by different failures."""
+        success = self.success_logit
+        if self.comparison is not None:
+            success = success.minimum(self.comparison.success_logit)
+        return torch.cat([self.bin_logits, success[:, None]], dim=1)
+
+    @property
     def p_success(self) -> Tensor:
-        """With a comparison, the lower of the two: they are fooled by different failures."""
-        own = self.success_logit.sigmoid()
-        return own if self.comparison is None else own.minimum(self.comparison.p_success)
+        return self.logits[:, -1].sigmoid()
 
     def readings(self) -> list[Reading]:
         columns = [self.progress.clamp(0, 1), self.spread, self.p_success]
@@ -125,14 +139,16 @@ class PrmModel(JudgeModel):
             start = stop
 
     def _heads(self, states: BranchStates, prompts: Sequence[Prompt]) -> PrmOutput:
-        pooled = self.readout(states)
+        regions = self.readout.regions(states)
+        pooled = self.readout(states, regions)
         bins, success = self.bin_head(pooled), self.success_head(pooled)[:, 0]
         if self.comparison is None:
-            return PrmOutput(bins, success)
+            return PrmOutput(bins, success, None, torch.cat([pooled, regions], dim=1))
         # The comparison learns from a loss of its own. The backbone soon fits the training scenes,
         # and would leave it nothing to learn.
-        compared = PrmOutput.split(self.comparison(prompts))
-        return PrmOutput(bins + compared.bin_logits.detach(), success, compared)
+        logits, changes = self.comparison(prompts)
+        compared, summary = PrmOutput.split(logits), torch.cat([pooled, regions, changes], dim=1)
+        return PrmOutput(bins + compared.bin_logits.detach(), success, compared, summary)
 
 
 class ComparisonModel(JudgeModel):
@@ -145,7 +161,7 @@ class ComparisonModel(JudgeModel):
         self.comparison = StartComparison(encoder, bins)
 
     def predict(self, prompts: Sequence[Prompt]) -> PrmOutput:
-        return PrmOutput.split(self.comparison(prompts))
+        return PrmOutput.split(*self.comparison(prompts))
 
     def predict_in_chunks(self, prompt: Prompt, size: int) -> Iterator[PrmOutput]:
         for start in range(0, len(prompt.branches), size):
@@ -158,6 +174,12 @@ class PrmJudge(ProgressJudge[PrmSettings]):
     model: PrmModel | ComparisonModel
 
     def load_model(self, runtime: Runtime) -> None:
+        self._load_frame_model(runtime)
+        if (memory := self.card.memory) is not None:
+            # It stays on the CPU, where its small steps are quicker.
+            self.model.memory = MemoryModel(memory.summary_width, self.settings.bins + 1).eval()
+
+    def _load_frame_model(self, runtime: Runtime) -> None:
         settings = PrmSettings.checked(self.card.settings)
         self._encoder = None
         if settings.comparison_model is not None:
@@ -181,13 +203,63 @@ class PrmJudge(ProgressJudge[PrmSettings]):
     def build_model(self, backbone: Backbone) -> PrmModel:
         return PrmModel(backbone, self.settings.bins, self._encoder)
 
+    @property
+    def memory_limits(self) -> MemoryLimits | None:
+        memory = self.card.memory
+        return None if memory is None else MemoryLimits(memory.rate, memory.longest)
+
     def answer(self, requests: Sequence[Request]) -> list[Reading]:
-        """Short prompts share a pass. A long one has several, against its cached context."""
-        most_images = self.model.images_per_pass
+        if self.card.memory is None:
+            return PrmOutput.split(self.summaries(requests, only_logits=True)[1]).readings()
+        asked = defaultdict(list)
+        for episode, frame, instruction in requests:
+            asked[episode, instruction].append(frame)
+        readings = {
+            (episode, text): read_in_order(self, episode, frames, text, _FRAMES_IN_ORDER)[0]
+            for (episode, text), frames in asked.items()
+        }
+        return [Reading.of(readings[episode, text][frame]) for episode, frame, text in requests]
+
+    @torch.no_grad()
+    def read_after(
+        self,
+        memory: Memory | None,
+        episode: Episode,
+        frames: Sequence[int],
+        kept: Sequence[bool],
+        instruction: Instruction,
+    ) -> tuple[Readings, Memory | None]:
+        if self.card.memory is None:
+            return super().read_after(memory, episode, frames, kept, instruction)
+        model, wordings = cast(MemoryModel, self.model.memory), wordings_for(episode, instruction)
+        if memory is not None and list(map(len, memory)) != [STATE_SIZE] * len(wordings):
+            raise UserError("the memory is not this judge's, or the wordings have changed.")
+        states = [None] * len(wordings) if memory is None else list(torch.tensor(memory))
+        requests = [Request(episode, frame, text) for text in wordings for frame in frames]
+        corrected = []
+        for at, (summary, logits) in enumerate(zip(*self.summaries(requests), strict=True)):
+            wording, place = divmod(at, len(frames))
+            logits, state = model.step(states[wording], summary, logits)
+            corrected.append(logits)
+            if kept[place]:
+                states[wording] = state
+        readings = PrmOutput.split(torch.stack(corrected)).readings()
+        means = np.reshape(readings, (len(wordings), -1, 3)).mean(axis=0)
+        return Readings(*means.T), [s.tolist() for s in states if s is not None] or None
+
+    @torch.no_grad()
+    def summaries(
+        self, requests: Sequence[Request], only_logits: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Each state's summary and logits, from its own frame alone, on the CPU.
+
+        Short prompts share a pass. A long one has several, against its cached context.
+        """
+        most_images = self.model.eval().images_per_pass
         decoded = chain.from_iterable(prefetched(self._prompts, grouped_by_episode(requests)))
         costs = (((own, prompt), _count_images(prompt)) for own, prompt in decoded)
 
-        readings: dict[Request, Reading] = {}
+        rows: dict[Request, list[float]] = {}
         for batch in in_batches(costs, most_images):
             prompts = [prompt for _, prompt in batch]
             if len(prompts) == 1 and len(prompts[0].branches) > _FEW_STATES:
@@ -195,9 +267,22 @@ class PrmJudge(ProgressJudge[PrmSettings]):
                 outputs = list(self.model.predict_in_chunks(prompts[0], size))
             else:
                 outputs = [self.model.predict(prompts)]
-            found = [reading for output in outputs for reading in output.readings()]
-            readings.update(zip(chain.from_iterable(own for own, _ in batch), found, strict=True))
-        return [readings[request] for request in requests]
+            found = torch.cat([output.logits for output in outputs])
+            if not only_logits:
+                found = torch.cat([torch.cat([cast(Tensor, o.summary) for o in outputs]), found], 1)
+            # As lists: small tensors that outlive a pass would fragment the heap.
+            asked = chain.from_iterable(own for own, _ in batch)
+            rows.update(zip(asked, found.tolist(), strict=True))
+        table, logits = (
+            torch.tensor([rows[request] for request in requests]),
+            self.settings.bins + 1,
+        )
+        return table[:, :-logits], table[:, -logits:]
+
+    def grade_from(self, episode: Episode, answers: Sequence[Reading]) -> Grade:
+        grade, limits = super().grade_from(episode, answers), self.memory_limits
+        notes = [] if limits is None else limits.notes(len(episode), episode.fps)
+        return replace(grade, notes=(*grade.notes, *notes))
 
     def frames_seen(self, frame: int) -> list[int]:
         return [0, frame]

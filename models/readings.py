@@ -23,6 +23,11 @@ class Reading(NamedTuple):
     spread: float  # the standard deviation of progress: the judge's uncertainty
     p_success: float  # if the episode ended at this frame
 
+    @classmethod
+    def of(cls, readings: Readings) -> "Reading":
+        """The last of them."""
+        return cls(*(float(values[-1]) for values in vars(readings).values()))
+
 
 class ProgressJudge(BatchedJudge[SettingsT, Reading]):
     native = "progress"

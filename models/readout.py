@@ -11,7 +11,7 @@ from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.prompt import BranchStates
 
 POOLED_WIDTH = 256
-_REGIONS = 4  # a side
+REGIONS = 4  # a side
 _REGION_WIDTH = 32
 
 
@@ -58,19 +58,20 @@ class Readout(nn.Module):
     def __init__(self, hidden: int) -> None:
         super().__init__()
         self.region = Float32Linear(hidden, _REGION_WIDTH)
-        self.neck = Float32Linear(hidden + _REGIONS**2 * _REGION_WIDTH, POOLED_WIDTH)
+        self.neck = Float32Linear(hidden + REGIONS**2 * _REGION_WIDTH, POOLED_WIDTH)
         self.gate = Float32Linear(hidden, POOLED_WIDTH)
         self.mix = Float32Linear(POOLED_WIDTH, POOLED_WIDTH)
 
-    def forward(self, states: BranchStates) -> Tensor:
-        regions = rearrange(self.region(_normalised(states.image)), "n h w c -> n c h w")
-        regions = nn.functional.adaptive_avg_pool2d(regions, _REGIONS).flatten(1)
-        features = self.neck(torch.cat([_normalised(states.last_token), regions], dim=1))
-        gated = nn.functional.gelu(features) * self.gate(_normalised(states.instruction)).amax(
-            dim=1
-        )
+    def regions(self, states: BranchStates) -> Tensor:
+        regions = rearrange(self.region(normalised(states.image)), "n h w c -> n c h w")
+        return nn.functional.adaptive_avg_pool2d(regions, REGIONS).flatten(1)
+
+    def forward(self, states: BranchStates, regions: Tensor | None = None) -> Tensor:
+        regions = self.regions(states) if regions is None else regions
+        features = self.neck(torch.cat([normalised(states.last_token), regions], dim=1))
+        gated = nn.functional.gelu(features) * self.gate(normalised(states.instruction)).amax(dim=1)
         return nn.functional.gelu(self.mix(gated))
 
 
-def _normalised(hidden: Tensor) -> Tensor:
+def normalised(hidden: Tensor) -> Tensor:
     return nn.functional.layer_norm(hidden.float(), hidden.shape[-1:])

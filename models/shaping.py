@@ -1,7 +1,7 @@
 """A PRM as potential-based reward shaping (Ng, Harada and Russell, 1999), for Gymnasium."""
 
 from collections.abc import Callable, Mapping
-from math import isfinite
+from math import inf, isfinite
 from pathlib import Path
 from typing import Any, SupportsFloat
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.errors import UserError
+from densejudge.models.history import LiveReader
 from densejudge.models.judge import Judge
 from densejudge.models.opening import load_judge
 
@@ -39,6 +40,7 @@ class ProgressReward(Wrapper):
         goal: An image of the finished task, or a function like `instruction`'s.
         zero_at_termination: Take Φ as 0 once the episode has terminated, as the guarantee that the
             best policy is unchanged requires. If false, the last Φ is kept as a final reward.
+        fps: Steps in a second, which a PRM with memory needs. By default the env's `render_fps`.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class ProgressReward(Wrapper):
         frames: Callable[[Any], Frames] | None = None,
         goal: ArrayLike | Callable[[Any, dict[str, Any]], ArrayLike] | None = None,
         zero_at_termination: bool = True,
+        fps: float | None = None,
     ) -> None:
         if Wrapper is object:
             raise UserError("ProgressReward needs Gymnasium. Run `pip install gymnasium`.")
@@ -75,6 +78,11 @@ class ProgressReward(Wrapper):
                 f"the judge's kind is {self._judge.kind}, whose progress depends on the whole "
                 "episode so far and so is not a potential. Give a PRM."
             )
+        self._fps = fps or env.metadata.get("render_fps") or 0
+        if self._judge.memory_limits and not 0 < self._fps < inf:
+            raise UserError(
+                "this judge has a memory, which needs the steps in a second. Give fps=."
+            )
         # The arguments are not recorded in `spec`, which would copy the judge along with itself.
         super().__init__(env)
         self._instruction, self._goal, self._frames = instruction, goal, frames
@@ -95,6 +103,7 @@ class ProgressReward(Wrapper):
             raise UserError(f"the instruction is {instruction!r}. Give the task in words.")
         images = {camera: [image] for camera, image in self._look(observation).items()}
         start = Episode.from_arrays(images, instruction, goal=goal)  # copies a reused buffer
+        self._reader = LiveReader(self._judge, self._fps)
         self._progress, self._start = self._last_progress(start), start
         return observation, info | {"progress": self._progress}
 
@@ -141,4 +150,4 @@ class ProgressReward(Wrapper):
         return Episode.from_arrays(images, start.instruction, goal=start.goal)
 
     def _last_progress(self, episode: Episode) -> float:
-        return float(self._judge.progress(episode, frames=[len(episode) - 1])[0])
+        return float(self._reader.read(episode, None).progress[0])

@@ -41,6 +41,7 @@ _QUESTION = "\nHas the robot completed the task? Answer Yes or No."
 _SETTINGS = {
     "lora_rank": 0,
     "inputs": "paper",
+    "reasoning_tag": "auto",
     "image_size": 256,
     "key_frames": 4,
     "max_completion_length": 128,
@@ -131,8 +132,8 @@ class UntunedJudge(ProgressJudge[ReasonerSettings]):
     def _completion(self) -> list[int]:
         """Ends with the answer's place. A Thinking model's template opens a tag, closed here."""
         processor = self.model.backbone.processor
-        is_thinking = processor.tokenizer.decode(processor.suffix_ids).rstrip().endswith("<think>")
-        return [*processor.markup_ids("\n</think>\n\n" * is_thinking), self._answer_ids[0][0]]
+        closing = processor.markup_ids("\n</think>\n\n" * processor.opens_thinking)
+        return [*closing, self._answer_ids[0][0]]
 
     @cached_property
     def _answer_ids(self) -> tuple[list[int], list[int]]:

@@ -1,5 +1,6 @@
 """Follow a rollout as it happens, so that it can be stopped once it is done or stuck."""
 
+import logging
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,10 +15,13 @@ from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels
 from densejudge.errors import UserError
 from densejudge.limits import check_episode_length
+from densejudge.models.history import LiveReader
 from densejudge.models.success import is_success
 
 if TYPE_CHECKING:
     from densejudge.models.judge import Instruction, Judge
+
+log = logging.getLogger(__name__)
 
 State = Literal["running", "done", "stuck", "slipping"]
 
@@ -77,7 +81,7 @@ class Watcher:
         self._judge, self._instruction, self._goal, self._fps = judge, instruction, goal, fps
         self._trend = ProgressTrend(ceil(patience * fps))
         self._frames: list[dict[str, Pixels]] = []
-        self._steps_done = 0
+        self._steps_done, self._reader, self._has_warned = 0, LiveReader(judge, fps), False
 
     def step(self, frame: ArrayLike | Mapping[str, ArrayLike]) -> Moment:
         """Judge the next frame: uint8 [height, width, 3] in RGB, or a dict of them by camera.
@@ -102,7 +106,8 @@ class Watcher:
         check_episode_length(len(frames), "the rollout")
         streams = {name: LazyStream(len(frames), partial(_read, frames, name)) for name in now}
         episode = replace(alone, streams=streams)
-        [readings] = self._judge.read_many([episode], [[-1]], self._instruction)
+        readings = self._reader.read(episode, self._instruction)
+        self._warn_of_long_history()
         progress, p_success = float(readings.progress[0]), float(readings.p_success[0])
 
         self._frames, self._goal, trend = frames, alone.goal, self._trend.add(progress)
@@ -111,6 +116,12 @@ class Watcher:
         state = "done" if is_done else trend
         has_settled = (self._steps_done - 1) / self._fps >= _SETTLING_SECONDS
         return Moment(progress, p_success, state, has_settled or state == "stuck")
+
+    def _warn_of_long_history(self) -> None:
+        if (limits := self._judge.memory_limits) and not self._has_warned:
+            for note in limits.notes(self._reader.frames_read, self._fps):
+                log.warning(f"This rollout has a {note}.")
+                self._has_warned = True
 
 
 def _read(frames: Sequence[Mapping[str, Pixels]], camera: str, at: Sequence[int]) -> list[Pixels]:

@@ -30,6 +30,7 @@ def answers(judge):
         grade = asdict(judge.grade(episode))
         del grade["notes"]
         assert grade.pop("familiar") is None  # these judges have no record of their scenes
+        assert grade.pop("cause") is None
         yield grade | dict(zip("abc", judge.progress(episode, [2, 6, 11]).tolist(), strict=True))
 
 

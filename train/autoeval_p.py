@@ -15,7 +15,6 @@ from densejudge.train.estimating.workloads import reasoner_workloads
 from densejudge.train.grading.calibration import calibrate
 from densejudge.train.grading.examples import GraderExamples
 from densejudge.train.reasoning.card import reasoner_card
-from densejudge.train.reasoning.glance import STEPS_PER_WARMUP_STEP, fit_glance
 from densejudge.train.reasoning.grpo import ReasonerTrainer
 from densejudge.train.reasoning.questions import Questions
 from densejudge.train.reasoning.recipe import (
@@ -26,8 +25,15 @@ from densejudge.train.reasoning.recipe import (
     require_whole_groups,
     warmup_arguments,
 )
-from densejudge.train.reasoning.stages import plan_stages
-from densejudge.train.reasoning.warmup import WarmupObjective
+from densejudge.train.reasoning.side_losses import fit_side_losses
+from densejudge.train.reasoning.stages import keep_better_stage, plan_stages
+from densejudge.train.reasoning.warmup import (
+    WarmupObjective,
+    cut_vocabulary,
+    require_short_answers,
+    warmup_episodes,
+    warn_of_long_compositions,
+)
 from densejudge.train.runs.arguments import set_up_run
 from densejudge.train.runs.building import build_judge
 from densejudge.train.runs.checkpoints import Checkpoints
@@ -63,8 +69,16 @@ def main(argv: Sequence[str] | None = None) -> None:
         image_size=judge.model.backbone.image_size,
         seed=arguments.seed,
     )
-    questions = Questions(examples, num_wordings, settings.num_generations)
-    objective = None if settings.stages == "grpo" else WarmupObjective(judge, examples.episodes)
+    questions = Questions(examples, num_wordings, settings.num_generations, settings.skip_ties)
+    lessons = (
+        []
+        if settings.stages == "grpo"
+        else warmup_episodes(examples.episodes, settings.warmup_episodes)
+    )
+    require_short_answers(judge.model, lessons)
+    objective = WarmupObjective(judge, lessons) if lessons else None
+    if settings.answer_vocabulary:
+        cut_vocabulary(judge, lessons, data.parent)
     if recipe.dry_run:
         print_dry_run(judge.model, data, reasoner_workloads(judge, questions, recipe))
         return
@@ -91,10 +105,11 @@ def warm_up(
 ) -> None:
     model, arguments = judge.model, warmup_arguments(recipe, checkpoints.path)
     with explain_resource_errors(recipe.settings, arguments, checkpoints.path):
-        if model.glance is not None and checkpoints.resume_from is None:
-            steps = STEPS_PER_WARMUP_STEP * recipe.settings.sft_steps
-            fit_glance(model.glance, model.backbone, examples, steps)
-        trainer = SupervisedTrainer(model, examples, objective, arguments, checkpoints, evaluator)
+        lessons = examples.restricted_to(set(objective.episodes.values()))
+        warn_of_long_compositions(objective, lessons)
+        if checkpoints.resume_from is None:  # on every episode: side losses need no reasoning
+            fit_side_losses(judge, examples, recipe.settings)
+        trainer = SupervisedTrainer(model, lessons, objective, arguments, checkpoints, evaluator)
         trainer.fit()
         best = checkpoints.copy_best_to_run_folder()
         report_result(trainer.test(best), checkpoints.path)
@@ -114,8 +129,8 @@ def run_grpo(
             judge.model, questions, settings, arguments, checkpoints, evaluator
         )
         trainer.fit()
-        best = checkpoints.copy_best_to_run_folder()
-        report_result(trainer.test(best), checkpoints.path)
+        keep_better_stage(checkpoints)
+        report_result(trainer.test(checkpoints.path), checkpoints.path)
 
 
 if __name__ == "__main__":

@@ -7,13 +7,16 @@ from collections.abc import Sequence
 
 from densejudge.command import run
 from densejudge.data_prep.episodes.targets import is_supervised
+from densejudge.errors import UserError
 from densejudge.eval.scorecard.scorer import Scorer
 from densejudge.models.prm import PrmJudge
 from densejudge.train.estimating.report import print_dry_run
 from densejudge.train.estimating.workloads import prm_workload
 from densejudge.train.progress.calibration import calibrate
 from densejudge.train.progress.examples import PrmExamples
+from densejudge.train.progress.lookalikes import named_stages, suggest_memory
 from densejudge.train.progress.losses import PrmObjective
+from densejudge.train.progress.memory import add_memory
 from densejudge.train.progress.recipe import PrmRecipe, without_unavailable_comparison
 from densejudge.train.runs.arguments import set_up_run
 from densejudge.train.runs.building import build_judge
@@ -29,6 +32,8 @@ from densejudge.train.runs.supervised import SupervisedTrainer
 def main(argv: Sequence[str] | None = None) -> None:
     # All of the input is checked before a model is loaded or a file is written.
     recipe = parse_recipe(PrmRecipe, PrmJudge.kind, __doc__, argv)
+    if recipe.settings.memory_only and recipe.settings.init_from is None:
+        raise UserError("memory_only needs a trained PRM. Give it as --init_from.")
     arguments, folder = set_up_run(PrmJudge.kind, recipe)
     recipe = without_unavailable_comparison(recipe)
     settings = recipe.settings
@@ -37,6 +42,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     checkpoints = Checkpoints(folder, recipe, data.split, arguments)
 
     card = new_card(PrmJudge, settings, data, folder.resume_from)
+    inherited = data.parent.training.stage_levels if data.parent else {}
+    card.training.stage_levels = inherited | named_stages(data.split.train, settings.progress_end)
+    if not (settings.memory or settings.memory_only):
+        suggest_memory(data.split.train)
     judge = build_judge(PrmJudge, card, recipe, arguments)
     judge.show_cameras(data.split.train)
     examples = PrmExamples(
@@ -59,8 +68,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         trainer = SupervisedTrainer(
             judge.model, examples, objective, arguments, checkpoints, evaluator
         )
-        trainer.fit()
+        if settings.memory_only:
+            trainer.keep_weights()
+        else:
+            trainer.fit()
         best = checkpoints.copy_best_to_run_folder()
+        if settings.memory or settings.memory_only:
+            best = add_memory(trainer, best, examples, settings)
         report_result(trainer.test(best), folder.path)
 
 

@@ -27,6 +27,8 @@ Part = Literal["train", "validation", "test"]
 LabelOrder = Literal["random", "doubtful", "chosen"]
 Use = Literal["train", "test"]
 
+_OF_THE_WHOLE_EPISODE = ("success", "score", "ratings", "reasoning", "cause", "final_progress")
+
 
 class Hops(NamedTuple):
     """Labels of relative progress between pairs of frames ("hops").
@@ -235,12 +237,13 @@ class Episode:
         if labels.done_frame is not None:
             done = (at for at, frame in enumerate(kept) if frame >= labels.done_frame)
             labels = replace(labels, done_frame=next(done, None))
-        if labels.stages is not None:
+        if labels.stages and labels.stages[-1].stop:  # names with no frames stay as they are
             names = {at: name for name, start, stop in labels.stages for at in range(start, stop)}
             labels = replace(labels, stages=stages_of(map(names.get, kept)) or None)
         if kept[-1] != len(self) - 1:
             labels = replace(
-                labels, success=None, score=None, ratings=None, reasoning=None, final_progress=None
+                labels,
+                **dict.fromkeys(_OF_THE_WHOLE_EPISODE),  # type: ignore[arg-type]
             )
         return replace(
             self,

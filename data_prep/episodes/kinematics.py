@@ -12,6 +12,7 @@ from densejudge.settings import Settings
 MIN_STEPS = 5  # jerk needs four positions, and its spread one more
 POSE_JOINTS = 16  # two arms of up to eight joints
 MOTION_FEATURES = 24
+SHAKE_AND_LENGTH = (1, 3)  # where those hold the variance of acceleration, and the duration
 
 _GRIPPER_WORDS = frozenset({"gripper", "grip", "finger", "fingers", "jaw", "claw"})
 _LARGEST_RADIANS = 4 * np.pi
@@ -58,9 +59,7 @@ def arm_angles(episode: Episode, settings: JointSettings, fps: float) -> FloatAr
     if episode.joints is None:
         return None
     require_finite_joints(episode)
-    log = episode.origin.joints
-    if log is None or len(log.peaks) != episode.joints.shape[1]:
-        log = JointLog.of([episode.joints])
+    log = _joint_log(episode, episode.joints)
     grippers = _gripper_channels(episode, log, settings)
     angles = np.delete(episode.joints.astype(float), grippers, axis=1)
     if not angles.size:
@@ -74,6 +73,22 @@ def arm_angles(episode: Episode, settings: JointSettings, fps: float) -> FloatAr
     steps = np.arange(0, frames[-1] + 1e-6, episode.fps / fps)
     resampled = np.stack([np.interp(steps, frames, joint) for joint in angles.T], axis=1)
     return resampled if len(steps) >= MIN_STEPS else None
+
+
+def gripper_movement(episode: Episode, settings: JointSettings) -> FloatArray | None:
+    """How far the grippers are from where they began, at each frame, as a share of their peak."""
+    if episode.joints is None:
+        return None
+    log = _joint_log(episode, episode.joints)
+    if not (channels := _gripper_channels(episode, log, settings)):
+        return None
+    moved = episode.joints[:, channels] - episode.joints[0, channels]
+    return (moved / (np.array(log.peaks)[channels] + _TINY)).mean(axis=1)
+
+
+def _joint_log(episode: Episode, joints: FloatArray) -> JointLog:
+    log = episode.origin.joints
+    return log if log is not None and len(log.peaks) == joints.shape[1] else JointLog.of([joints])
 
 
 def _gripper_channels(episode: Episode, log: JointLog, settings: JointSettings) -> list[int]:

@@ -70,6 +70,14 @@ class Recording:
                 f"{origin.path}: done_frame is {self.labels['done_frame']}, but its frames run "
                 f"from 0 to {length - 1}. Correct the label."
             )
+        labels = dict(self.labels)
+        if stages := labels.get("stages"):
+            if stages[-1].start >= length:
+                raise UserError(
+                    f"{origin.path}: the stage {stages[-1].name} starts at {stages[-1].start}, but "
+                    f"its frames run from 0 to {length - 1}. Correct the label."
+                )
+            labels["stages"] = tuple(own._replace(stop=min(own.stop, length)) for own in stages)
         load_goal = None if self.goal is None else partial(decode_image, self.goal, self.goal)
         if load_goal is not None:
             load_goal()
@@ -82,7 +90,7 @@ class Recording:
             streams=streams,
             joints=self.joints,
             joint_names=self.joint_names,
-            labels=Labels(progress=self.progress(length) if self.progress else None, **self.labels),
+            labels=Labels(progress=self.progress(length) if self.progress else None, **labels),
             curve=self.curve,
             wordings=self.wordings,
             origin=origin,

@@ -22,6 +22,7 @@ from densejudge.data_prep.tables.rows import (
     refuse_misspelt,
 )
 from densejudge.data_prep.tables.scores import Scale, score_columns
+from densejudge.data_prep.tables.stages import read_stages, write_stages
 from densejudge.errors import UserError
 
 LABEL_FILES = tuple(f"labels{suffix}" for suffix in TABLE_SUFFIXES)
@@ -53,6 +54,7 @@ _COLUMNS: dict[str, Callable[[Row, str], Any]] = {
     **dict.fromkeys(["policy", "robot", "cause"], Row.phrase),
     **dict.fromkeys(["task", "instruction"], Row.instruction),
     "reasoning": Row.words,
+    "stages": read_stages,
 }
 _KNOWN = ("episode", "score", "rater", *_COLUMNS)
 # If one of these were misspelt and passed over, training would go on and learn the wrong thing.
@@ -116,6 +118,7 @@ def label_row(episode: Episode) -> dict[str, Any]:
 
 def row_of(id: str, task: str | None, instruction: str, labels: Labels) -> dict[str, Any]:
     known = {**vars(labels), "task": task, "instruction": instruction}
+    known["stages"] = labels.stages and write_stages(labels.stages)
     return {"episode": id, "score": known["score"], **{c: known[c] for c in _COLUMNS}}
 
 
@@ -129,7 +132,7 @@ def _agreed_labels(rows: Sequence[Row]) -> dict[str, Any]:
         first, labels[column] = given[0]
         if column == "rank":
             labels[column] = fmean(value for _, value in given)
-        elif column not in ("reasoning", "cause"):
+        elif column not in ("reasoning", "cause", "stages"):
             for row, value in given:
                 if value != labels[column]:
                     raise row.refuse(column, f"{first.place} says otherwise. Make the two agree")

@@ -11,6 +11,7 @@ from densejudge.eval.rollouts.reading import CurveSource, with_input_curves
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
 from densejudge.eval.rollouts.settings import DEFAULT_RATE, AuditSettings
 from densejudge.eval.rollouts.trust import JudgeTrust
+from densejudge.models.history import MemoryLimits
 
 if TYPE_CHECKING:
     from densejudge.eval.rollouts.cached_judge import CachedJudge
@@ -99,7 +100,21 @@ class AuditJudges:
 
         with explain_out_of_memory(JUDGING_REMEDY):
             judged = rollouts.map_batches(judge_batch, "Judging", BATCH_SIZE)
-        return judged.with_notes(*_grade_notes(judged)), curves
+        return judged.with_notes(*_grade_notes(judged), *self._history_notes(judged)), curves
+
+    def _history_notes(self, rollouts: Rollouts) -> list[str]:
+        if self.prm is None or (memory := self.prm.card.memory) is None:
+            return []
+        limits, episodes = (
+            MemoryLimits(memory.rate, memory.longest),
+            [r.episode for r in rollouts.kept],
+        )
+        if not (long := sum(bool(e and limits.notes(len(e), e.fps)) for e in episodes)):
+            return []
+        return [
+            f"{long} episode(s) last longer than the {memory.longest / memory.rate:.0f} s that the "
+            "judge's memory was trained on, so it may lose count in them."
+        ]
 
     def _mark_training_episodes(self, rollouts: Rollouts, *, leave_out: bool) -> Rollouts:
         """Mark the rollouts that a judge was trained or chosen on, or `leave_out` those."""

@@ -127,6 +127,8 @@ def _episodes(results: AuditResults) -> Iterator[Row]:
             **{name: episode.figures.get(name) for name in FIGURES},
             **{name: episode.verdict(name) for name in VERDICTS},
             "diagnosis": episode.diagnosis,
+            "lost_in": episode.lost_in,
+            "cause": grade and grade.cause,
             "source": grade and grade.source,
             "reasoning": grade and grade.reasoning,
             "grade_notes": grade and "; ".join(grade.notes),

@@ -1,9 +1,10 @@
 """The results of an audit, computed from rollouts that are already judged."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from densejudge.data_prep.episodes.stage_levels import StageLevels
 from densejudge.errors import UserError
 from densejudge.eval.figures.opd import COMPLETE, STAGNANT_STEP
 from densejudge.eval.rollouts.calibration import Agreement, agreement, fit_threshold
@@ -13,6 +14,7 @@ from densejudge.eval.rollouts.reading import CurveSource
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
 from densejudge.eval.rollouts.rollout_metrics import MetricSettings, RolloutMetrics, compute_metrics
 from densejudge.eval.rollouts.settings import AuditSettings
+from densejudge.eval.rollouts.stages import lost_stage_sentences, with_lost_stages
 from densejudge.eval.rollouts.trust import JudgeTrust, familiarity_sentence
 
 if TYPE_CHECKING:
@@ -39,6 +41,10 @@ class AuditResults:
         return familiarity_sentence([e.rollout for e in self.episodes]) if self.judges else ""
 
     @property
+    def lost_stages(self) -> list[str]:
+        return lost_stage_sentences(self.episodes)
+
+    @property
     def needs_labels(self) -> bool:
         judged = any("judged_success" in episode.figures for episode in self.episodes)
         labelled = any("labelled_success" in episode.figures for episode in self.episodes)
@@ -51,6 +57,7 @@ def compute_results(
     calibration: "Calibration | None",
     settings: AuditSettings,
     judges: Sequence[JudgeTrust] = (),
+    stage_levels: Mapping[str, StageLevels] = {},
 ) -> AuditResults:
     """`calibration` is the PRM's, or the grader's if there is no PRM."""
     threshold, notes = _threshold(rollouts, curves, calibration, settings)
@@ -58,6 +65,7 @@ def compute_results(
     episodes, capability_notes = with_capability(
         [compute_metrics(rollout, metric_settings) for rollout in rollouts.kept], settings.step_cap
     )
+    episodes = with_lost_stages(episodes, stage_levels)
     verdicts = {_JUDGE_NAMES[curves]: "judged_success"} if curves else {}
     verdicts["The grader"] = "grader_success" if curves else "judged_success"
     board = leaderboard(episodes, list(rollouts.left_out), settings)

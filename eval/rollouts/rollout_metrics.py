@@ -96,13 +96,16 @@ class RolloutMetrics:
     end: int = 0  # the last point that the figures cover
     spans: tuple[Span, ...] = ()
     events: tuple[Event, ...] = ()
+    lost_in: str | None = None  # a failure's stage, if those have names
 
     def verdict(self, name: str) -> bool | None:
         return bool(self.figures[name]) if name in self.figures else None
 
     @property
     def diagnosis(self) -> str:
-        return "; ".join(event.text for event in self.events).capitalize()
+        lost = [] if self.lost_in is None else [f"lost in {self.lost_in}"]
+        text = "; ".join([*(event.text for event in self.events), *lost])
+        return text[:1].upper() + text[1:]
 
 
 def final_success_score(rollout: Rollout) -> float | None:

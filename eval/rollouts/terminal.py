@@ -50,7 +50,7 @@ def print_results(results: AuditResults) -> None:
         legend = "; ".join(f"{name} is {meaning}" for name, meaning in _OPD.items())
         console.print(f"Out of 100, {legend}.", style="dim")
     console.print(f"Method: {'; '.join(results.metric_settings.descriptions())}.", style="dim")
-    for sentence in comparison_sentences(overall, ranked_by):
+    for sentence in [*comparison_sentences(overall, ranked_by), *results.lost_stages]:
         console.print(sentence)
     for who, agreement in results.agreements.items():
         console.print(f"{who} {agreement}.")

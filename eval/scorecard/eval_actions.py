@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from densejudge.data_prep.episodes.causes import cause_of
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.kinematics import (
     JointSettings,
@@ -25,10 +26,10 @@ from densejudge.eval.figures.bootstrap import (
     Items,
     Undefined,
     estimate,
-    pooled_mean,
     statistic_of,
 )
 from densejudge.eval.scorecard.baselines import TARGETS, Baselines, fit_baselines, labels_of
+from densejudge.eval.scorecard.reasoning import reasoning_figures
 from densejudge.eval.scorecard.section import (
     Section,
     completed_section,
@@ -37,8 +38,6 @@ from densejudge.eval.scorecard.section import (
     unfamiliar_figure,
 )
 from densejudge.models.judge import Grade, Judge
-from densejudge.models.reasoner.answer import Answer
-from densejudge.models.reasoner.consistency import agreement
 
 Metric = Callable[[Any, Any], float]
 _MAX_BREAKDOWN_ROWS = 50  # a public set has thousands of tasks, with an episode or two each
@@ -160,7 +159,7 @@ def eval_actions_section(
             target: {name: results.figure(target, m, everything) for name, m in binary.items()}
             for target in ("success", "source")
         },
-        **_reasoning_figures(grades, results),
+        **reasoning_figures(judge, given, grades, results.groups.tolist()),
         **unfamiliar_figure(grades, results.groups.tolist()),
         raters={
             rater: estimate(statistic_of(metrics.srcc, own, others), group_numbers(shared))
@@ -170,21 +169,6 @@ def eval_actions_section(
         by_robot=_figures_by(results, [episode.labels.robot or "unknown" for episode in scored]),
         predictions=list(map(_prediction, scored, grades)),
     )
-
-
-def _reasoning_figures(grades: Sequence[Grade], results: _Results) -> dict[str, Figure]:
-    if all(grade.reasoning is None for grade in grades):
-        return {}
-    read = [int(grade.error is None and grade.reasoning is not None) for grade in grades]
-    answers = [Answer(str(g.reasoning), g.success, g.score, g.source) for g in grades]
-    contradicts = [agreement(answer) is False for answer in answers]
-    groups = results.groups.tolist()
-    return {
-        "parsed": estimate(pooled_mean(read, [1] * len(read), "nothing was graded"), groups),
-        "contradictions": estimate(
-            pooled_mean(contradicts, read, "no answer could be read"), groups, n=sum(read)
-        ),
-    }
 
 
 def _figures_by(results: _Results, names: Sequence[str]) -> dict[str, dict[str, Figure]]:
@@ -200,9 +184,18 @@ def _prediction(episode: Episode, grade: Grade) -> dict[str, Any]:
         "robot": labels.robot,
         "policy": labels.policy,
         **{f"true_{target}": getattr(labels, target) for target in TARGETS},
+        "true_cause": cause_of(episode),
         **{
             key: getattr(grade, key)
-            for key in (*TARGETS, "p_success", "p_teleop", "familiar", "reasoning", "error")
+            for key in (
+                *TARGETS,
+                "p_success",
+                "p_teleop",
+                "familiar",
+                "cause",
+                "reasoning",
+                "error",
+            )
         },
         "notes": "; ".join(grade.notes),
     }

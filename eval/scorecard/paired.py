@@ -12,6 +12,7 @@ from densejudge.data_prep.episodes.targets import progress_targets
 from densejudge.eval.figures import metrics
 from densejudge.eval.figures.bootstrap import Items, Statistic, Undefined, estimate, pooled_mean
 from densejudge.eval.scorecard.progress import scored_frames
+from densejudge.eval.scorecard.reasoning import mean_reward
 from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
 from densejudge.models.judge import Grade, Judge
 
@@ -110,4 +111,5 @@ def _statistics(judged: Sequence[_Judged]) -> dict[str, Statistic]:
         "success_auc": of_grades(metrics.auc, "success", "p_success", 1),
         "srcc": of_grades(metrics.srcc, "score", "score", 11),
         "source_accuracy": of_grades(metrics.accuracy, "source", "source", 1),
+        "reward": mean_reward([j.episode for j in judged], [j.grade for j in judged]),
     }

@@ -47,6 +47,9 @@ _TITLES = {
     "sensitivity": "instruction sensitivity",
     "parsed": "answers that parse",
     "contradictions": "reasoning contradicts verdict",
+    "reward": "the paper's reward",
+    "cause": "cause of a failure",
+    "swapped_reasoning": "changes under another's reasoning",
     "raters": "SRCC with the other raters",
     "by_task": "task",
     "by_robot": "robot",
@@ -101,6 +104,8 @@ def model_card(scorecard: Scorecard) -> str:
     ]
     if shortcuts := shortcuts_line(scorecard):
         lines += ["", shortcuts]
+    if stage := judge.get("stage"):
+        lines += ["", stage]
     if verdict := scorecard.get("verdict"):  # older scorecards have none
         lines += ["", "## Verdict", "", *(f"- {_escaped(line)}" for line in verdict_lines(verdict))]
     for title, section in _sections(scorecard):

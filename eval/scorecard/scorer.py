@@ -152,6 +152,7 @@ class Scorer:
                     "base_model": card.settings["model"],
                     "shortcuts": describe_shortcuts(card.settings),
                     "step": card.training.step,
+                    "stage": card.training.stage,
                     "trained_episodes": [*seen.values()].count("train"),
                     "calibration": card.calibration.model_dump(),
                 },

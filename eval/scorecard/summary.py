@@ -24,7 +24,7 @@ def summary_lines(scorecard: Scorecard) -> list[str]:
         lines += ["Figures:", *(f"  {line}" for line in figures)]
     if advice := [*dict.fromkeys(_advice(scorecard))][:_MAX_ADVICE]:
         lines += ["To improve it:", *(f"  {line}" for line in advice)]
-    return [*lines, *filter(None, [shortcuts_line(scorecard)])]
+    return [*lines, *filter(None, [scorecard["judge"].get("stage"), shortcuts_line(scorecard)])]
 
 
 def _figures(scorecard: Scorecard) -> Iterator[str]:

@@ -4,7 +4,7 @@ This plain path serves any family and attention kernel. Each branch of a prompt 
 `packed.py` gives the same results faster, for the families that allow it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -41,6 +41,7 @@ class Backbone(nn.Module):
         self.__dict__["model"] = model.eval()
         self.language: Any = model.get_decoder()
         self.lm_head: nn.Linear = model.get_output_embeddings()
+        self._output_ids: Tensor | None = None  # the token of each row of a cut output layer
         if settings.tunes_vision:
             self.tower = nn.ModuleDict(parts.tower_modules(model))
         model.generation_config = GenerationConfig()  # without the model's repetition penalty
@@ -76,6 +77,24 @@ class Backbone(nn.Module):
     def word_embeddings(self, input_ids: Tensor) -> Tensor:
         return self.language.get_input_embeddings()(input_ids)
 
+    def cut_output_layer(self, token_ids: Collection[int]) -> None:
+        """Keep only these tokens. In a shortened model, the whole layer is most of the work."""
+        ids, whole = sorted(token_ids), self.lm_head
+        self.lm_head = nn.Linear(whole.in_features, len(ids), whole.bias is not None, "meta")
+        kept = {name: weight[ids] for name, weight in whole.state_dict().items()}
+        self.lm_head.requires_grad_(False).load_state_dict(kept, assign=True)
+        self.model.set_output_embeddings(self.lm_head)
+        self._output_ids = torch.tensor(ids, device=self.device)
+
+    def output_rows(self, token_ids: Tensor) -> Tensor:
+        """Where each token lies in `logits`."""
+        ids = self._output_ids
+        return token_ids if ids is None else torch.searchsorted(ids, token_ids.contiguous())
+
+    def choose_tokens(self, logits: Tensor, sampling: Sampling, step: int) -> Tensor:
+        rows = sampling.next_tokens(logits, step)
+        return rows if self._output_ids is None else self._output_ids[rows]
+
     def logits(self, hidden_states: Tensor) -> Tensor:
         """The next token's logits, scaled and capped as the stock model does it."""
         logits = self.lm_head(hidden_states.to(self.lm_head.weight.dtype))
@@ -95,7 +114,7 @@ class Backbone(nn.Module):
         all_parts = [part for ending in endings for part in ending]
         ids = torch.tensor([id for part in all_parts for id in part], device=self.device)
         logits = self.logits(torch.cat(wanted)).float()
-        per_token = -nn.functional.cross_entropy(logits, ids, reduction="none")
+        per_token = -nn.functional.cross_entropy(logits, self.output_rows(ids), reduction="none")
         per_part = [part.sum() for part in per_token.split(list(map(len, all_parts)))]
         return torch.stack(per_part).view(len(endings), -1)
 
@@ -103,7 +122,8 @@ class Backbone(nn.Module):
     def generate(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[list[int]]:
         """A completion of each prompt, with its stop token unless it was cut off.
 
-        Each prompt has one branch. To sample it several times, list the same object again.
+        Each prompt has one branch. To sample it several times, list the same object again. If
+        it has a completion already, that is continued.
         """
         longest = max(map(self.tokens_in_pass, prompts)) + sampling.max_new_tokens
         size = min(len(prompts), self.rows_per_generation(longest))
@@ -154,8 +174,9 @@ class Backbone(nn.Module):
         length, stops = batch.inputs["input_ids"].shape[1], self.processor.stop_token_ids
 
         def force_choice(input_ids: Tensor, logits: Tensor) -> Tensor:
-            chosen = sampling.next_tokens(logits, input_ids.shape[1] - length)
-            return torch.full_like(logits, -torch.inf).scatter(1, chosen[:, None], 0)
+            chosen = self.choose_tokens(logits, sampling, input_ids.shape[1] - length)
+            forced = logits.new_full((len(logits), int(chosen.max()) + 1), -torch.inf)
+            return forced.scatter(1, chosen[:, None], 0)
 
         biases = stack_biases(prompts, torch.zeros(self.hidden_size, device=self.device))
         with self.autocast(), self._editing_embeddings(batch, biases[:, None]):

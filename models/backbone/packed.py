@@ -111,7 +111,7 @@ class PackedBackbone(Backbone):
         active = torch.arange(len(prompts), device=self.device)
         stops = torch.tensor(self.processor.stop_token_ids, device=self.device)
         for step in range(sampling.max_new_tokens):
-            tokens = sampling.of_rows(active).next_tokens(self.logits(states), step)
+            tokens = self.choose_tokens(self.logits(states), sampling.of_rows(active), step)
             for row, token in zip(active.tolist(), tokens.tolist(), strict=True):
                 completions[row].append(token)
             unfinished = torch.isin(tokens, stops, invert=True).nonzero()[:, 0]

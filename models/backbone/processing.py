@@ -70,6 +70,11 @@ class PromptProcessor:
         self.tokens_per_image = int((ids == self.image_token_id).sum())
         self.image_grid = _nearest_to_square(self.tokens_per_image)
 
+    @property
+    def opens_thinking(self) -> bool:
+        """Whether the template starts the answer with <think>, as a Thinking model's does."""
+        return self.tokenizer.decode(self.suffix_ids).rstrip().endswith("<think>")
+
     def markup_ids(self, markup: str) -> list[int]:
         """The ids of our own text, in which special tokens count as such."""
         return self.tokenizer.encode(markup, add_special_tokens=False)

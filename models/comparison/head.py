@@ -54,15 +54,16 @@ class StartComparison(nn.Module):
         self.neck = Float32Linear((2 + _QUERIES) * _WIDTH, POOLED_WIDTH)
         self.logits = Float32Linear(POOLED_WIDTH, bins + 1)
 
-    def forward(self, prompts: Sequence[Prompt]) -> Tensor:
-        """[states, bins + 1]: the logits of the progress bins, and then that of success."""
+    def forward(self, prompts: Sequence[Prompt]) -> tuple[Tensor, Tensor]:
+        """The logits of the progress bins and then of success, and the features behind them."""
         states = [(p.context, branch) for p in prompts for branch in p.branches]
         starts = [next(filter(is_image, context)) for context, _ in states]
         images = [*starts, *(branch[-1] for _, branch in states)]
         patches = self.encoder.patches(cast(list[Pixels], images))
         with torch.autocast(patches.device.type, enabled=False):
             tokens = self._compare(*patches.chunk(2))
-            return self.logits(functional.gelu(self.neck(self._pool(tokens))))
+            pooled = functional.gelu(self.neck(self._pool(tokens)))
+            return self.logits(pooled), pooled
 
     def _compare(self, start: Tensor, now: Tensor) -> Tensor:
         """[states, patches, width] from two of [states, levels, patches, encoder's width]."""

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -12,9 +12,11 @@ from densejudge.data_prep.episodes.kinematics import (
     MOTION_FEATURES,
     POSE_JOINTS,
     arm_angles,
+    gripper_movement,
     statistics,
 )
 from densejudge.data_prep.episodes.streams import Pixels
+from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.prompt import Piece
 from densejudge.models.frames import FrameLoader, caption
 from densejudge.models.grader.domain import Domain
@@ -35,6 +37,8 @@ class EpisodeSummary:
     statistics: str = ""
     features: FloatArray | None = None  # standardised
     angles: FloatArray | None = None  # from which those two were made
+    frames: list[Pixels] = field(default_factory=list)  # whole ones, for a reasoner's connector
+    gripper: FloatArray | None = None  # at each of those
 
     @property
     def context(self) -> list[Piece]:
@@ -56,6 +60,19 @@ def joint_features(summaries: Sequence[EpisodeSummary], device: torch.device) ->
         for v in summaries
     ]
     return torch.tensor(np.array(rows), dtype=torch.float32, device=device)
+
+
+def instruction_embeddings(backbone: Backbone, inputs: Sequence[GraderInput]) -> torch.Tensor:
+    """[inputs, tokens, hidden], before any layer. A shorter instruction repeats its last token."""
+    instructions = [backbone.processor.instruction_ids(text) for _, text in inputs]
+    longest = max(map(len, instructions))
+    padded = [ids + ids[-1:] * (longest - len(ids)) for ids in instructions]
+    return backbone.word_embeddings(torch.tensor(padded, device=backbone.device))
+
+
+def even_frames(length: int, count: int) -> list[int]:
+    """From the first frame to the last. A short episode repeats some."""
+    return np.linspace(0, length - 1, count).round().astype(int).tolist()
 
 
 @dataclass(frozen=True)
@@ -84,11 +101,15 @@ class Summariser:
             images += tiles(loader, episode, camera, settings.key_frames, settings.tile_size)
         if not settings.rich:
             return EpisodeSummary(images, None)
-        return EpisodeSummary(images, loader.load(episode, cameras[0][1], [len(episode) - 1])[0])
+        whole = [*even_frames(len(episode), settings.single_frames), len(episode) - 1]
+        *frames, last_frame = loader.load(episode, cameras[0][1], whole)
+        return EpisodeSummary(images, last_frame, frames=frames)
 
-    def with_kinematics(self, summary: EpisodeSummary, angles: FloatArray | None) -> EpisodeSummary:
-        if angles is None:
+    def with_kinematics(self, summary: EpisodeSummary, episode: Episode) -> EpisodeSummary:
+        if (angles := self.angles(episode)) is None:
             return summary
+        if summary.frames and (moved := gripper_movement(episode, self.settings)) is not None:
+            summary = replace(summary, gripper=moved[even_frames(len(moved), len(summary.frames))])
         if self.settings.rich:
             return replace(summary, angles=angles, features=self.domain.standardised(angles))
         text = "\nVelocity variance {:.2e}, acceleration variance {:.2e}, mean speed {:.2e}."

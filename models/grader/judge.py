@@ -17,7 +17,7 @@ from densejudge.models.batched import BatchedJudge, Request, in_batches
 from densejudge.models.frames import FrameLoader, prefetched
 from densejudge.models.grader.domain import Domain
 from densejudge.models.grader.heads import HeadsModel
-from densejudge.models.grader.inputs import EpisodeSummary, GradingModel, Summariser
+from densejudge.models.grader.inputs import EpisodeSummary, GradingModel, Summariser, even_frames
 from densejudge.models.grader.settings import GraderSettings, SummarySettings
 from densejudge.models.grader.text import TextModel
 from densejudge.models.grader.tiles import tiled_frames
@@ -55,7 +55,7 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
             ending = [] if summary.last_frame is None else [summary.last_frame]
             return backbone.tokens_in_pass(Prompt(request.instruction, summary.context, [ending]))
 
-        summaries = prefetched(lambda cut: self._summarise(*cut), by_cut)
+        summaries = prefetched(lambda cut: self.summarise(*cut), by_cut)
         pairs = (
             (request, summary)
             for own, summary in zip(by_cut.values(), summaries, strict=True)
@@ -68,7 +68,9 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
         return [verdicts[request] for request in requests]
 
     def frames_seen(self, frame: int) -> list[int]:
-        return [0, *tiled_frames(frame, self.settings.key_frames, self.settings.tile_size)]
+        settings = self.settings
+        tiled = tiled_frames(frame, settings.key_frames, settings.tile_size)
+        return [0, *tiled, *even_frames(frame + 1, settings.single_frames)]
 
     def verdicts(self, episode: Episode, instruction: Instruction = None) -> list[Verdict]:
         """The uncalibrated verdict under each wording."""
@@ -99,6 +101,7 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
             grade = replace(grade, score=float(np.mean([verdict.score for verdict in whole])))
         if "success" in taught:
             grade = replace(grade, success=success, p_success=p_success)
+            grade = replace(grade, cause=None if success else surest.cause)
         if "source" in taught:
             grade = replace(
                 grade, source="teleop" if p_teleop >= 0.5 else "policy", p_teleop=p_teleop
@@ -126,11 +129,11 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
             notes.append(f"not given: training had too few labels for {' or '.join(untaught)}")
         return notes + self.calibration_notes()
 
-    def _summarise(self, episode: Episode, last_frame: int) -> EpisodeSummary:
+    def summarise(self, episode: Episode, last_frame: int) -> EpisodeSummary:
         cut = episode if last_frame == len(episode) - 1 else episode.select(range(last_frame + 1))
         summariser, loader = self.summariser_for(cut), FrameLoader(self.model.backbone.image_size)
         summary = summariser.images_of(loader, cut, self.cameras_for(cut))
-        return summariser.with_kinematics(summary, summariser.angles(cut))
+        return summariser.with_kinematics(summary, cut)
 
     def _p_success(self, verdicts: Sequence[Verdict]) -> FloatArray:
         logits = np.array([verdict.success_logit for verdict in verdicts])

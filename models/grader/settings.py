@@ -24,6 +24,11 @@ class SummarySettings(JointSettings, BackboneSettings):
     def rich(self) -> bool:
         """Whether the last frame is shown too, and the kinematics as numbers instead of text."""
 
+    @property
+    def single_frames(self) -> int:
+        """How many evenly spaced frames of the main camera are read whole, besides the tiles."""
+        return 0
+
 
 class GraderSettings(SummarySettings):
     form: Literal["heads", "text"] = "heads"

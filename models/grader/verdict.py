@@ -21,6 +21,7 @@ class Verdict:
     teleop_logit: float
     reasoning: str | None = None
     error: str | None = None
+    cause: str | None = None
 
 
 def field_name(field: str) -> str:

@@ -19,6 +19,9 @@ _NEGATION = re.compile(  # at most two words before a phrase
 )
 _DOUBT = re.compile(r"\b(?:if|whether|would|should|must|might|needs? to|has to|tries to)\b")
 
+_ENDED_AT = re.compile(r"\bended at ([0-9]+)%")
+_FAULT = re.compile(r"\bFault: ([^,.]+)")
+
 
 @dataclass(frozen=True)
 class _Question:
@@ -62,6 +65,10 @@ _WELL_DONE = _Question(
 def agreement(answer: Answer) -> bool | None:
     """Whether all that the reasoning claims fits the verdict. None if it claims nothing."""
     checks = []
+    if answer.success is not None and (ended := _ENDED_AT.findall(answer.reasoning)):
+        checks.append((ended[-1] == "100") == answer.success)
+    if answer.cause is not None and (faults := _FAULT.findall(answer.reasoning)):
+        checks.append(faults[-1] == answer.cause)
     if answer.success is not None and (claim := _SUCCEEDED.claim(answer.reasoning)) is not None:
         checks.append(claim == answer.success)
     if answer.source is not None and (claim := _BY_A_PERSON.claim(answer.reasoning)) is not None:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.prompt import BranchStates
 from densejudge.models.grader.heads import HeadOutput, Heads
-from densejudge.models.grader.inputs import GraderInput
+from densejudge.models.grader.inputs import GraderInput, instruction_embeddings
 from densejudge.models.grader.verdict import CHOICES
 from densejudge.models.readout import Float32Linear
 
@@ -28,10 +28,7 @@ class Glance(nn.Module):
         nn.init.zeros_(self.to_embedding.weight)
 
     def head_outputs(self, backbone: Backbone, inputs: Sequence[GraderInput]) -> HeadOutput:
-        instructions = [backbone.processor.instruction_ids(text) for _, text in inputs]
-        longest = max(map(len, instructions))
-        padded = [ids + ids[-1:] * (longest - len(ids)) for ids in instructions]
-        words = backbone.word_embeddings(torch.tensor(padded, device=backbone.device))
+        words = instruction_embeddings(backbone, inputs)
         frames = [summary.last_frame for summary, _ in inputs if summary.last_frame is not None]
         zeros = torch.zeros_like(words[:, 0])  # for the states that only a language layer makes
         states = BranchStates(words, zeros, backbone.image_features(frames), zeros)

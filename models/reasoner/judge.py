@@ -1,10 +1,16 @@
 """AutoEval-P: a grader that writes its reasoning before its verdict."""
 
+from collections.abc import Sequence
+
+import torch
+
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.grader.judge import WholeEpisodeJudge
+from densejudge.models.reasoner.answer import Answer, Broken
 from densejudge.models.reasoner.model import ReasonerModel
 from densejudge.models.reasoner.settings import ReasonerSettings
+from densejudge.models.shortcuts import SHORTCUTS
 
 
 class Reasoner(WholeEpisodeJudge[ReasonerSettings]):
@@ -13,7 +19,18 @@ class Reasoner(WholeEpisodeJudge[ReasonerSettings]):
     model: ReasonerModel
 
     def build_model(self, backbone: Backbone) -> ReasonerModel:
-        return ReasonerModel(backbone, self.settings, self.card.training.taught)
+        training = self.card.training
+        if training.vocabulary:
+            backbone.cut_output_layer(training.vocabulary)
+        return ReasonerModel(backbone, self.settings, training.taught, training.causes)
+
+    @torch.no_grad()
+    def answers_after(
+        self, episodes: Sequence[Episode], reasonings: Sequence[str]
+    ) -> list[Answer | Broken]:
+        """Each episode's answer, if this reasoning stood in place of the judge's own."""
+        inputs = [(self.summarise(e, len(e) - 1), e.instruction) for e in episodes]
+        return self.model.eval().answers_after(inputs, reasonings)
 
     def notes(self, episode: Episode) -> list[str]:
         notes, training = super().notes(episode), self.card.training
@@ -24,4 +41,6 @@ class Reasoner(WholeEpisodeJudge[ReasonerSettings]):
                 f"{generated} of {generated + training.reasoning_written} episodes"
                 + (", and for negatives" if training.negatives_generated else "")
             )
+        if self.settings.glance:
+            notes.append(f"shortcut: {SHORTCUTS['glance']}")
         return notes

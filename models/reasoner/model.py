@@ -1,13 +1,16 @@
 """The language model as a reasoner: its prompt, its answers and their likelihoods."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from math import nan
 
 import torch
 from torch import Tensor, nn
 
+from densejudge.data_prep.episodes.causes import NO_CAUSE
 from densejudge.models.backbone.backbone import Backbone
+from densejudge.models.backbone.processing import PromptProcessor
 from densejudge.models.backbone.prompt import Prompt
 from densejudge.models.backbone.sampling import Sampling
 from densejudge.models.batched import in_batches
@@ -21,6 +24,7 @@ from densejudge.models.grader.inputs import (
 from densejudge.models.grader.verdict import CHOICES, Verdict
 from densejudge.models.readout import Float32Linear
 from densejudge.models.reasoner.answer import Answer, AnswerFormat, Broken
+from densejudge.models.reasoner.connector import Connector
 from densejudge.models.reasoner.glance import Glance
 from densejudge.models.reasoner.settings import ReasonerSettings
 
@@ -30,12 +34,21 @@ _MIN_LOGIT = 1e-3
 
 class ReasonerModel(GradingModel):
     def __init__(
-        self, backbone: Backbone, settings: ReasonerSettings, fields: Sequence[str]
+        self,
+        backbone: Backbone,
+        settings: ReasonerSettings,
+        fields: Sequence[str],
+        causes: Sequence[str] = (),
     ) -> None:
         super().__init__(backbone)
-        self.format, self.max_new_tokens = AnswerFormat(fields), settings.max_completion_length
-        self.motion = None
-        if settings.rich:  # a language model reads numbers badly as text, so they become a token
+        self.format = AnswerFormat(fields, causes)
+        if settings.reasoning_tag == "auto":
+            self.format = _with_suitable_tags(self.format, backbone.processor)
+        self.max_new_tokens = settings.max_completion_length
+        self.connector = self.motion = None
+        if settings.single_frames:
+            self.connector = Connector(backbone.hidden_size)
+        elif settings.rich:  # a language model reads numbers badly as text, so they become a token
             self.motion = nn.Sequential(
                 Float32Linear(JOINT_FEATURES, _MOTION_WIDTH),
                 nn.GELU(),
@@ -49,6 +62,8 @@ class ReasonerModel(GradingModel):
         if self.motion is not None:
             joints = joint_features([summary for summary, _ in inputs], self.backbone.device)
             soft_tokens = self.motion(joints)[:, None]
+        if self.connector is not None:
+            soft_tokens = self.connector(self.backbone, inputs)
         if self.glance is not None:
             biases = self.glance(self.backbone, inputs)
         prompts = []
@@ -94,9 +109,21 @@ class ReasonerModel(GradingModel):
             for answer in answers
         ]
 
+    def answers_after(
+        self, inputs: Sequence[GraderInput], reasonings: Sequence[str]
+    ) -> list[Answer | Broken]:
+        """The answers when the reasoning is written for the model, which gives only the verdict."""
+        openings = [self.tokenize_answer([self.format.opening(text)])[0] for text in reasonings]
+        prompts = [
+            prompt.with_completions([ids])
+            for prompt, ids in zip(self.prompts(inputs), openings, strict=True)
+        ]
+        endings = self.backbone.generate(prompts, Sampling(self.max_new_tokens))
+        return [self.parse_completion(a + b) for a, b in zip(openings, endings, strict=True)]
+
     def _choice_logits(self, answered: Sequence[tuple[Prompt, Answer]]) -> list[dict[str, float]]:
         """For each two-way field, how much likelier its second choice is, after the same text."""
-        fields = [field for field in self.format.fields if field != "score"]
+        fields = [field for field in self.format.fields if field in ("success", "source")]
         if not fields or not answered:
             return [{} for _ in answered]
         prompts, values = [], []
@@ -121,13 +148,21 @@ class ReasonerModel(GradingModel):
         return [dict(zip(fields, row, strict=True)) for row in logits.tolist()]
 
 
+def _with_suitable_tags(format: AnswerFormat, processor: PromptProcessor) -> AnswerFormat:
+    """An Instruct model that has <think> as a token was trained never to write it."""
+    if processor.opens_thinking:
+        return replace(format, is_opened=True)
+    has_token = "<think>" in processor.tokenizer.get_added_vocab()
+    return replace(format, tag="reasoning") if has_token else format
+
+
 def _chose_second(answer: Answer) -> dict[str, bool]:
     return {"success": bool(answer.success), "source": answer.source == "teleop"}
 
 
 def _written(answer: Answer) -> dict[str, str]:
     choices = {field: CHOICES[field][second] for field, second in _chose_second(answer).items()}
-    return choices | {"score": f"{answer.score or 0:g}"}
+    return choices | {"score": f"{answer.score or 0:g}", "cause": answer.cause or NO_CAUSE}
 
 
 def _verdict(answer: Answer, logits: Mapping[str, float]) -> Verdict:
@@ -138,4 +173,5 @@ def _verdict(answer: Answer, logits: Mapping[str, float]) -> Verdict:
         else min(logits.get(field, nan), -_MIN_LOGIT)
         for field, second in _chose_second(answer).items()
     )
-    return Verdict(answer.score or nan, success, teleop, answer.reasoning)
+    cause = None if answer.cause == NO_CAUSE else answer.cause
+    return Verdict(answer.score or nan, success, teleop, answer.reasoning, cause=cause)

@@ -14,7 +14,8 @@ from densejudge.data_prep.episodes.episode import Episode
 from densejudge.errors import UserError
 from densejudge.models.batched import BatchedJudge, Request
 from densejudge.models.hardware import JUDGING_REMEDY, explain_out_of_memory
-from densejudge.models.judge import wordings_for
+from densejudge.models.judge import Grade, wordings_for
+from densejudge.models.readings import Reading
 from densejudge.models.serving import schema
 from densejudge.models.serving.batcher import Batcher
 from densejudge.models.serving.schema import MAX_REQUEST_BYTES, EpisodeBody, EpisodesBody
@@ -36,6 +37,7 @@ def build_app(judge: BatchedJudge[Any, Any], max_queue: int) -> FastAPI:
             for episode, body in pairs
             for text in wordings_for(episode, body.instructions)
             for frame in body.asked
+            if body.memory is None and not body.kept
         ]
         with explain_out_of_memory(JUDGING_REMEDY):
             return batcher.submit(requests, lambda: [ask(*pair) for pair in pairs]).result()
@@ -54,30 +56,57 @@ def build_app(judge: BatchedJudge[Any, Any], max_queue: int) -> FastAPI:
             is_potential=judge.is_potential,
             success_threshold=judge.success_threshold,
             image_size=side,
+            memory_limits=judge.memory_limits,
         )
 
     @app.post("/frames")
     def frames(body: schema.FramesBody) -> dict[str, list[int]]:
         """The frames that the judge looks at, to judge these. Only those need be sent."""
-        return {"frames": sorted({seen for own in body.frames for seen in judge.frames_seen(own)})}
+        seen = {frame for asked in body.frames for frame in judge.frames_seen(asked)}
+        if limits := judge.memory_limits:
+            earlier = range(max(body.frames, default=0))
+            seen |= {frame for frame in earlier if limits.remembers(frame, body.fps)}
+        return {"frames": sorted(seen)}
 
     @app.post("/progress")
     def progress(body: EpisodesBody) -> schema.CurvesBody:
         """Progress from 0 to 1, and the chance of success, at the frames that are asked for."""
 
         def read(episode: Episode, own: EpisodeBody) -> schema.CurveBody:
+            if own.memory is not None or own.kept:
+                raise UserError("memory and kept belong to /memory. Send the request there.")
             [readings] = judge.read_many([episode], [own.asked], own.instructions)
             columns = vars(readings).items()
             return schema.CurveBody(**{k: [None if isnan(x) else x for x in v] for k, v in columns})
 
         return schema.CurvesBody(results=judged(body.episodes, read))
 
+    @app.post("/memory")
+    def memory(body: EpisodesBody) -> schema.MemoriesBody:
+        """/progress for a PRM with memory, a part at a time. The client keeps the memory."""
+
+        def read(episode: Episode, own: EpisodeBody) -> schema.MemoryBody:
+            if len(own.kept) != len(own.asked) or not own.kept:
+                raise UserError("kept needs true or false for each of the frames.")
+            found, after = judge.read_after(
+                own.memory, episode, own.asked, own.kept, own.instructions
+            )
+            return schema.MemoryBody(memory=after, **{k: [*v] for k, v in vars(found).items()})
+
+        return schema.MemoriesBody(results=judged(body.episodes, read))
+
     @app.post("/grade")
     def grade(body: EpisodesBody) -> schema.GradesBody:
         """The verdict on each whole episode."""
+
+        def grade_one(episode: Episode, own: EpisodeBody) -> Grade:
+            if own.memory is None:
+                return judge.grade(episode, own.instructions)
+            last, _ = judge.read_after(own.memory, episode, own.asked, [False], own.instructions)
+            return judge.grades_from([episode], [[Reading.of(last)]], own.instructions)[0]
+
         whole = [episode.model_copy(update={"frames": None}) for episode in body.episodes]
-        grades = judged(whole, lambda episode, own: judge.grade(episode, own.instructions))
-        return schema.GradesBody(results=grades)
+        return schema.GradesBody(results=judged(whole, grade_one))
 
     return app
 

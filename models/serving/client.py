@@ -15,6 +15,7 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.errors import UserError
 from densejudge.models.frames import FrameLoader, resize
+from densejudge.models.history import Memory, MemoryLimits, read_in_order
 from densejudge.models.judge import (
     Frames,
     Grade,
@@ -50,6 +51,23 @@ class RemoteJudge(Judge):
     def is_potential(self) -> bool:
         return self._about["is_potential"]
 
+    @property
+    def memory_limits(self) -> MemoryLimits | None:
+        limits = self._about.get("memory_limits")
+        return limits and MemoryLimits(*limits)
+
+    def read_after(
+        self,
+        memory: Memory | None,
+        episode: Episode,
+        frames: Sequence[int],
+        kept: Sequence[bool],
+        instruction: Instruction,
+    ) -> tuple[Readings, Memory | None]:
+        body = self._body(episode, list(frames), instruction) | {"memory": memory, "kept": kept}
+        [answer] = self._post("/memory", iter([body]))
+        return Readings(*(np.array(answer[f.name]) for f in fields(Readings))), answer["memory"]
+
     def progress(
         self, episode: Episode, frames: Frames = None, instruction: Instruction = None
     ) -> FloatArray:
@@ -74,6 +92,8 @@ class RemoteJudge(Judge):
     ) -> list[Readings]:
         size = _FRAMES_IN_A_PART[self.native]
         asked = [(episode, episode.resolve(own)) for episode, own in zip_frames(episodes, frames)]
+        if self.memory_limits:
+            return [self._read_with_memory(episode, own, instruction) for episode, own in asked]
         parts = [
             (number, episode, own[start : start + size])
             for number, (episode, own) in enumerate(asked)
@@ -89,11 +109,25 @@ class RemoteJudge(Judge):
     def grade_many(
         self, episodes: Sequence[Episode], instruction: Instruction = None
     ) -> list[Grade]:
-        bodies = (self._body(e, [len(e) - 1], instruction) for e, _ in zip_frames(episodes, None))
+        def body(episode: Episode) -> Json:
+            last, size = [len(episode) - 1], _FRAMES_IN_A_PART["progress"]
+            own = self._body(episode, last, instruction)
+            if self.memory_limits:
+                _, own["memory"] = read_in_order(self, episode, last, instruction, size)
+            return own
+
+        bodies = (body(episode) for episode, _ in zip_frames(episodes, None))
         return list(map(_as_grade, self._post("/grade", bodies)))
 
     def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
         return [(camera, camera) for camera in episode.cameras]  # the server chooses among them
+
+    def _read_with_memory(
+        self, episode: Episode, frames: list[int], instruction: Instruction
+    ) -> Readings:
+        found, _ = read_in_order(self, episode, frames, instruction, _FRAMES_IN_A_PART["progress"])
+        names = [field.name for field in fields(Readings)]
+        return Readings(*(np.array([getattr(found[f], n)[0] for f in frames]) for n in names))
 
     def _body(self, episode: Episode, frames: list[int], instruction: Instruction) -> Json:
         wordings, side = wordings_for(episode, instruction), self._about["image_size"]

@@ -14,6 +14,7 @@ from densejudge.data_prep.episodes.streams import LazyStream, Pixels, decode_ima
 from densejudge.errors import UserError
 from densejudge.limits import MAX_EPISODE_FRAMES, MAX_INSTRUCTION_CHARACTERS
 from densejudge.models.frames import resize
+from densejudge.models.history import MemoryLimits
 from densejudge.models.judge import Grade
 
 MAX_REQUEST_BYTES = 128 << 20
@@ -49,6 +50,10 @@ class EpisodeBody(_Model):
     joint_log: JointLog | None = None
     """Statistics of the whole dataset's joints. By default, those of this episode."""
     robot: str | None = None
+    memory: list[list[float]] | None = None
+    """For a PRM with memory: what /memory last gave, in place of the frames that it has read."""
+    kept: list[bool] = []
+    """For /memory: whether each of `frames` is to be remembered."""
 
     @model_validator(mode="after")
     def _fits_its_length(self) -> Self:
@@ -113,6 +118,7 @@ class EpisodesBody(_Model):
 
 class FramesBody(_Model):
     frames: list[Frame] = Field(max_length=MAX_ANSWERS)
+    fps: PositiveFloat = 30
 
 
 class CurveBody(BaseModel):
@@ -127,6 +133,14 @@ class CurvesBody(BaseModel):
     results: list[CurveBody]
 
 
+class MemoryBody(CurveBody):
+    memory: list[list[float]] | None
+
+
+class MemoriesBody(BaseModel):
+    results: list[MemoryBody]
+
+
 class GradesBody(BaseModel):
     results: list[Grade]
 
@@ -137,6 +151,7 @@ class JudgeBody(BaseModel):
     is_potential: bool
     success_threshold: float
     image_size: int
+    memory_limits: MemoryLimits | None = None
     max_images: int = MAX_IMAGES
     max_request_bytes: int = MAX_REQUEST_BYTES
 

@@ -11,6 +11,8 @@ scale_rewards: group
 loss_type: grpo
 
 # The paper has none of these.
+use_causes: false
+skip_ties: false
 consistency_weight: 0
 paraphrase_weight: 0
 cut_rate: 0

@@ -4,19 +4,19 @@ image_size: 256
 max_cameras: 2
 vision_layers: 4
 language_layers: 2
-key_frames: 4
-# A few hundred answers are too few to teach two language layers to read the pictures.
-glance: true
-max_completion_length: 96
+answer_vocabulary: true
+key_frames: 2
+connector_frames: 8
+max_completion_length: 112
 
 max_train_images: 3500
-cut_rate: 1
-wrong_task_rate: 0.5
-rewording_rate: 0
+cut_rate: 0.25
+wrong_task_rate: 0.4
+rewording_rate: 0.1
 lr_scheduler_type: cosine
 warmup_steps: 0.05
 
-sft_steps: 300
+sft_steps: 500
 sft_batch_size: 4
 sft_learning_rate: 2e-3
 
@@ -29,4 +29,4 @@ logging_steps: 20
 save_steps: 300
 robopulse_rows: 54
 scored_frames: 2
-max_scored_episodes: 20
+max_scored_episodes: 40

@@ -144,3 +144,29 @@ def test_the_source_and_the_score_can_be_contradicted_too():
     assert agreement(Answer(text, True, 9, "teleop")) is True
     assert agreement(Answer(text, True, 9, "policy")) is False
     assert agreement(Answer(text, True, 2, "teleop")) is False
+
+
+@pytest.mark.parametrize("cause", ["stopped", "stopped short", "掉落", "none"])
+def test_a_cause_is_one_of_the_judges_own_classes(cause):
+    format = AnswerFormat(["success", "score"], ["stopped", "stopped short", "掉落"])
+    text = "".join(format.parts("So", {"success": "no", "cause": cause, "score": "2"}))
+    assert format.parse(text).cause == cause
+    assert isinstance(format.parse(text.replace(f"{cause}.", "melted.")), Broken)
+
+
+@pytest.mark.parametrize(
+    ("reasoning", "success", "cause", "fits"),
+    [
+        (
+            "Progress peaked at 100% and ended at 40%. Fault: undone, about 50% in.",
+            False,
+            "undone",
+            True,
+        ),
+        ("Progress peaked at 100% and ended at 40%.", True, "none", False),
+        ("Progress peaked at 100% and ended at 100%. Fault: none.", True, "none", True),
+        ("Fault: stalled.", False, "undone", False),
+    ],
+)
+def test_observations_are_checked_against_the_verdict(reasoning, success, cause, fits):
+    assert agreement(Answer(reasoning, success, cause=cause)) is fits

@@ -45,7 +45,8 @@ def write_lit(folder):
 def teach_to_guess(command, folder, family, chances, lean=0.0):
     """A warm-up that says yes with a given chance for each wording, less `lean` if bright."""
     backbone = save_tiny_backbone(family, folder / "backbone", VOCABULARY)
-    shape = {"key_frames": 1, "glance": False, "max_completion_length": 20}
+    shape = {"key_frames": 1, "connector_frames": 0, "max_completion_length": 20}
+    shape |= {"answer_vocabulary": family == "smolvlm"}
     main(command(folder / "run", model=backbone, stages="warmup", max_steps=1, **shape))
     judge = load_judge(folder / "run")
     answered, weights = [], []

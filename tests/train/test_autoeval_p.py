@@ -6,24 +6,35 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from densejudge import Episode, UserError, load_judge, read_episodes
 from densejudge.eval import checkpoint
 from densejudge.folders import read_yaml
+from densejudge.models.checkpoint import load_weights
 from densejudge.models.frames import FrameLoader
 from densejudge.models.reasoner.answer import AnswerFormat, Broken
+from densejudge.models.reasoner.judge import Reasoner
 from densejudge.models.reasoner.model import ReasonerModel
 from densejudge.train.autoeval_p import main
-from densejudge.train.grading.examples import GraderExample, Targets
-from densejudge.train.reasoning.warmup import WarmupObjective
-from tests.support.backbones import save_tiny_backbone
-from tests.support.datasets import LEFT, RIGHT, graded_blocks, write_graded_blocks
+from densejudge.train.grading.examples import GraderExample, Observations, Targets
+from densejudge.train.reasoning.templates import every_sentence
+from densejudge.train.reasoning.warmup import (
+    WarmupObjective,
+    require_short_answers,
+    warmup_episodes,
+)
+from tests.support.backbones import load, save_tiny_backbone
+from tests.support.datasets import LEFT, RIGHT, graded_blocks, write_graded_blocks, write_jsonl
 from tests.support.runs import assert_same_weights
 
-VOCABULARY = (
-    f"{AnswerFormat().request} <think>The motion was smooth uneven jerky and quick steady slow, "
-    "like a person's policy's. The robot completed the task failed, made no progress "
-    "moved.</think> unknown. yes. no. 2 4 7 9 \nVideo:\nGrade this attempt."
+CAUSES = {LEFT: "Wrong_Place.", RIGHT: "slid back"}
+VOCABULARY = " ".join(
+    [
+        AnswerFormat(causes=["slid back"]).request,
+        *(f"<think>{text} {text}</think>" for text in every_sentence(["wrong place", "slid back"])),
+        "unknown. yes. no. 2 4 7 9 \nVideo:\nGrade this attempt.",
+    ]
 )
 
 
@@ -32,6 +43,10 @@ def data(tmp_path_factory):
     folder = write_graded_blocks(tmp_path_factory.mktemp("data") / "graded")
     rows = [f"{LEFT},left,train", f"{RIGHT},right,train", f"{LEFT},the left,test"]
     (folder / "wordings.csv").write_text("\n".join(["instruction,wording,split", *rows]))
+    labels = [json.loads(line) for line in (folder / "labels.jsonl").read_text().splitlines()]
+    for row in (row for row in labels if row["success"] is False):
+        row["cause"] = CAUSES[[LEFT, RIGHT][row["episode"] % 2]]
+    write_jsonl(folder / "labels.jsonl", labels)
     return folder
 
 
@@ -39,7 +54,12 @@ def data(tmp_path_factory):
 def command(flags, data, tmp_path_factory):
     model = save_tiny_backbone("smolvlm", tmp_path_factory.mktemp("backbone"), VOCABULARY)
     quick = {"model": model, "data": data, "frames_per_example": None, "scored_frames": 2}
-    quick |= {"key_frames": 1, "max_completion_length": 48, "per_device_train_batch_size": 8}
+    quick |= {
+        "key_frames": 1,
+        "connector_frames": 3,
+        "max_completion_length": 48,
+        "per_device_train_batch_size": 8,
+    }
     return lambda folder, **changes: flags(folder, **quick | changes)
 
 
@@ -70,7 +90,9 @@ def test_after_each_stage_it_reasons_and_then_grades(run, stage):
             grade.source == "teleop",
         )
         assert grade.score == pytest.approx(truth["score"], abs=2)
-        assert ("completed" if truth["success"] else "failed") in grade.reasoning
+        cause = {LEFT: "wrong place", RIGHT: "slid back"}[episode.instruction]
+        assert grade.cause == (None if truth["success"] else cause)
+        assert grade.reasoning.startswith(f"Fault: {grade.cause or 'none'}.")
         assert any(note.startswith("generated reasoning") for note in grade.notes)
 
 
@@ -80,7 +102,9 @@ def test_the_scorecard_counts_answers_and_contradictions_and_tests_unseen_wordin
     assert (graded["parsed"]["value"], graded["contradictions"]["value"]) == (1, 0)
     assert any("reward's own checker" in note for note in graded["notes"])
     assert scorecard["paraphrase"]["wordings"] == 1
-    assert "The robot" in (run / "predictions.csv").read_text()
+    assert "Fault: " in (run / "predictions.csv").read_text()
+    assert graded["cause"]["value"] == 1
+    assert graded["reward"]["value"] > 0.9
 
 
 def test_wordings_given_to_the_checkpoint_command_leave_out_those_trained_on(run, tmp_path):
@@ -102,7 +126,7 @@ def test_an_answer_that_is_cut_off_gives_an_error_and_no_verdict(run):
     grade = judge.grade(episode)
     assert grade.error == "the answer is broken: it does not end within 9 tokens"
     assert (grade.score, grade.success, grade.p_success, grade.source) == (None,) * 4
-    assert grade.reasoning.startswith("<think>The motion")
+    assert grade.reasoning.startswith("<think>Fault")
     assert np.isnan(judge.progress(episode, [-1])).all()
 
 
@@ -123,30 +147,74 @@ def test_broken_answers_are_all_wrong_on_the_scorecard(run, tmp_path, monkeypatc
 
 def test_the_warm_up_takes_a_tables_reasoning_for_the_episode_but_not_for_its_negatives(run, data):
     judge, episode = load_judge(run), read_episodes(data)[1]
+    judge.model.backbone = load(judge.settings.model, language_layers=2)  # with every word
     episode = replace(episode, labels=replace(episode.labels, reasoning="A clean push."))
     view = judge.summariser.images_of(FrameLoader(32), episode, judge.cameras_for(episode))
     example = GraderExample(episode.id)
-    example.add(view, RIGHT, RIGHT, Targets(1, 7, 1))
+    example.add(view, RIGHT, RIGHT, Targets(1, 7, 1), Observations(cause="none"))
     example.add(view, LEFT, LEFT, Targets(success=0, teleop=1, progress=0))
     objective = WarmupObjective(judge, [episode])
     own, negative = (objective.answer(example, case)[0] for case in (0, 1))
-    assert "".join(own) == "<think>A clean push.</think>\nsuccess: yes.\nscore: 7.\nsource: teleop."
-    assert negative[0] == "<think>The robot failed, and made no progress.</think>"
+    assert "".join(own) == (
+        "<think>A clean push.</think>\nsuccess: yes.\ncause: none.\nscore: 7.\nsource: teleop."
+    )
+    assert negative[0] == "<think>The robot moved.</think>"
 
-    # The negative has no score, and its placeholder is no target.
+    # The negative has no score or cause. Their placeholders are no targets, nor is composed
+    # reasoning that cannot name the fault.
+    taught = objective.answer(example, 1)[1]
+    assert taught == [False, True, True, True, False, True, False, True, True]
     with torch.no_grad():
         parts = judge.model.predict([(view, RIGHT, own), (view, LEFT, negative)])
         loss = objective.sums(judge.model, [example])["answer"]
-    assert parts[1, 4] < -1
-    assert loss == pytest.approx(float(parts[1, 4] - parts.sum()), rel=1e-4)
-
-    # Nor is composed reasoning that cannot say how the attempt ended.
-    example.add(view, LEFT, LEFT, Targets(score=4))
-    assert objective.answer(example, 2)[1] == [False, True, False, True, True, True, False]
+    assert parts[1, 6] < -1
+    assert loss == pytest.approx(float(parts[1, [0, 4, 6]].sum() - parts.sum()), rel=1e-4)
 
     wordy = replace(episode, labels=replace(episode.labels, reasoning="very " * 60))
     with pytest.raises(UserError, match=r"episode 1 makes an answer of \d+ tokens"):
-        WarmupObjective(judge, [wordy])
+        require_short_answers(judge.model, [episode, wordy])
+
+
+def test_a_small_warm_up_has_every_written_reasoning_and_composes_only_what_is_lacking(data):
+    episodes = [
+        replace(e, labels=replace(e.labels, reasoning="Fine." if at % 8 == 0 else None))
+        for at, e in enumerate(read_episodes(data))
+    ]
+    for count, expected in ((2, 4), (7, 7), (None, 32)):
+        chosen = warmup_episodes(episodes, count)
+        assert len(chosen) == expected
+        assert sum(bool(episode.labels.reasoning) for episode in chosen) == 4
+
+
+def test_the_verdict_is_the_language_models_and_follows_reasoning_that_is_put_in_its_place(run):
+    judge, episodes = load_judge(run), [episode for episode, _ in new_episodes()]
+    stored = load_file(run / "model.safetensors")
+    assert not any("glance" in name or "head" in name for name in stored)
+    own = judge.grade_many(episodes)
+    again = judge.answers_after(episodes, [grade.reasoning for grade in own])
+    assert [(a.success, a.score) for a in again] == [(g.success, g.score) for g in own]
+    [swapped] = judge.answers_after(episodes[2:3], [own[0].reasoning])
+    assert swapped.reasoning == own[0].reasoning != own[2].reasoning
+    figures = read(run / "scorecard.json")["eval_actions"]["swapped_reasoning"]
+    assert figures["success"]["baselines"]["follows_it"] > 0
+
+
+def test_the_plain_path_writes_the_same_with_a_cut_output_layer(run):
+    packed, episodes = load_judge(run), [episode for episode, _ in new_episodes()]
+    plain = Reasoner(packed.card, replace(packed.model.backbone.runtime, packing=False))
+    load_weights(run, plain.model)
+    assert len(plain.model.backbone.lm_head.weight) == len(packed.card.training.vocabulary)
+    for one, other in zip(packed.grade_many(episodes), plain.grade_many(episodes), strict=True):
+        assert (one.reasoning, one.score) == (other.reasoning, other.score)
+        assert one.p_success == pytest.approx(other.p_success, abs=1e-3)
+
+
+def test_grpo_that_does_harm_leaves_the_warm_up_as_the_runs_judge(command, run, tmp_path):
+    options = {"stages": "grpo", "init_from": run / "warmup", "model": None, "image_size": None}
+    main(command(tmp_path, **options, learning_rate=0.5, warmup_steps=0, temperature=5, top_k=20))
+    assert_same_weights(tmp_path, run / "warmup")
+    assert read(tmp_path / "scorecard.json")["judge"]["stage"].startswith("This is the warm-up")
+    assert "This is the warm-up" in (tmp_path / "README.md").read_text()
 
 
 @pytest.mark.cpu
@@ -180,7 +248,8 @@ def test_extending_grpo_leaves_the_warm_up_alone_and_other_questions_are_refused
         ({"num_generations": 2}, "num_generations of 3 or more"),
         ({"scale_rewards": "group"}, "scale_rewards none"),
         ({"lora_rank": 0}, "nothing to train"),
-        ({"inputs": "paper"}, "--glance false"),
+        ({"inputs": "paper", "glance": True}, "--glance false"),
+        ({"use_vllm": True}, "also holds embeddings"),
     ],
 )
 def test_settings_that_cannot_work_are_refused_before_any_training(
@@ -215,8 +284,11 @@ def test_over_several_wordings_a_grade_is_the_mean_with_reasoning_that_fits_it(r
     assert (grade.success, grade.reasoning) == (True, passed.reasoning)
 
 
-def test_the_scorecard_and_the_model_card_name_the_shortcuts(run):
-    shortcuts = read(run / "scorecard.json")["judge"]["shortcuts"]
+def test_the_grade_the_scorecard_and_the_model_card_name_the_shortcuts(command, tmp_path):
+    main(command(tmp_path, stages="warmup", glance=True, max_scored_episodes=1))
+    shortcuts = read(tmp_path / "scorecard.json")["judge"]["shortcuts"]
     assert "the language model is cut to its first 2 layers" in shortcuts
     assert any("glance" in shortcut for shortcut in shortcuts)
-    assert all(shortcut in (run / "README.md").read_text() for shortcut in shortcuts)
+    assert all(shortcut in (tmp_path / "README.md").read_text() for shortcut in shortcuts)
+    grade = load_judge(tmp_path).grade(next(new_episodes())[0])
+    assert any("glance" in note for note in grade.notes)

@@ -1,6 +1,7 @@
 """Each judge trains on families that have no code of their own, and with its tower trained."""
 
 import json
+import shutil
 from importlib import import_module
 
 import numpy as np
@@ -8,12 +9,15 @@ import pytest
 import torch
 from peft import PeftModel
 from safetensors.torch import load_file
-from transformers import AutoModelForImageTextToText
+from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from densejudge import Episode, UserError, load_judge, read_episodes
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.prompt import Prompt
 from densejudge.models.checkpoint import trained_weights
+from densejudge.models.reasoner.answer import Answer
+from densejudge.models.reasoner.model import ReasonerModel
+from densejudge.models.reasoner.settings import ReasonerSettings
 from densejudge.train import autoeval_p, autoeval_s, export, prm
 from densejudge.train.runs.evaluator import Evaluator
 from tests.support.backbones import load, save_tiny_backbone
@@ -67,7 +71,7 @@ def test_a_reasoner_learns_by_the_plain_path_and_goes_through_grpo(
     lit_flags, family, judges_in_training, tmp_path
 ):
     model = save_tiny_backbone(family, tmp_path / "backbone", VOCABULARY)
-    options = {"key_frames": 1, "glance": False, "max_completion_length": 20}
+    options = {"key_frames": 1, "connector_frames": 2, "max_completion_length": 20}
     options |= {"sft_steps": 60, "sft_learning_rate": 5e-3, "logging_steps": 1}
     options |= {"per_device_train_batch_size": 32, "temperature": 1.5, "learning_rate": 1e-3}
     run = tmp_path / "run"
@@ -171,3 +175,25 @@ def test_a_judge_with_no_adapter_is_not_exported_as_one(flags, tmp_path):
     with pytest.raises(UserError, match=r"no adapter\. Leave out --peft"):
         export.main([str(tmp_path / "run"), "--peft", "--output_dir", str(tmp_path / "out")])
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("thinks", "opening"), [(False, "<reasoning>So</reasoning>"), (True, "So</think>")]
+)
+def test_the_tags_suit_a_backbone_that_has_think_as_a_token(backbones, tmp_path, thinks, opening):
+    folder = shutil.copytree(backbones["qwen3_vl"], tmp_path / "backbone")
+    processor = AutoProcessor.from_pretrained(folder)
+    processor.tokenizer.add_tokens(["<think>", "</think>"])
+    processor.chat_template += "{% if add_generation_prompt %}<think>\n{% endif %}" * thinks
+    processor.save_pretrained(folder)
+
+    def format_with(tag):
+        settings = ReasonerSettings(model=str(folder), reasoning_tag=tag)
+        return ReasonerModel(load(folder), settings, ["success"]).format
+
+    format = format_with("auto")
+    answer = "".join(format.parts("So", {"success": "yes"}))
+    assert answer == f"{opening}\nsuccess: yes."
+    assert format.parse(answer) == Answer("So", success=True)
+    assert ("<think>" in format.request) == thinks
+    assert format_with("think").opening("So") == "<think>So</think>"  # as older checkpoints write

@@ -97,8 +97,8 @@ def test_another_model_has_the_laptops_shortcuts_only_by_choice(monkeypatch, cap
     monkeypatch.setattr(recipes, "gpu_gigabytes", lambda: 0)
     with caplog.at_level("INFO"):
         settings = parse(*flags, kind="autoeval_p").settings
-    assert (settings.vision_layers, settings.language_layers, settings.glance) == kept
-    assert ("shortcuts are left out" in caplog.text) == (not settings.glance)
+    assert (settings.vision_layers, settings.language_layers, settings.answer_vocabulary) == kept
+    assert ("shortcuts are left out" in caplog.text) == (not settings.answer_vocabulary)
 
 
 def test_no_gpu_recipe_has_a_shortcut():

@@ -1,7 +1,8 @@
 """AutoEval-S's training examples: an episode, and the negatives and rewordings made from it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from math import nan
 from typing import NamedTuple
@@ -10,7 +11,8 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.random import Generator
 
-from densejudge.data_prep.episodes.episode import Episode
+from densejudge.data_prep.episodes.causes import NO_CAUSE, cause_of
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.targets import progress_targets, success_targets
 from densejudge.data_prep.tables.wordings import Wordings
 from densejudge.models.frames import FrameLoader
@@ -34,17 +36,34 @@ class Targets(NamedTuple):
     progress: float = nan
 
 
+@dataclass(frozen=True)
+class Observations:
+    """What a reasoner can say of a case before its verdict. None is unlabelled."""
+
+    progress: FloatArray | None = None  # at each frame
+    is_measured: bool = False  # that progress is labelled, and does not come from time
+    cause: str | None = None
+    collided: bool | None = None
+
+
 @dataclass
 class GraderExample(Example):
     cases: list[tuple[EpisodeSummary, str, Targets]] = field(default_factory=list)
     reworded_pairs: list[tuple[int, int]] = field(default_factory=list)  # one summary, two wordings
     instructions: list[str] = field(default_factory=list)  # each case's original instruction
+    observations: list[Observations] = field(default_factory=list)
 
     def add(
-        self, summary: EpisodeSummary, instruction: str, wording: str, targets: Targets
+        self,
+        summary: EpisodeSummary,
+        instruction: str,
+        wording: str,
+        targets: Targets,
+        observed: Observations = Observations(),
     ) -> None:
         self.cases.append((summary, wording, targets))
         self.instructions.append(instruction)
+        self.observations.append(observed)
 
 
 class GraderExamples(Examples[GraderExample]):
@@ -60,14 +79,14 @@ class GraderExamples(Examples[GraderExample]):
     ) -> None:
         self.settings, self.summariser, self.loader = settings, summariser, FrameLoader(image_size)
         cameras = max(len(e.cameras[: summariser.settings.max_cameras]) for e in episodes)
-        per_summary = summariser.settings.key_frames * cameras + 1
+        per_summary = summariser.settings.key_frames * cameras
+        per_summary += max(1, summariser.settings.single_frames)
         self.num_cuts = _MAX_CUTS
         kept_summaries = 0
         if settings.max_train_images is not None:
             summaries = max(1, settings.max_train_images // per_summary)
-            kept = stable_subset(
-                episodes, max(1, summaries // 2) if settings.cut_rate else summaries
-            )
+            count = max(1, summaries // 2) if settings.cut_rate else summaries
+            kept = stable_subset(episodes, count, first=lambda e: bool(e.labels.reasoning))
             self.num_cuts = min(_MAX_CUTS, summaries // len(kept) - 1)
             kept_summaries = min(4 * summaries, MAX_KEPT_PIXELS // (per_summary * image_size**2))
             log.info(
@@ -76,7 +95,15 @@ class GraderExamples(Examples[GraderExample]):
             )
             episodes = kept
         self._summaries: LRUCache[object, EpisodeSummary] = LRUCache(kept_summaries)
+        self._seeds = {episode: index for index, episode in enumerate(episodes)}
         super().__init__(episodes, wordings, seed)
+
+    def restricted_to(self, episodes: Collection[Episode]) -> "GraderExamples":
+        """The examples of only these episodes, cut in the same places as before."""
+        part = copy(self)
+        kept = [episode for episode in self.episodes if episode in episodes]
+        Examples.__init__(part, kept, self.wordings, self.seed)
+        return part
 
     def draw(self, index: int, random: Generator) -> GraderExample:
         episode, settings = self.episodes[index], self.settings
@@ -85,13 +112,12 @@ class GraderExamples(Examples[GraderExample]):
         with_joints = random.random() >= settings.joint_dropout
 
         def summary(last: int) -> EpisodeSummary:
-            cut, key = episode.select(range(last + 1)), (index, last, *cameras)
+            cut, key = episode.select(range(last + 1)), (episode, last, *cameras)
             if (pictures := self._summaries.get(key)) is None:
                 pictures = self.summariser.images_of(self.loader, cut, cameras)
                 if self._summaries.maxsize:
                     self._summaries[key] = pictures
-            angles = self.summariser.angles(cut) if with_joints else None
-            return self.summariser.with_kinematics(pictures, angles)
+            return self.summariser.with_kinematics(pictures, cut) if with_joints else pictures
 
         labels, progress = episode.labels, progress_targets(episode, settings.progress_end)
         success = success_targets(episode, progress)
@@ -101,22 +127,27 @@ class GraderExamples(Examples[GraderExample]):
             success[-1], nan if labels.score is None else labels.score, teleop, progress[-1]
         )
 
+        cause = NO_CAUSE if labels.success else cause_of(episode)
+        observed = Observations(progress, labels.progress is not None, cause, labels.collision)
+
         whole = summary(len(episode) - 1)
         first, *rewordings = self.shuffled_wordings(episode.instruction, random)
         example = GraderExample(episode.id)
-        example.add(whole, episode.instruction, first, targets)
+        example.add(whole, episode.instruction, first, targets, observed)
         if rewordings and random.random() < settings.rewording_rate:
-            example.add(whole, episode.instruction, rewordings[0], targets)
+            example.add(whole, episode.instruction, rewordings[0], targets, observed)
             example.reworded_pairs.append((0, 1))
         wrong = self.wrong_instruction(episode, random)
         if labels.success and wrong and random.random() < settings.wrong_task_rate:
             negative = Targets(success=0.0, teleop=teleop, progress=0.0)
-            example.add(whole, *wrong, negative)
-        cuts = self._cut_frames(index, np.isfinite(success))
+            example.add(whole, *wrong, negative, Observations(collided=labels.collision))
+        cuts = self._cut_frames(self._seeds[episode], np.isfinite(success))
         if cuts and random.random() < settings.cut_rate:
             last = cuts[random.integers(len(cuts))]
             so_far = Targets(success[last], nan, teleop, progress[last])
-            example.add(summary(last), episode.instruction, first, so_far)
+            cause = NO_CAUSE if success[last] else None
+            seen = Observations(progress[: last + 1], observed.is_measured, cause)
+            example.add(summary(last), episode.instruction, first, so_far, seen)
         return example
 
     def _cut_frames(self, index: int, has_outcome: np.ndarray) -> list[int]:

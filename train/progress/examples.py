@@ -146,7 +146,7 @@ class PrmExamples(Examples[PrmExample]):
             added = example.add(reworded, variant.progress[again], variant.success[again])
             example.reworded_pairs += zip(twins, added, strict=True)
 
-        for wrong in self._wrong_instructions(variant, random):
+        for wrong in self.wrong_instructions(episode, variant.success[-1] == 1, random):
             # The end only: on its way there the arm may do what the other task needs too. And no
             # goal image, which would show the right task under the wrong name.
             ending = _prompt(variant, [-1], wrong, cameras, None)
@@ -180,10 +180,12 @@ class PrmExamples(Examples[PrmExample]):
             episode, frames, progress[frames], success[frames], hops, start, loader, seed
         )
 
-    def _wrong_instructions(self, variant: _Variant, random: Generator) -> list[str]:
+    def wrong_instructions(
+        self, episode: Episode, is_success: bool, random: Generator
+    ) -> list[str]:
         """For a success: another task's instruction, a made-up one, both or neither."""
-        settings, other = self.settings, self.wrong_instruction(variant.episode, random)
-        if variant.success[-1] != 1:
+        settings, other = self.settings, self.wrong_instruction(episode, random)
+        if not is_success:
             return []
         wrong = [other[1]] if other and random.random() < settings.wrong_task_rate else []
         if _happens(settings.made_up_task_rate, random):

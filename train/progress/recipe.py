@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from densejudge.models.comparison.encoder import why_unavailable
 from densejudge.models.settings import PrmSettings
@@ -42,7 +42,20 @@ class LossSettings(Settings):
     """The weight of the variance of progress and success over wordings."""
 
 
-class PrmRecipe(LossSettings, ExampleSettings, PrmSettings, RunSettings):
+class MemorySettings(Settings):
+    memory: bool = False
+    """Then train a memory, so that the judge can count and tell stages that look alike."""
+    memory_only: bool = False
+    """Keep the PRM of --init_from as it is, and train only a memory for it."""
+    memory_rate: float = Field(2.5, gt=0, le=60)
+    """Frames remembered each second. It should be about five for the quickest repetition."""
+    memory_frames: PositiveInt = 100_000
+    """Train the memory on episodes that have about this many remembered frames in all."""
+    memory_steps: PositiveInt = 1000
+    """Its optimiser steps."""
+
+
+class PrmRecipe(MemorySettings, LossSettings, ExampleSettings, PrmSettings, RunSettings):
     pass
 
 

@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from accelerate.utils import gather_object
 from datasets import Dataset
 from torch import Tensor, nn
+from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.utils import add_fused_lm_head
 
 from densejudge.models.checkpoint import trained_weights
+from densejudge.models.loading import WARMUP_FOLDER
 from densejudge.models.reasoner.model import ReasonerModel
+from densejudge.processes import all_gather
+from densejudge.train.grading.examples import Targets
 from densejudge.train.reasoning.policy import Policy
 from densejudge.train.reasoning.questions import Questions
 from densejudge.train.reasoning.recipe import ReasonerRecipe
@@ -21,6 +26,14 @@ from densejudge.train.runs import zero
 from densejudge.train.runs.checkpoints import Checkpoints
 from densejudge.train.runs.evaluator import Evaluator
 from densejudge.train.runs.trainer import JudgeTrainer
+
+_TIE = 1e-3  # of reward
+
+
+class _Labels(NamedTuple):
+    episode: str
+    targets: Targets
+    cause: str | None
 
 
 class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
@@ -62,6 +75,21 @@ class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
         if beta:  # copied now, before a resumed run loads its checkpoint into the policy
             self.ref_model = self._reference()
 
+    def fit(self) -> None:
+        questions, resume = self.questions, self.checkpoints.resume_from
+        per_generation = questions.per_step(cast(GRPOConfig, self.args)) // questions.num_wordings
+        if resume is not None:
+            questions.schedule.load(resume)
+        elif self.settings.stages == "grpo" and self.settings.init_from is not None:
+            self.add_callback(_KeepStart(self))
+        questions.schedule.plan(2 * per_generation)
+        super().fit()
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        super().save_model(output_dir, _internal_call)
+        if self.args.should_save:
+            self.questions.schedule.save(Path(output_dir or str(self.args.output_dir)))
+
     def compute_loss(self, *args: Any, **kwargs: Any) -> Tensor:
         loss = super().compute_loss(*args, **kwargs)
         self.require_finite(loss, self._episodes)
@@ -78,16 +106,31 @@ class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
         """The reward of each sample here. An episode's samples may span several processes."""
         questions = [self.questions[own] for own in number]
         answers = [self.reasoner.parse_completion(ids) for ids in completion_ids]
-        everyones = gather_object([(a, q.targets) for a, q in zip(answers, questions, strict=True)])
+        teaches_cause = bool(self.reasoner.format.causes)
+        everyones = gather_object(
+            [
+                (answer, _Labels(q.episode, q.targets, q.cause if teaches_cause else None))
+                for answer, q in zip(answers, questions, strict=True)
+            ]
+        )
 
         samples = self.settings.num_generations
         per_episode = self.questions.num_wordings * samples
         tables = []
         for first in range(0, len(everyones), per_episode):
-            own, targets = zip(*everyones[first : first + per_episode], strict=True)
+            own = [answer for answer, _labels in everyones[first : first + per_episode]]
+            labels = everyones[first][1]
             groups = [own[at : at + samples] for at in range(0, per_episode, samples)]
-            rewards = episode_rewards(groups, targets[0], self.settings.score_sigma)
+            rewards = episode_rewards(
+                groups, labels.targets, self.settings.score_sigma, labels.cause
+            )
             tables.append(rewards | {"total": total_reward(rewards, self.settings)})
+            self.questions.schedule.record(
+                labels.episode, np.ptp(tables[-1]["total"], axis=1).max() < _TIE
+            )
+        # Two steps ahead, since the next one's frames are being decoded already.
+        asked = max(all_gather(max(number))) // self.questions.num_wordings + 1
+        self.questions.schedule.plan(asked + 2 * len(tables))
 
         first = self.accelerator.process_index * len(answers)
         columns = {
@@ -122,3 +165,13 @@ class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
         reference = Policy(copy.requires_grad_(False), self.questions).eval()
         add_fused_lm_head(reference, temperature=self.temperature)
         return zero.partitioned_for_inference(reference, self) if partitioned else reference
+
+
+class _KeepStart(TrainerCallback):
+    """Saves the weights of --init_from as the run's warm-up, validated on this run's episodes."""
+
+    def __init__(self, trainer: ReasonerTrainer) -> None:
+        self.trainer = trainer
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        self.trainer.save_model(str(self.trainer.checkpoints.path / WARMUP_FOLDER))

@@ -42,6 +42,8 @@ class Policy(PreTrainedModel):
             False  # every process generates every answer, as a partitioned model must
         )
 
+        self.register_forward_pre_hook(_labels_as_output_rows, with_kwargs=True)
+
     def placeholder_prompt(self, number: int) -> str:
         return f"{number}{self.tokenizer.eos_token}"
 
@@ -102,6 +104,9 @@ class Policy(PreTrainedModel):
             config.max_new_tokens,
             torch.from_numpy(np.stack(random_numbers)).to(backbone.device),
             config.temperature,
+            config.top_k,
+            config.top_p,
+            config.min_p,
         )
         prompts = dict(zip(distinct, self._prompts(distinct), strict=True))
         return backbone.generate([prompts[number] for number in numbers], sampling)
@@ -119,3 +124,11 @@ class Policy(PreTrainedModel):
             number = self.tokenizer.decode(tokens[places[:end]], skip_special_tokens=True)
             rows.append((int(number), places[end + 1 :]))
         return rows
+
+
+def _labels_as_output_rows(policy: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """TRL looks each label up in the output layer, which may be cut to some of the tokens."""
+    if (labels := kwargs.get("labels")) is not None:
+        rows = policy.reasoner.backbone.output_rows(labels)
+        kwargs = kwargs | {"labels": rows.where(labels >= 0, labels)}
+    return args, kwargs

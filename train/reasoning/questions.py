@@ -15,6 +15,7 @@ from trl import GRPOConfig
 
 from densejudge.models.grader.inputs import EpisodeSummary
 from densejudge.train.grading.examples import GraderExamples, Targets
+from densejudge.train.reasoning.schedule import Schedule
 
 _KEPT_EPISODES = 64  # a step looks each of its questions up several times
 # The last part of a seed, which keeps one kind of random number independent of the others.
@@ -26,17 +27,22 @@ class Question(NamedTuple):
     summary: EpisodeSummary
     wording: str
     targets: Targets
+    cause: str | None = None
 
 
 class Questions:
-    """A pure function of (seed, number), so that every process, and a resumed run, agree."""
+    """A function of the schedule and the number, so every process and a resumed run agree."""
 
-    def __init__(self, examples: GraderExamples, num_wordings: int, num_generations: int) -> None:
+    def __init__(
+        self, examples: GraderExamples, num_wordings: int, num_generations: int, skips_ties: bool
+    ) -> None:
         self.examples, self.num_wordings = examples, num_wordings
-        self.num_generations = num_generations
+        self.num_generations, self.schedule = num_generations, Schedule(examples, skips_ties)
         self.unreadable: dict[str, str] = {}
         video_thread = ThreadPoolExecutor(1)
-        self._questions_of = lru_cache(_KEPT_EPISODES)(lambda n: video_thread.submit(self._draw, n))
+        self._questions_of = lru_cache(_KEPT_EPISODES)(
+            lambda n: video_thread.submit(self._draw, self.schedule.example_number(n))
+        )
 
     def __getitem__(self, number: int) -> Question:
         draw, wording = divmod(number, self.num_wordings)
@@ -71,7 +77,8 @@ class Questions:
         case = 0 if random.random() < 0.5 else int(random.integers(len(example.cases)))
         summary, _, targets = example.cases[case]
         texts = examples.shuffled_wordings(example.instructions[case], random)
+        cause = example.observations[case].cause
         return [
-            Question(example.episode, summary, texts[at % len(texts)], targets)
+            Question(example.episode, summary, texts[at % len(texts)], targets, cause)
             for at in range(self.num_wordings)
         ]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from transformers import TrainingArguments
 from trl import GRPOConfig
 
@@ -27,6 +27,8 @@ class StageSettings(Settings):
     """Run one stage alone. `grpo` starts from --init_from, such as an earlier run's warmup/."""
     sft_steps: PositiveInt = 1000
     """The warm-up's max_steps. A lower --max_steps caps it, unless this is given too."""
+    warmup_episodes: PositiveInt | None = None
+    """Warm up only on episodes with written reasoning, and on others until there are this many."""
     sft_learning_rate: PositiveFloat = 1e-4
     """The warm-up's learning_rate."""
     sft_batch_size: PositiveInt = 1
@@ -46,13 +48,43 @@ class GrpoSettings(Settings):
     """The weight of the KL divergence from the weights that GRPO started with."""
     scale_rewards: Literal["none", "group", "batch"] = "none"
     """Divide advantages by their spread. The paraphrase penalty needs `none`."""
-    loss_type: Literal["dapo", "grpo", "dr_grpo"] = "dapo"
-    """How tokens are averaged. `grpo` is the original, which favours short answers."""
+    loss_type: Literal["dapo", "grpo", "dr_grpo", "bnpo", "cispo", "sapo", "luspo", "vespo"] = (
+        "dapo"
+    )
+    """TRL's loss. `grpo` is the original, which favours short answers."""
+    epsilon: PositiveFloat = 0.2
+    """The clipping range. It takes effect when num_iterations is above 1."""
+    epsilon_high: PositiveFloat | None = None
+    """Its upper side. By default the same as epsilon."""
+    delta: PositiveFloat | None = None
+    """An upper limit on the ratio of likelihoods, whatever the advantage."""
+    num_iterations: PositiveInt = 1
+    """How many optimiser steps each batch of answers is used for."""
+    importance_sampling_level: Literal["token", "sequence"] = "token"
+    """`sequence` takes one ratio for a whole answer, as GSPO does."""
+    top_p: float = Field(1.0, gt=0, le=1)
+    """Sample from the likeliest tokens that add up to this."""
+    top_k: NonNegativeInt = 0
+    """Sample from this many tokens. 0 is all."""
+    min_p: float | None = Field(None, ge=0, le=1)
+    """Sample from tokens at least this likely, as a share of the likeliest."""
+    mask_truncated_completions: bool = False
+    """Leave answers that were cut off out of the loss, in place of punishing them."""
+    top_entropy_quantile: float = Field(1.0, gt=0, le=1)
+    """Train on this share of the tokens: the least certain."""
+    use_vllm: bool = False
+    """Refused: vLLM cannot be given a judge's inputs through TRL."""
 
 
 class ReasonerRecipe(
     RewardSettings, GrpoSettings, StageSettings, ExampleSettings, ReasonerSettings, RunSettings
 ):
+    reasoning_tag: Literal["auto", "think"] = "auto"  # a checkpoint without this key has `think`
+    """`auto` uses <reasoning> where <think> is a token that the backbone was taught to avoid."""
+    use_causes: bool = True
+    """Teach the label table's `cause` column, if it has one."""
+    skip_ties: bool = True
+    """Ask less often about episodes whose answers all earn the same, since those teach nothing."""
     wordings_per_episode: int = Field(2, ge=2)
     """How many wordings of an episode meet in a GRPO step, for the paraphrase penalty."""
     generation_cache_gb: PositiveFloat | None = None
@@ -71,6 +103,7 @@ GRPO_KEYS = [
     *GrpoSettings.model_fields,
     *RewardSettings.model_fields,
     "wordings_per_episode",
+    "skip_ties",
 ]
 
 
@@ -92,6 +125,8 @@ def apply_flags_to_warmup(recipe: Recipe[ReasonerRecipe]) -> Recipe[ReasonerReci
         changes = {"sft_steps": steps} if lower else {}
     elif "num_train_epochs" in recipe.cli_keys:
         raise UserError("the warm-up is counted in steps, not epochs. Give --max_steps.")
+    if settings.stages == "grpo" and settings.init_from is None:  # no lessons give it their words
+        changes["answer_vocabulary"] = False
     if "sft_steps" in changes:
         log.info(f"--max_steps makes the warm-up {changes['sft_steps']} steps.")
     return replace(recipe, settings=ReasonerRecipe.checked(dict(settings) | changes))
@@ -120,16 +155,22 @@ def grpo_arguments(recipe: Recipe[ReasonerRecipe], output_dir: Path | None = Non
 
 
 def _common_arguments(settings: ReasonerRecipe, output_dir: Path | None) -> dict[str, Any]:
+    is_fitted_first = settings.glance or settings.single_frames > 0  # and then gets no gradient
     return {
         "output_dir": output_dir and str(output_dir),
-        # The glance's heads are fitted beforehand, and get no gradient in either stage.
-        "ddp_find_unused_parameters": settings.glance or settings.vision_tuning == "full",
+        "ddp_find_unused_parameters": is_fitted_first or settings.vision_tuning == "full",
     }
 
 
 def require_something_to_train(settings: ReasonerRecipe) -> None:
     if not settings.tunes_language:
         raise UserError("lora_rank is 0, which leaves a reasoner nothing to train. Raise it.")
+    if settings.use_vllm:
+        raise UserError(
+            "use_vllm cannot work here. TRL would send vLLM the prompt as text and images, and a "
+            "judge's prompt also holds embeddings, from a connector that trains and that vLLM does "
+            "not have. Leave it out: a group's answers already share one reading of their prompt."
+        )
     if settings.glance and not (settings.rich and settings.use_images):
         raise UserError("glance reads the last frame, which these inputs lack. Add --glance false.")
     if settings.stages == "grpo" and settings.init_from is None:

@@ -28,6 +28,8 @@ class RewardSettings(Settings):
     """The weight of the reward for the right source."""
     format_weight: NonNegativeFloat = 0.2
     """The weight of the reward for an answer that parses."""
+    cause_weight: NonNegativeFloat = 0.2
+    """The weight of the reward for the right cause of a failure."""
     consistency_weight: NonNegativeFloat = 0.2
     """The weight of the reward for reasoning that fits its own verdict."""
     paraphrase_weight: NonNegativeFloat = 1.0
@@ -52,6 +54,12 @@ def source_reward(answer: Answer | Broken, teleop: float) -> float:
     if isinstance(answer, Broken) or answer.source is None or isnan(teleop):
         return _nothing(teleop)
     return float((answer.source == "teleop") == teleop)
+
+
+def cause_reward(answer: Answer | Broken, label: str | None) -> float:
+    if label is None:
+        return nan
+    return float(isinstance(answer, Answer) and answer.cause == label)
 
 
 def format_reward(answer: Answer | Broken) -> float:
@@ -81,13 +89,17 @@ def paraphrase_reward(values: FloatArray) -> FloatArray:
 
 
 def episode_rewards(
-    answers: Sequence[Sequence[Answer | Broken]], targets: Targets, sigma: float
+    answers: Sequence[Sequence[Answer | Broken]],
+    targets: Targets,
+    sigma: float,
+    cause: str | None = None,
 ) -> dict[str, FloatArray]:
     """Each reward by name, for the [wordings, samples] answers about one episode."""
     per_answer = {
         "score": lambda answer: score_reward(answer, targets.score, sigma),
         "success": lambda answer: success_reward(answer, targets.success),
         "source": lambda answer: source_reward(answer, targets.teleop),
+        "cause": lambda answer: cause_reward(answer, cause),
         "format": format_reward,
         "consistency": consistency_reward,
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 from transformers import TrainingArguments
 
 from densejudge.data_prep.episodes.splits import Split
-from densejudge.models.checkpoint import load_weights
+from densejudge.models.checkpoint import CARD_FILE, load_weights, read_card
 from densejudge.models.loading import WARMUP_FOLDER
 from densejudge.models.reasoner.judge import Reasoner
 from densejudge.processes import is_first_process
@@ -65,3 +65,20 @@ def plan_stages(
 
 def _warmup_folder(output_dir: Path, resume_from: Path | None) -> Path:
     return (resume_from.parent if resume_from else output_dir) / WARMUP_FOLDER
+
+
+def keep_better_stage(grpo: Checkpoints) -> None:
+    """Copy GRPO's best checkpoint to the run's folder, or the warm-up if that validates better."""
+    best, warmup = grpo.best(), grpo.path / WARMUP_FOLDER
+    card = read_card(best)
+    if (warmup / CARD_FILE).exists():
+        before = read_card(warmup)
+        with_grpo, without = (own.training.validation_error or 0.0 for own in (card, before))
+        step, kept = card.training.step, "GRPO's checkpoint"
+        if without < with_grpo:
+            best, card, kept = warmup, before, "the warm-up"
+        card.training.stage = (
+            f"This is {kept}: the validation error is {without:.3g} after the warm-up, and "
+            f"{with_grpo:.3g} at GRPO's best, step {step}."
+        )
+    grpo.copy_to_run_folder(best, card)

@@ -2,20 +2,36 @@
 
 import logging
 from collections.abc import Sequence
-from math import isnan
+from dataclasses import replace
+from itertools import product
 
 import torch
 from torch import Tensor, nn
 
+from densejudge.data_prep.episodes.causes import NO_CAUSE
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.errors import UserError
+from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.grader.verdict import FIELDS, UNLABELLED, field_value
 from densejudge.models.reasoner.judge import Reasoner
-from densejudge.train.grading.examples import GraderExample, Targets
+from densejudge.models.reasoner.model import ReasonerModel
+from densejudge.train.grading.examples import GraderExample, GraderExamples, Targets
 from densejudge.train.grading.losses import written
-from densejudge.train.reasoning.templates import ReasoningTemplates
+from densejudge.train.reasoning.templates import ReasoningTemplates, every_sentence
+from densejudge.train.runs.data import stable_subset
 
 log = logging.getLogger(__name__)
+
+_CHECKED_EXAMPLES = 8
+
+
+def warmup_episodes(episodes: Sequence[Episode], count: int | None) -> list[Episode]:
+    """All that have written reasoning, and others up to `count`. With no count, every episode."""
+    if count is None:
+        return list(episodes)
+    others = [episode for episode in episodes if not episode.labels.reasoning]
+    added = set(stable_subset(others, max(0, count - len(episodes) + len(others))))
+    return [episode for episode in episodes if episode.labels.reasoning or episode in added]
 
 
 class WarmupObjective:
@@ -28,16 +44,13 @@ class WarmupObjective:
         self.templates = ReasoningTemplates(
             [a for e in episodes if (a := judge.summariser.angles(e)) is not None]
         )
-
-        given = [episode for episode in episodes if episode.labels.reasoning]
-        for episode in given:
-            self._require_short_answer(episode)
+        given = sum(bool(episode.labels.reasoning) for episode in episodes)
         training = judge.card.training
-        training.reasoning_written += len(given)
-        training.reasoning_generated += len(episodes) - len(given)
+        training.reasoning_written += given
+        training.reasoning_generated += len(episodes) - given
         log.info(
-            f"Warm-up reasoning: {len(given)} episodes have it in the label table. For the other "
-            f"{len(episodes) - len(given)}, and for negatives, it is generated from labels and "
+            f"Warm-up reasoning: {given} episodes have it in the label table. For "
+            f"{len(episodes) - given} more, and for negatives, it is generated from labels and "
             "kinematics."
         )
 
@@ -55,29 +68,67 @@ class WarmupObjective:
 
     def answer(self, example: GraderExample, case: int) -> tuple[list[str], list[bool]]:
         """The parts of a case's answer, and whether each is to be learned."""
-        summary, _, targets = example.cases[case]
-        labels = self.episodes[example.episode].labels
+        (summary, _, targets), format = example.cases[case], self.model.format
+        observed = example.observations[case]
+        if observed.cause not in format.cause_choices:
+            observed = replace(observed, cause=None)
         # The table's reasoning applies only to the uncut episode under its own instruction.
         as_labelled = case == 0 or (0, case) in example.reworded_pairs
-        given = labels.reasoning if as_labelled else None
-        collided = as_labelled and bool(labels.collision)
-        parts = self._parts(
-            given or self.templates.compose(targets, summary.angles, collided), targets
-        )
+        given = self.episodes[example.episode].labels.reasoning if as_labelled else None
+        reasoning = given or self.templates.compose(observed, summary.angles)
+        parts = _parts(self.model, reasoning, targets, observed.cause)
         taught = [part != field_value(UNLABELLED) for part in parts]
-        if not given and isnan(targets.success) and "success" in self.model.format.fields:
-            taught[0] = False  # or the judge would learn to leave out the outcome at random
+        if not given and format.causes and observed.cause is None:
+            taught[0] = False  # or the judge would learn to leave out the fault at random
         return parts, taught
 
-    def _parts(self, reasoning: str, targets: Targets) -> list[str]:
-        return self.model.format.parts(reasoning, dict(zip(FIELDS, written(targets), strict=True)))
 
-    def _require_short_answer(self, episode: Episode) -> None:
-        """An answer that is too long would teach the judge to write broken ones."""
-        parts = self._parts(str(episode.labels.reasoning), Targets(1, 10, 1))
-        if (length := sum(map(len, self.model.tokenize_answer(parts)))) > self.model.max_new_tokens:
-            raise UserError(
-                f"{episode.origin.path}: the reasoning of episode {episode.id} makes an answer of "
-                f"{length} tokens, and max_completion_length is {self.model.max_new_tokens}. "
-                "Shorten the one, or raise the other."
-            )
+def require_short_answers(model: ReasonerModel, episodes: Sequence[Episode]) -> None:
+    """An answer that is too long would teach the judge to write broken ones."""
+    cause = max(model.format.cause_choices, key=len, default=None)
+
+    def length(reasoning: str) -> int:
+        return sum(
+            map(len, model.tokenize_answer(_parts(model, reasoning, Targets(1, 10, 1), cause)))
+        )
+
+    limit = model.max_new_tokens
+    lengths = {e: length(e.labels.reasoning) for e in episodes if e.labels.reasoning}
+    if too_long := [episode for episode, tokens in lengths.items() if tokens > limit]:
+        longest = max(too_long, key=lengths.__getitem__)
+        raise UserError(
+            f"{longest.origin.path}: the reasoning of episode {longest.id} makes an answer of "
+            f"{lengths[longest]} tokens, and max_completion_length is {limit}. {len(too_long)} "
+            f"episode(s) are over it. Shorten them, or give --max_completion_length "
+            f"{lengths[longest]}."
+        )
+
+
+def warn_of_long_compositions(objective: WarmupObjective, examples: GraderExamples) -> None:
+    drawn = (examples.shuffled_example(number) for number in range(_CHECKED_EXAMPLES))
+    model = objective.model
+    longest = max(sum(map(len, model.tokenize_answer(objective.answer(e, 0)[0]))) for e in drawn)
+    if longest > model.max_new_tokens:
+        log.warning(
+            f"Some generated lessons have {longest} tokens, and max_completion_length is "
+            f"{model.max_new_tokens}, so the judge's answers will be cut off. Raise it."
+        )
+
+
+def cut_vocabulary(judge: Reasoner, episodes: Sequence[Episode], parent: JudgeCard | None) -> None:
+    """Cut the output layer to the parent's tokens, and those that these episodes can teach."""
+    model = judge.model
+    # Each sentence twice, since a word has other tokens beside a tag than after a space.
+    reasonings = [f"{text} {text}" for text in every_sentence(model.format.causes)]
+    reasonings += [episode.labels.reasoning for episode in episodes if episode.labels.reasoning]
+    answers = [_parts(model, reasoning, Targets(), None) for reasoning in reasonings]
+    for score, cause in product(range(1, 11), (*model.format.causes, NO_CAUSE)):
+        answers.append(_parts(model, "", Targets(score % 2, score, score % 2), cause))
+    ids = {id for parts in answers for part in model.tokenize_answer(parts) for id in part}
+    judge.card.training.vocabulary = sorted(ids.union(parent.training.vocabulary if parent else ()))
+    model.backbone.cut_output_layer(judge.card.training.vocabulary)
+
+
+def _parts(model: ReasonerModel, reasoning: str, targets: Targets, cause: str | None) -> list[str]:
+    values = dict(zip(FIELDS, written(targets), strict=True))
+    return model.format.parts(reasoning, values | {"cause": cause or UNLABELLED})

@@ -54,4 +54,5 @@ def _load_parent(folder: Path, model: torch.nn.Module) -> None:
     """A parent with no backbone has weights for the comparison with the start image alone."""
     if read_card(folder).settings.get("comparison_only"):
         model = torch.nn.ModuleDict({"comparison": model.get_submodule("comparison")})
-    load_weights(folder, model)
+    # A memory fits only the weights that it was trained on, so a run trains its own.
+    load_weights(folder, model, without=("memory.",))

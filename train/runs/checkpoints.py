@@ -17,9 +17,11 @@ from densejudge.models.checkpoint import (
     WEIGHTS_FILE,
     JudgeCard,
     read_card,
+    read_weights,
+    write_card,
     write_checkpoint,
 )
-from densejudge.processes import is_first_process
+from densejudge.processes import all_gather, is_first_process
 from densejudge.staging import staged
 from densejudge.train.runs.folder import STATE_FILE, RunFolder, step_of, whole_checkpoints
 from densejudge.train.runs.recipe import Recipe
@@ -73,14 +75,27 @@ class Checkpoints:
         earlier = [p for p in whole_checkpoints(self.path) if step_of(p) <= self._resumed_step]
         return [path for path in earlier if not (path / SCORECARD_FILE).exists()]
 
-    def copy_best_to_run_folder(self) -> Path:
-        """Copy the checkpoint with the least validation error to the run's folder; return it."""
+    def best(self) -> Path:
+        """The checkpoint with the least validation error."""
         # A finished run that is resumed into another folder saves nothing there.
         latest_first = whole_checkpoints(self.path)[::-1] or [Path(str(self.resume_from))]
-        best = min(latest_first, key=lambda path: read_card(path).training.validation_error or 0.0)
+        return min(latest_first, key=lambda path: read_card(path).training.validation_error or 0.0)
+
+    def copy_best_to_run_folder(self) -> Path:
+        best = self.best()
         log.info(f"The best checkpoint by validation is {best.name}.")
+        self.copy_to_run_folder(best, read_card(best))
+        return best
+
+    def copy_to_run_folder(
+        self, checkpoint: Path, card: JudgeCard, added: Mapping[str, Tensor] = {}
+    ) -> None:
+        """With this card in place of its own, and with these weights `added`."""
         if is_first_process():
             with staged(self.path, last=CARD_FILE) as scratch:
-                for name in (WEIGHTS_FILE, CARD_FILE):
-                    shutil.copyfile(best / name, scratch / name)
-        return best
+                if added:
+                    write_checkpoint(scratch, card, read_weights(checkpoint) | dict(added))
+                else:
+                    shutil.copyfile(checkpoint / WEIGHTS_FILE, scratch / WEIGHTS_FILE)
+                    write_card(scratch, card)
+        all_gather(None)  # the others wait, since they may read it next

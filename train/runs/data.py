@@ -158,7 +158,9 @@ def _ids_with(episodes: Sequence[Episode], what: str, names: Sequence[str]) -> s
     return ids
 
 
-def stable_subset(episodes: Sequence[Episode], count: int | None) -> list[Episode]:
+def stable_subset(
+    episodes: Sequence[Episode], count: int | None, first: Callable[[Episode], bool] = bool
+) -> list[Episode]:
     """A fixed choice that does not depend on names or order, since fingerprints are hashes."""
-    kept = set(sorted(episodes, key=lambda episode: episode.fingerprint)[:count])
+    kept = set(sorted(episodes, key=lambda e: (not first(e), e.fingerprint))[:count])
     return [episode for episode in episodes if episode in kept]

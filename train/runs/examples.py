@@ -73,9 +73,15 @@ class Examples(torch.utils.data.Dataset[E], ABC):
 
     def shuffled_example(self, number: int) -> E:
         """For loops of our own: the examples of one shuffled epoch after another."""
+        return self._in_epoch(*self._shuffled(number))
+
+    def shuffled_episode(self, number: int) -> Episode:
+        """The episode of that example, without decoding anything."""
+        return self.episodes[self._mixture.episode_at(*self._shuffled(number))]
+
+    def _shuffled(self, number: int) -> tuple[int, int]:
         epoch, place = divmod(number, len(self))
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(self))
-        return self._in_epoch(epoch, int(order[place]))
+        return epoch, int(np.random.default_rng([self.seed, epoch]).permutation(len(self))[place])
 
     def _in_epoch(self, epoch: int, index: int) -> E:
         """A video may turn out to be broken halfway; then the next episode stands in."""

@@ -24,9 +24,8 @@ from densejudge.eval.scorecard.scorer import ScorecardSettings
 from densejudge.folders import RECIPE_FILE, read_yaml
 from densejudge.models.checkpoint import read_card
 from densejudge.models.hardware import gpu_gigabytes
-from densejudge.models.loading import checkpoint_folder
-from densejudge.models.prm import PrmJudge
-from densejudge.models.settings import BackboneSettings, PrmSettings
+from densejudge.models.loading import checkpoint_folder, judge_class
+from densejudge.models.settings import BackboneSettings
 from densejudge.models.shortcuts import SHORTCUTS
 from densejudge.settings import Settings, add_flag, bad_value, means_none
 
@@ -259,7 +258,7 @@ def _with_architecture_of_parent(settings: R, kind: str, flagged: set[str]) -> R
     # These may differ from the parent's, because they depend on the data.
     free = [*JointSettings.model_fields, "max_completion_length"]
     # A parent from before a setting existed was built with that setting's default.
-    fields = (PrmSettings if kind == PrmJudge.kind else BackboneSettings).model_fields
+    fields = judge_class(parent, Path(str(settings.init_from))).settings_class.model_fields
     defaults = {key: field.default for key, field in fields.items()}
     fixed = {k: v for k, v in (defaults | parent.settings).items() if k not in free}
     taken = "backbone and input settings"

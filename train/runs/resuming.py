@@ -33,7 +33,7 @@ _MAY_DIFFER = (
     *("revision", "comparison_revision"),  # the checkpoint's are used
     *ScorecardSettings.model_fields,
 )
-_PREFIXES_THAT_MAY_DIFFER = ("save_", "eval_", "log", "dataloader_", "ddp_")
+_PREFIXES_THAT_MAY_DIFFER = ("save_", "eval_", "log", "dataloader_", "ddp_", "memory")
 # Listed explicitly, so that adding a label field does not change the digests of old runs.
 _TRAINED_LABELS = attrgetter(
     "progress", "success", "done_frame", "score", "source", "reasoning", "hops"

@@ -15,6 +15,7 @@ from densejudge.processes import all_gather
 from densejudge.train.runs import zero
 from densejudge.train.runs.checkpoints import Checkpoints
 from densejudge.train.runs.evaluator import Evaluator
+from densejudge.train.runs.folder import STATE_FILE
 from densejudge.train.runs.resuming import is_finished
 
 
@@ -44,15 +45,27 @@ class JudgeTrainer(Trainer):
         if self.is_deepspeed_enabled:
             zero.release(self)
         for checkpoint in all_gather(self.checkpoints.left_without_scorecard())[0]:
-            with self._with_checkpoint_loaded(checkpoint):
+            with self.with_checkpoint_loaded(checkpoint):
                 self.evaluator.validate(self.judge.card.training.step)
                 self.evaluator.write_scorecard(checkpoint)
+
+    def keep_weights(self) -> None:
+        """In place of `fit`: validate the weights as they are, and save them as checkpoint-0."""
+        if self.is_deepspeed_enabled:
+            raise UserError(
+                "nothing trains here that DeepSpeed could share out. Launch without it."
+            )
+        self.checkpoints.write_recipe_and_split(self.judge.card)
+        self.save_model(str(folder := self.checkpoints.path / "checkpoint-0"))
+        if self.args.should_save:
+            self.state.save_to_json(str(folder / STATE_FILE))
+        self.accelerator.wait_for_everyone()
 
     def test(self, checkpoint: Path) -> Scorecard:
         """The checkpoint's scorecard on the test split. The judge is left with its weights."""
         shares = all_gather(dict(self.unreadable))
         unreadable = {id: cause for share in shares for id, cause in share.items()}
-        with self._with_checkpoint_loaded(checkpoint):
+        with self.with_checkpoint_loaded(checkpoint):
             return self.evaluator.test(checkpoint, unreadable)
 
     def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
@@ -103,7 +116,7 @@ class JudgeTrainer(Trainer):
         return self._validation_metrics
 
     @contextmanager
-    def _with_checkpoint_loaded(self, checkpoint: Path) -> Iterator[None]:
+    def with_checkpoint_loaded(self, checkpoint: Path) -> Iterator[None]:
         """The judge as this checkpoint has it, after training has ended."""
         self.judge.card = read_card(checkpoint)
         if self.is_deepspeed_enabled:

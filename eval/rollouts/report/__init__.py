@@ -106,6 +106,7 @@ def _episode(episode: RolloutMetrics, place: int) -> dict[str, Any]:
         "seed": rollout.labels.seed,
         "language": rollout.labels.language,
         "fps": fps,
+        "lostIn": episode.lost_in,
         "unfamiliar": rollout.unfamiliar or (),
         "events": [event._asdict() for event in episode.events],
         "curve": curve
@@ -126,7 +127,7 @@ def _episode(episode: RolloutMetrics, place: int) -> dict[str, Any]:
             "columns": film.columns,
         },
         "grade": grade
-        and {k: getattr(grade, k) for k in ("source", "reasoning", "notes", "error")},
+        and {k: getattr(grade, k) for k in ("source", "cause", "reasoning", "notes", "error")},
     }
 
 

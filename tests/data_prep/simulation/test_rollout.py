@@ -99,3 +99,17 @@ def test_a_policy_succeeds_only_once_it_is_trained(monkeypatch):
     barely, fully = train_policy(replace(config, demonstrations=1, epochs=1)), train_policy(config)
     assert roll_out(Trial(TASKS[0], 5, barely)).done_frame is None
     assert roll_out(Trial(TASKS[0], 5, fully)).done_frame is not None
+
+
+def test_the_cause_of_a_failure_is_read_from_the_scene(monkeypatch):
+    assert attempt(monkeypatch, slips=False, never_notices=True)[1].cause is None
+    assert attempt(monkeypatch, slips=True, never_notices=True)[1].cause == "dropped"
+    monkeypatch.setitem(rollout_module.SLIP_CHANCE, "mats", 0.0)
+    careful = replace(OPERATORS[0], error_rates=ErrorRates(0, 0, 0, 1), backs_off=0, gives_up=0)
+    actors = {
+        "stalled": replace(careful, gives_up=1),
+        "missed the grasp": replace(careful, error_rates=ErrorRates(1, 0, 0, 1)),
+        "never reached": replace(careful, speed=(0, 0), tremor=(0, 0)),
+    }
+    for cause, actor in actors.items():
+        assert roll_out(Trial(BLOCK_TO_BLUE, 5, actor)).cause == cause

@@ -36,6 +36,8 @@ export function facts(episode, player) {
       ),
       numbers.filter((name) => name in figures).map(number),
       grade?.source && fact("Driven by", grade.source),
+      grade?.cause && fact("Cause", grade.cause),
+      episode.lostIn && fact("Lost in", episode.lostIn),
     ),
   );
 }

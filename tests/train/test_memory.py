@@ -1,0 +1,207 @@
+"""A tiny PRM with memory, on a block that goes out and back twice."""
+
+import csv
+import json
+import logging
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+
+from densejudge import Episode, ProgressReward, UserError, load_judge
+from densejudge.eval import audit
+from densejudge.models.history import MemoryLimits
+from densejudge.models.memory import STATE_SIZE
+from densejudge.train.prm import main
+from densejudge.train.progress.retiming import retimed
+from tests.models.test_serving import serving
+from tests.models.test_shaping import Corridor
+from tests.support.datasets import block_frames, write_jsonl, write_lerobot
+
+TASK = "move the block to the right"
+
+
+def strokes(count, pace=8, idle=0, seed=0):
+    """Frames and true progress. Two strokes finish the task."""
+    done = np.concatenate([np.zeros(idle), np.linspace(0, count, count * pace + 1), [count] * 3])
+    return block_frames(1 - np.abs(2 * (done % 1) - 1), seed), done / 2
+
+
+def episode_of(count, **options):
+    return Episode.from_arrays(strokes(count, **options)[0], TASK, fps=10)
+
+
+def write_strokes(folder, episodes, seed=0):
+    made, rows = [], []
+    for n in range(episodes):
+        count, pace = 1 + (n % 3 > 0), 6 + 2 * (n % 4)
+        frames, progress = strokes(count, pace, idle=n % 5, seed=seed + n)
+        made.append({"frames": frames, "task": TASK, "progress": progress})
+        stages = {"stages": f"first stroke; second stroke @ {n % 5 + pace}"} if not seed else {}
+        rows.append({"episode": n, "success": count == 2, "policy": "p"} | stages)
+    write_jsonl(write_lerobot(folder, made) / "labels.jsonl", rows)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def command(flags, tmp_path_factory):
+    data = write_strokes(tmp_path_factory.mktemp("data") / "strokes", 18)
+    options = {"config": "memory_cpu", "data": data, "memory_rate": 5, "made_up_task_rate": 0}
+    return lambda folder, **changes: flags(folder, **options | changes)
+
+
+@pytest.fixture(scope="module")
+def run(command, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("memory") / "run"
+    main(command(folder, max_steps=10, memory_steps=200))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def judge(run):
+    return load_judge(run)
+
+
+def test_it_counts_where_the_same_prm_without_memory_cannot(run, judge):
+    episodes = [episode_of(count, seed=99) for count in (1, 2)]
+    once, twice = judge.grade_many(episodes)
+    assert (once.success, twice.success) == (False, True)
+    assert np.ravel(judge.progress_many(episodes, [[-1]] * 2)) == pytest.approx([0.5, 1], abs=0.12)
+    without = load_judge(run / "checkpoint-10").progress_many(episodes, [[-1]] * 2)
+    assert np.ptp(without) < 0.1
+    assert "has a memory" in json.loads((run / "scorecard.json").read_text())["judge"]["stage"]
+
+
+def test_it_is_no_clock_and_says_when_a_history_is_longer_than_it_knows(judge):
+    idle = episode_of(2, idle=200, seed=99)
+    waited, finished = judge.progress(idle, [199, -1])
+    assert waited < 0.1 < 0.85 < finished
+    assert any(note.startswith("long history") for note in judge.grade(idle).notes)
+    assert not any("history" in note for note in judge.grade(episode_of(2)).notes)
+
+
+def test_progress_depends_neither_on_later_frames_nor_on_which_others_are_asked_for(judge):
+    episode = episode_of(2, pace=30)  # more frames than are read at once
+    whole = judge.progress(episode)
+    assert np.ptp(whole) > 0.5
+    for frame in (0, 7, 8, 51):
+        assert judge.progress(episode, [frame]) == pytest.approx([whole[frame]], abs=1e-4)
+        cut = episode.select(range(frame + 1))
+        assert judge.progress(cut, [-1]) == pytest.approx([whole[frame]], abs=1e-4)
+    assert judge.progress(episode, [51, 3, 51]) == pytest.approx(whole[[51, 3, 51]], abs=1e-4)
+
+
+def test_watching_gives_the_same_from_one_image_a_step_and_a_state_that_does_not_grow(
+    judge, monkeypatch, caplog
+):
+    frames, _ = strokes(2, idle=20)
+    wordings = [TASK, "move the block"]
+    whole = judge.progress(Episode.from_arrays(frames, TASK, fps=10), instruction=wordings)
+    read, summaries = [], judge.summaries
+    monkeypatch.setattr(
+        judge, "summaries", lambda asked: read.append(len(asked)) or summaries(asked)
+    )
+    live = judge.watch(wordings, fps=10)
+    with caplog.at_level(logging.WARNING, "densejudge"):
+        assert [live.step(frame).progress for frame in frames] == pytest.approx(whole, abs=1e-4)
+    assert set(read) == {len(wordings)}
+    assert np.shape(live._reader._memory) == (2, STATE_SIZE)
+    assert caplog.text.count("long history") == 1
+
+
+def test_a_served_judge_remembers_as_a_local_one_does(run, judge):
+    episode = episode_of(2, pace=20)
+    with serving(load_judge(run)) as url:
+        remote = load_judge(url)
+        asked = [40, 3, 22]
+        assert remote.progress(episode, asked) == pytest.approx(
+            judge.progress(episode, asked), abs=1e-4
+        )
+        served, local = asdict(remote.grade(episode)), asdict(judge.grade(episode))
+        assert served.pop("notes") == local.pop("notes")
+        assert served == pytest.approx(local, abs=1e-3)
+        live = remote.watch(TASK, fps=10)
+        watched = [live.step(frame).progress for frame in episode.frames(range(8))]
+        assert watched == pytest.approx(judge.progress(episode, range(8)), abs=1e-4)
+        with pytest.raises(UserError, match="not this judge's"):
+            remote.read_after([[0.0]], episode, [1], [True], None)
+
+
+def test_the_rewards_of_a_rollout_add_up_to_its_last_progress_less_its_first(judge):
+    with pytest.raises(UserError, match="Give fps="):
+        ProgressReward(Corridor(), judge, TASK, gamma=1, fps=-1)
+    env = ProgressReward(Corridor(), judge, TASK, gamma=1, fps=10)
+    first, frames = env.reset(seed=0)[1]["progress"], [env.render().copy()]
+    steps = [(env.step(action)[-1], frames.append(env.render().copy()))[0] for action in (1, 0, 1)]
+    whole = judge.progress(Episode.from_arrays(frames, TASK, fps=10))
+    assert [first, *(info["progress"] for info in steps)] == pytest.approx(whole, abs=1e-4)
+    assert sum(info["shaping_reward"] for info in steps) == pytest.approx(
+        whole[-1] - whole[0], abs=1e-4
+    )
+
+
+def test_the_audit_names_the_stage_from_the_judges_own_training_data(run, tmp_path, capsys):
+    rollouts = write_strokes(tmp_path / "rollouts", 4, seed=500)
+    audit.main([str(rollouts), "--judge", str(run), "--output_dir", str(tmp_path / "audit")])
+    with (tmp_path / "audit/episodes.csv").open(encoding="utf-8-sig") as file:
+        assert [row["lost_in"] for row in csv.DictReader(file)] == [
+            "second stroke",
+            "",
+            "",
+            "second stroke",
+        ]
+    assert "p is lost in: second stroke (2)." in capsys.readouterr().out
+    assert "p is lost in" in (tmp_path / "audit/report.html").read_text()
+
+
+def test_a_run_without_memory_suggests_one_only_if_ends_look_like_starts(
+    command, blocks, tmp_path, caplog
+):
+    for data, is_suggested in (({}, True), ({"data": blocks}, False)):
+        caplog.clear()
+        with caplog.at_level(logging.WARNING, "densejudge"):
+            main([*command(tmp_path, memory=False, **data), "--dry_run"])
+        assert ("--config memory_cpu" in caplog.text) == is_suggested
+
+
+def test_a_memory_is_added_to_a_trained_prm_whose_own_answers_stay(command, run, tmp_path):
+    options = {"init_from": run, "model": None, "image_size": None, "memory_steps": 2}
+    main(command(tmp_path, **options, memory_only=True))
+    episode = episode_of(1)
+    before, after = (
+        load_judge(own).progress(episode)
+        for own in (run / "checkpoint-10", tmp_path / "checkpoint-0")
+    )
+    assert after == pytest.approx(before)
+    assert load_judge(tmp_path).memory_limits.rate == 5
+
+
+@pytest.mark.parametrize("backbone", ["gemma3", "none"])
+def test_memory_works_on_the_plain_path_and_on_the_comparison_alone(
+    command, backbones, dino, backbone, tmp_path
+):
+    own = (
+        {"comparison_only": True, "model": None}
+        if backbone == "none"
+        else {"model": backbones[backbone]}
+    )
+    main(command(tmp_path, **own, comparison_model=dino, memory_steps=5, max_scored_episodes=1))
+    judge, episode = load_judge(tmp_path), episode_of(1)
+    assert abs(judge.progress(episode, [-1]) - judge.progress(episode.select([0, -1]), [-1])) > 1e-5
+
+
+def test_pair_records_have_only_the_start_for_a_history():
+    episode, limits = episode_of(1), MemoryLimits(rate=4, longest=9)
+    assert limits.history(episode, 11) == [0, 3, 5, 8, 10]
+    assert limits.history(replace(episode, labels=replace(episode.labels, hops=())), 11) == [0]
+
+
+@pytest.mark.parametrize("length", [1, 2, 40, 5000])
+def test_retimed_histories_start_at_the_start_and_vary_in_pace_pauses_and_direction(length):
+    drawn = [retimed(length, np.random.default_rng(seed)) for seed in range(60)]
+    assert all(own[0] == 0 and own.max() < length and len(own) < 400 for own in drawn)
+    if length >= 40:
+        steps = [np.diff(own) for own in drawn if len(own) > 2]
+        assert all(own.sum() == length - 1 for own in steps)
+        assert any((own < 0).any() for own in steps)
+        assert max(map(len, steps)) > 1.5 * min(map(len, steps))
