@@ -4,6 +4,7 @@
   caching     PRM training with the feature cache and without
   grpo        a GRPO step against TRL's stock trainer
   scorecard   a reasoner's scorecard against that of an earlier release; needs a git clone
+  memory      a new frame with memory and without, early and late in a rollout
   serving     a served frame against a local one, and 8 clients against one
   scale       ten times the episodes, and ten times their length
   reading     opening 10,000 episodes, and the memory that a 4K video takes
@@ -25,6 +26,7 @@ from benchmarking import (
     caching,
     dry_run,
     grpo,
+    memory,
     reading,
     scale,
     scorecard,
@@ -44,6 +46,7 @@ MODULES = {
     "caching": caching,
     "grpo": grpo,
     "scorecard": scorecard,
+    "memory": memory,
     "serving": serving,
     "scale": scale,
     "reading": reading,

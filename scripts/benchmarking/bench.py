@@ -21,6 +21,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from transformers.utils.logging import disable_progress_bar
 
+from densejudge import Judge, load_judge
 from densejudge.models.backbone.feature_cache import DiskCache, FeatureCache
 from densejudge.models.backbone.loading import load_backbone
 from densejudge.models.backbone.prompt import Piece
@@ -62,6 +63,11 @@ class Bench:
         runtime = Runtime(chosen_device())
         backbone = load_backbone(self.backbone.model_copy(update={"lora_rank": 0}), runtime)
         return backbone.model.to(runtime.fastest_dtype).eval(), backbone.processor.processor
+
+
+def load_with_empty_caches(folder: Path, bench: Bench) -> Judge:
+    with patch.dict(os.environ, DENSEJUDGE_CACHE=str(bench.new_folder())):
+        return load_judge(folder)
 
 
 def message(pieces: Sequence[Piece]) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from statistics import median
 
 import numpy as np
 
-from benchmarking.bench import Bench, Line, now, quietly
+from benchmarking.bench import Bench, Line, load_with_empty_caches, now, quietly
 from densejudge import Judge, load_judge, read_episodes
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.data_prep.readers import SAMPLE
@@ -26,8 +26,7 @@ def measure(bench: Bench) -> Iterator[Line]:
     small = {"max_steps": 1, "max_scored_episodes": 1, "scored_frames": 2, "max_train_images": 200}
     with quietly():
         prm.main(bench.flags(config="smolvlm2_cpu", output_dir=folder, **small))
-    local, episodes = load_judge(folder), iter(read_episodes(SAMPLE))
-    local.model.backbone.encoder.cache = bench.empty_cache()
+    local, episodes = load_with_empty_caches(folder, bench), iter(read_episodes(SAMPLE))
 
     def new_rollouts() -> list[tuple[str, Sequence[Pixels]]]:
         chosen = [next(episodes) for _ in range(CLIENTS)]
