@@ -10,6 +10,7 @@ from pathlib import Path
 from rich.table import Table
 
 from densejudge.command import console, new_parser, run
+from densejudge.data_prep.episodes.causes import describe_causes
 from densejudge.data_prep.episodes.contact_sheet import draw_contact_sheet
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.splits import split_episodes
@@ -66,6 +67,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     trainable = assume_demonstrations(episodes)
     console.print(describe_outcomes(trainable))
+    if causes := describe_causes(episodes):
+        console.print(causes)
     for requirement in (require_instructions, require_outcomes, _try_split):
         try:
             requirement(trainable)

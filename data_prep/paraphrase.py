@@ -7,7 +7,7 @@ A language model writes three types: lexical, syntactic and goal. The result is 
 from collections.abc import Sequence
 from pathlib import Path
 
-from densejudge.command import console, new_parser, run
+from densejudge.command import add_threads_flag, console, new_parser, run
 from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.language.normalisation import alphanumeric
 from densejudge.data_prep.paraphrasing.settings import ParaphraseSettings
@@ -22,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = new_parser(__doc__)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="Episodes with instructions.")
     parser.add_argument("--output", type=Path, required=True, help="The new CSV file to write.")
+    add_threads_flag(parser)
     ParaphraseSettings.add_flags(parser)
     ReadSettings.add_flags(parser, "reading the data")
     args = parser.parse_args(argv)
@@ -40,9 +41,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         console.print(f"{without_instruction} episode(s) have no instruction, and get no wordings.")
 
     # Imported late, so that --help and a bad path do not wait for torch.
+    from densejudge.data_prep.language.loading import use_threads
     from densejudge.data_prep.paraphrasing.rounds import generate_and_filter
     from densejudge.data_prep.paraphrasing.selection import with_splits
 
+    use_threads(args.threads)
     selection = generate_and_filter(episodes, settings)
     author = f"model-written ({Path(settings.model).name})"
     if selection.rejected:

@@ -6,7 +6,7 @@ With --test, report how often the router is right on wordings that are not in it
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from densejudge.command import console, new_parser, run
+from densejudge.command import add_threads_flag, console, new_parser, run
 from densejudge.data_prep.language.normalisation import alphanumeric
 from densejudge.data_prep.routing.router import Route, Router, RouterSettings, registry_path
 from densejudge.data_prep.routing.tables import (
@@ -37,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         help="A table of the same columns, to measure on. By default the sample's.",
     )
     parser.add_argument("--output", type=Path, help="A new CSV file for every route.")
+    add_threads_flag(parser)
     RouterSettings.add_flags(parser)
     args = parser.parse_args(argv)
     settings = RouterSettings.taken_from(vars(args))
@@ -47,6 +48,9 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     cases = _test_cases(args.test, read_registry(registry_path(args.registry))) if args.test else []
     texts = args.texts or [case.wording for case in cases]
+    from densejudge.data_prep.language.loading import use_threads  # late, since it imports torch
+
+    use_threads(args.threads)
     router = Router(args.registry, **settings.model_dump())
     routes = [router.route(text) for text in texts]
     if args.test:

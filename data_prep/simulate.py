@@ -3,7 +3,7 @@
 Two simulated operators and three cloned policies try four tabletop tasks on the same scenes. The
 result is a LeRobot v3.0 folder with labels.csv and wordings.csv. It needs the `sim` extra.
 
-    python data_prep/simulate.py --output_dir simulated --episodes 120 --seed 1
+    densejudge data simulate --output_dir simulated --episodes 120 --seed 1
 """
 
 import argparse
@@ -16,7 +16,6 @@ from rich.progress import track
 
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.simulation.lerobot_writer import Recording, write_csv, write_dataset
-from densejudge.data_prep.simulation.summary import summary_table
 from densejudge.data_prep.simulation.tasks import LARGEST_SEED, SCENES_PER_SEED
 from densejudge.data_prep.simulation.wordings import wording_rows
 from densejudge.data_prep.simulation.workers import start_workers
@@ -34,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if args.suite == "tabletop":
         write_csv(wording_rows(), args.output_dir / "wordings.csv")
     write_dataset(args.output_dir, recordings)
+    from densejudge.data_prep.simulation.summary import summary_table  # sklearn is slow to import
+
     console.print(summary_table(args.output_dir))
     console.print(f"Wrote {len(recordings)} simulated episodes to {args.output_dir}.")
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from importlib import import_module
+from runpy import run_module
 
 from densejudge.command import new_parser, run
 
@@ -35,5 +35,5 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.usage = "densejudge GROUP COMMAND [--help] ..."
         parser.parse_known_args(words or ["--help"])
         parser.error(f"{name!r} is not a command. Choose from: {', '.join(COMMANDS)}.")
-    sys.argv[0] = f"densejudge {name}"  # for the command's usage line
-    run(import_module(f"densejudge.{COMMANDS[name][0]}").main, words[length:])
+    sys.argv = [f"densejudge {name}", *words[length:]]  # the first is for the usage line
+    run_module(f"densejudge.{COMMANDS[name][0]}", run_name="__main__")

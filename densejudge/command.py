@@ -26,6 +26,15 @@ def new_parser(description: str | None) -> argparse.ArgumentParser:
     )
 
 
+def add_threads_flag(parser: argparse.ArgumentParser) -> None:
+    def count(text: str) -> int:
+        if not text.isdecimal() or int(text) < 1:
+            raise argparse.ArgumentTypeError("give a whole number, 1 or more")
+        return int(text)
+
+    parser.add_argument("--threads", type=count, help="CPU threads. By default all cores.")
+
+
 def run(main: Main, argv: Sequence[str] | None = None) -> None:
     """Run a command with the package's log on the terminal, and a user's error as one line."""
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -42,6 +42,8 @@ def add_flag(parser: argparse._ActionsContainer, key: str, annotation: Any, help
     options: dict[str, Any] = {}
     if get_origin(annotation) is list:
         options = {"nargs": "+", "action": "extend"}
+    elif annotation is Any:
+        options = {"nargs": "*"}
     elif bool in (annotation, *get_args(annotation)):
         options = {"nargs": "?", "const": True}
     parser.add_argument(f"--{key}", default=argparse.SUPPRESS, help=help, metavar="V", **options)

@@ -1,13 +1,13 @@
 """Rank policies by their rollouts, and write a report that shows where each run went wrong.
 
 With no --judge, the audit uses the curves that the input has, or else the bundled general judge.
-Run again with the same --output_dir, it goes on from the episodes that it had finished.
+Run again with the same --output_dir, it does not judge any episode a second time.
 """
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from densejudge.command import console, new_parser, run
+from densejudge.command import add_threads_flag, console, new_parser, run
 from densejudge.data_prep.readers import locate
 from densejudge.data_prep.readers.lerobot_scores import is_score_file
 from densejudge.data_prep.readers.settings import ReadSettings
@@ -52,6 +52,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         "Give it twice for curves and grades.",
     )
     parser.add_argument("--output_dir", type=Path, help="By default a new folder under runs/.")
+    add_threads_flag(parser)
     AuditSettings.add_flags(parser)
     ReadSettings.add_flags(parser, "reading the data")
     args = parser.parse_args(argv)
@@ -79,6 +80,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         rollouts = with_stored_scores(rollouts, name)
     if not args.judge:
         judges, rollouts = default_judges(rollouts)
+    if args.threads and judges.present:
+        from densejudge.models.hardware import use_cpu_threads  # torch is loaded by now
+
+        use_cpu_threads(args.threads)
     inputs = AuditInputs([str(locate(path).resolve()) for path in paths], judges.names_by_digest)
     output_dir = all_gather(args.output_dir or earlier_dir or new_run_folder("audit"))[0]
     check_output_dir(output_dir, inputs)

@@ -1,4 +1,4 @@
-"""Write and print a checkpoint's scorecard, on episodes it was neither trained nor chosen on.
+"""Write and print a checkpoint's scorecard, on episodes outside its training and validation.
 
 With no --data, the data is that of the checkpoint's own recipe. Joints are read as in training,
 unless --joint_units or --gripper_channels says otherwise.
@@ -8,7 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from densejudge.command import console, new_parser, run
+from densejudge.eval.scorecard.settings import parse_flags
+
+if __name__ == "__main__":  # before torch is imported, so that --help and typos answer at once
+    parse_flags(__doc__, None)
+
+from densejudge.command import console, run
 from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.data_prep.episodes.summary import describe_outcomes
 from densejudge.data_prep.episodes.targets import assume_demonstrations
@@ -25,14 +30,14 @@ from densejudge.eval.scorecard.scorer import (
     SCORECARD_FILE,
     SUBSET_ROWS,
     HeldOut,
-    ScorecardSettings,
     Scorer,
     write_scorecard,
 )
+from densejudge.eval.scorecard.settings import ScorecardSettings
 from densejudge.folders import RECIPE_FILE, new_run_folder, read_yaml, require_unused
 from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.models.grader.judge import WholeEpisodeJudge
-from densejudge.models.hardware import JUDGING_REMEDY, explain_out_of_memory
+from densejudge.models.hardware import JUDGING_REMEDY, explain_out_of_memory, use_cpu_threads
 from densejudge.models.judge import Judge
 from densejudge.models.loading import checkpoint_folder
 from densejudge.models.opening import load_judge
@@ -41,23 +46,9 @@ from densejudge.processes import is_first_process, join_processes
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = new_parser(__doc__)
-    parser.add_argument(
-        "checkpoint",
-        help="A run's folder, a checkpoint-N folder, a Hub id, `general`, an untuned backbone, or "
-        "a score file of LeRobot's.",
-    )
-    parser.add_argument(
-        "--against", metavar="OTHER", help="Another of those, to compare with on the same episodes."
-    )
-    parser.add_argument(
-        "--data", nargs="+", action="extend", metavar="PATH", help="The episodes to score."
-    )
-    parser.add_argument("--output_dir", type=Path, help="By default a new folder under runs/.")
-    ScorecardSettings.add_flags(parser)
-    ReadSettings.add_flags(parser, "reading the data")
-    JointSettings.add_flags(parser, "reading the joints")
-    args = parser.parse_args(argv)
+    args = parse_flags(__doc__, argv)
+    if args.threads:
+        use_cpu_threads(args.threads)
     joints = JointSettings.taken_from(vars(args))
 
     join_processes()
@@ -88,8 +79,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         console.print(describe_outcomes(assume_demonstrations(episodes)))
         held_out = HeldOut.among(episodes, seen)
         console.print(
-            f"{len(held_out.episodes)} of {len(episodes)} episodes are new to the checkpoint. It "
-            f"was trained or chosen on the other {held_out.seen}, which are left out."
+            f"{len(held_out.episodes)} of {len(episodes)} episodes are new to the checkpoint. The "
+            f"other {held_out.seen} were in its training or validation, and are left out."
         )
 
     with explain_out_of_memory(JUDGING_REMEDY), judge.reusing_answers():
@@ -101,6 +92,7 @@ def main(argv: Sequence[str] | None = None) -> None:
                 held_out.episodes,
                 name=args.against,
                 frames_per_episode=scorer.settings.scored_frames,
+                wordings=scorer.wordings,
             )
     if is_first_process():
         write_scorecard(scorecard, output_dir)

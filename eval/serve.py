@@ -8,13 +8,8 @@ import socket
 from collections.abc import Sequence
 from ipaddress import ip_address
 
-import uvicorn
-
 from densejudge.command import console, new_parser, run
 from densejudge.errors import UserError
-from densejudge.models.hardware import use_cpu_threads
-from densejudge.models.loading import load_checkpoint
-from densejudge.models.serving.app import build_app
 
 log = logging.getLogger("densejudge")
 
@@ -31,6 +26,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     if min(args.max_queue, args.threads or 1) < 1:
         raise UserError("--max_queue and --threads must be 1 or more.")
+
+    # Imported late, so that --help does not wait for torch.
+    import uvicorn
+
+    from densejudge.models.hardware import use_cpu_threads
+    from densejudge.models.loading import load_checkpoint
+    from densejudge.models.serving.app import build_app
 
     with _listen(args.host, args.port) as listener:  # first, since a model takes long to load
         host, port = listener.getsockname()[:2]

@@ -4,13 +4,14 @@ import math
 
 import pytest
 
-from benchmarking import caching, grpo, reading, scoring, serving, throughput
+from benchmarking import caching, grpo, memory, reading, scoring, serving, throughput
 from benchmarking.bench import Bench
 from densejudge.models.settings import BackboneSettings
 
 
 @pytest.mark.parametrize(
-    ("module", "lines"), [(scoring, 2), (caching, 2), (grpo, 1), (serving, 2), (throughput, 4)]
+    ("module", "lines"),
+    [(scoring, 2), (caching, 2), (grpo, 1), (memory, 2), (serving, 2), (throughput, 4)],
 )
 def test_each_measurement_runs_on_a_tiny_backbone(backbones, tmp_path, module, lines):
     backbone = BackboneSettings(model=str(backbones["qwen3_vl"]), image_size=32)

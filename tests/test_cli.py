@@ -1,9 +1,21 @@
+import re
 import subprocess
 import sys
+from dataclasses import fields
 
 import pytest
+from transformers import TrainingArguments
 
 from densejudge import cli
+from densejudge.train.progress.recipe import PrmRecipe
+from densejudge.train.runs.flags import check_flags
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+
+
+@pytest.fixture(autouse=True)
+def own_command_line(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["densejudge"])
 
 
 @pytest.mark.parametrize("command", cli.COMMANDS)
@@ -32,3 +44,35 @@ def test_the_list_of_commands_waits_for_no_large_library():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "densejudge" in loaded.split()
     assert not {"torch", "numpy", "pydantic", "av"} & {*loaded.split()}
+
+
+@pytest.mark.parametrize("flag", ["--help", "--max_step"])
+def test_help_and_a_misspelt_flag_do_not_wait_for_torch(flag):
+    code = f"""
+import sys, densejudge.cli as cli
+for command in cli.COMMANDS:
+    try:
+        cli.main([*command.split(), "{flag}"])
+    except SystemExit as end:
+        print("ended:", command, end.code, "torch" in sys.modules)
+"""
+    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    ends = [line for line in output.splitlines() if line.startswith("ended:")]
+    assert len(ends) == len(cli.COMMANDS)
+    assert all(line.endswith("False") for line in ends)
+    assert sum("Did you mean max_steps?" in line for line in ends) == 3 * (flag != "--help")
+
+
+def test_the_early_check_knows_every_argument_of_the_trainer(monkeypatch):
+    keys = [field.name for field in fields(TrainingArguments) if field.init]
+    monkeypatch.setattr(sys, "argv", ["prm", *(f"--{key}=1" for key in keys)])
+    assert check_flags(PrmRecipe, "prm", None) is None
+
+
+@pytest.mark.parametrize(
+    "command", [c for c in cli.COMMANDS if not re.search("check$|simulate|rank|download|export", c)]
+)
+def test_every_command_that_runs_a_model_takes_threads(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        cli.main([*command.split(), "--help"])
+    assert "--threads" in capsys.readouterr().out

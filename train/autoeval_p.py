@@ -6,6 +6,12 @@ The warm-up is a run of its own, in the output folder's warmup/.
 
 from collections.abc import Sequence
 
+from densejudge.train.reasoning.recipe import ReasonerRecipe
+from densejudge.train.runs.flags import check_flags
+
+if __name__ == "__main__":  # before torch is imported, so that --help and typos answer at once
+    check_flags(ReasonerRecipe, "autoeval_p", __doc__)
+
 from densejudge.command import run
 from densejudge.data_prep.episodes.targets import is_graded
 from densejudge.eval.scorecard.scorer import Scorer
@@ -14,17 +20,16 @@ from densejudge.train.estimating.report import print_dry_run
 from densejudge.train.estimating.workloads import reasoner_workloads
 from densejudge.train.grading.calibration import calibrate
 from densejudge.train.grading.examples import GraderExamples
-from densejudge.train.reasoning.card import reasoner_card
-from densejudge.train.reasoning.grpo import ReasonerTrainer
-from densejudge.train.reasoning.questions import Questions
-from densejudge.train.reasoning.recipe import (
-    ReasonerRecipe,
+from densejudge.train.reasoning.arguments import (
     apply_flags_to_warmup,
     grpo_arguments,
     require_something_to_train,
     require_whole_groups,
     warmup_arguments,
 )
+from densejudge.train.reasoning.card import reasoner_card
+from densejudge.train.reasoning.grpo import ReasonerTrainer
+from densejudge.train.reasoning.questions import Questions
 from densejudge.train.reasoning.side_losses import fit_side_losses
 from densejudge.train.reasoning.stages import keep_better_stage, plan_stages
 from densejudge.train.reasoning.warmup import (

@@ -5,6 +5,12 @@ With no arguments it trains on the bundled simulated sample, with a recipe that 
 
 from collections.abc import Sequence
 
+from densejudge.train.grading.recipe import GraderRecipe
+from densejudge.train.runs.flags import check_flags
+
+if __name__ == "__main__":  # before torch is imported, so that --help and typos answer at once
+    check_flags(GraderRecipe, "autoeval_s", __doc__)
+
 from densejudge.command import run
 from densejudge.data_prep.episodes.targets import is_graded
 from densejudge.errors import UserError
@@ -16,7 +22,6 @@ from densejudge.train.grading.calibration import calibrate
 from densejudge.train.grading.card import grader_card
 from densejudge.train.grading.examples import GraderExamples
 from densejudge.train.grading.losses import HeadsObjective, TextObjective
-from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.runs.arguments import set_up_run
 from densejudge.train.runs.building import build_judge
 from densejudge.train.runs.checkpoints import Checkpoints

@@ -12,12 +12,9 @@ from densejudge.command import console, new_parser, run
 from densejudge.data_prep.readers import locate
 from densejudge.data_prep.readers.robopulse import locate_robopulse
 from densejudge.errors import UserError
-from densejudge.models.backbone.loading import download_backbone
-from densejudge.models.comparison.encoder import fetch_encoder
 from densejudge.train.grading.recipe import GraderRecipe
-from densejudge.train.progress.recipe import PrmRecipe, without_unavailable_comparison
+from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.reasoning.recipe import ReasonerRecipe
-from densejudge.train.runs.recipe import Recipe, parse_recipe
 
 _RECIPES: dict[str, type[PrmRecipe | GraderRecipe | ReasonerRecipe]] = {
     "prm": PrmRecipe,
@@ -35,6 +32,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--config", required=True, metavar="RECIPE", help="As for training.")
     kind = parser.parse_known_args(words)[0].judge
     words.remove(kind)
+    # Imported late, so that --help does not wait for torch.
+    from densejudge.models.backbone.loading import download_backbone
+    from densejudge.models.comparison.encoder import fetch_encoder
+    from densejudge.train.progress.offline import without_unavailable_comparison
+    from densejudge.train.runs.recipe import Recipe, parse_recipe
+
     recipe: Recipe[Any] = parse_recipe(_RECIPES[kind], kind, __doc__, words)  # fetches --init_from
     settings = (without_unavailable_comparison(recipe) if kind == "prm" else recipe).settings
 

@@ -11,11 +11,6 @@ from densejudge.command import console, new_parser, run
 from densejudge.errors import UserError
 from densejudge.folders import require_writable
 from densejudge.hub import is_hub_id, upload_model
-from densejudge.models.checkpoint import read_card
-from densejudge.models.loading import checkpoint_folder
-from densejudge.models.shortcuts import describe_shortcuts
-from densejudge.train.runs.peft_export import require_adapter, write_adapter
-from densejudge.train.runs.publishing import write_public_copy
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -37,6 +32,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     args = parser.parse_args(argv)
 
+    # Imported late, so that --help does not wait for torch.
+    from densejudge.models.checkpoint import read_card
+    from densejudge.models.loading import checkpoint_folder
+    from densejudge.models.shortcuts import describe_shortcuts
+    from densejudge.train.runs.peft_export import require_adapter
+    from densejudge.train.runs.publishing import write_export
+
     source = checkpoint_folder(args.checkpoint)
     if args.peft:
         require_adapter(source)
@@ -44,10 +46,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         require_writable(args.output_dir)
         if args.output_dir.exists() and any(args.output_dir.iterdir()):
             raise UserError(f"{args.output_dir}: it is not empty. Choose another --output_dir.")
-        _write(source, args.output_dir, args.base_model, args.peft)
+        write_export(source, args.output_dir, args.base_model, args.peft)
     else:
         with TemporaryDirectory() as folder:
-            _write(source, Path(folder), args.base_model, args.peft)
+            write_export(source, Path(folder), args.base_model, args.peft)
             upload_model(Path(folder), args.hub_id, private=not args.public)
 
     name, settings = args.output_dir or args.hub_id, read_card(source).settings
@@ -57,16 +59,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         console.print(f'Open the adapter with peft.PeftModel.from_pretrained(backbone, "{name}").')
         if shortcuts := describe_shortcuts(settings):
             console.print(f"The stock backbone will not give its answers: {'; '.join(shortcuts)}.")
-
-
-def _write(source: Path, target: Path, base_model: str | None, peft: bool) -> None:
-    """An adapter needs no Hub id, since PEFT is handed its backbone. The judge's own files do."""
-    backbone = base_model or read_card(source).settings["model"]
-    is_public = base_model is not None or is_hub_id(backbone)
-    if is_public or not peft:
-        write_public_copy(source, target, base_model)
-    if peft:
-        write_adapter(source, target, backbone if is_public else None)
 
 
 if __name__ == "__main__":

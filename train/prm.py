@@ -5,6 +5,12 @@ With no arguments it trains on the bundled simulated sample, with a recipe that 
 
 from collections.abc import Sequence
 
+from densejudge.train.progress.recipe import PrmRecipe
+from densejudge.train.runs.flags import check_flags
+
+if __name__ == "__main__":  # before torch is imported, so that --help and typos answer at once
+    check_flags(PrmRecipe, "prm", __doc__)
+
 from densejudge.command import run
 from densejudge.data_prep.episodes.targets import is_supervised
 from densejudge.errors import UserError
@@ -17,7 +23,7 @@ from densejudge.train.progress.examples import PrmExamples
 from densejudge.train.progress.lookalikes import named_stages, suggest_memory
 from densejudge.train.progress.losses import PrmObjective
 from densejudge.train.progress.memory import add_memory
-from densejudge.train.progress.recipe import PrmRecipe, without_unavailable_comparison
+from densejudge.train.progress.offline import without_unavailable_comparison
 from densejudge.train.runs.arguments import set_up_run
 from densejudge.train.runs.building import build_judge
 from densejudge.train.runs.card import new_card

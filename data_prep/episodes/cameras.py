@@ -101,6 +101,4 @@ def _either_is_any_wrist(one: str, other: str) -> bool:
 
 def describe_cameras(cameras: Sequence[str]) -> str:
     main, *others = cameras
-    return " + ".join(
-        [f"{main} as main", *(f"{n} as {role(n).replace(SCENE, 'extra')}" for n in others)]
-    )
+    return " + ".join([main, *(f"{n} ({role(n).replace(SCENE, 'extra')} view)" for n in others)])

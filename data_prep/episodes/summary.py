@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import spearmanr
+import scipy  # which loads scipy.stats, a second's work, only when it is used
 
 from densejudge.data_prep.episodes.cameras import describe_cameras
 from densejudge.data_prep.episodes.episode import Episode, Labels, Origin
@@ -41,7 +41,8 @@ def describe(episodes: Sequence[Episode]) -> dict[str, str]:
         elif known:
             labels.append(f"{label}: {len(known)} of {len(episodes)}")
     raters = [
-        f"{rater}: SRCC {spearmanr(own, others)[0]:.2f} with the others, on {len(own)} episodes"
+        f"{rater}: SRCC {scipy.stats.spearmanr(own, others)[0]:.2f} with the others, "
+        f"on {len(own)} episodes"
         if np.ptp(own) and np.ptp(others)
         else f"{rater}: agreement is undefined, since the shared scores do not vary"
         for rater, (_, own, others) in leave_one_rater_out(episodes).items()

@@ -54,7 +54,7 @@ def require_outcomes(
         if episode.origin not in supervised and episode.labels.hops:
             raise UserError(
                 f"{episode.origin.path}: pair records hold no whole episode to grade, and train "
-                "only the PRM. Leave them out of --data, or use train/prm.py."
+                "only the PRM. Leave them out of --data, or use `densejudge train prm`."
             )
         if episode.origin not in supervised:
             why = f" ({episode.origin.doubt})" if episode.origin.doubt else ""

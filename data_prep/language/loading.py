@@ -29,3 +29,8 @@ def load_model(name: str, auto_class: Any, device: torch.device, dtype: str) -> 
     with loading(name):
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     return load_pretrained(auto_class, folder, name, dtype=dtype).to(device).eval(), tokenizer
+
+
+def use_threads(count: int | None) -> None:
+    if count is not None:
+        torch.set_num_threads(count)

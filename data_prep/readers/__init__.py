@@ -106,8 +106,8 @@ def read_episodes(
     for place in places.values() if not need_video else ():
         if pairs.pair_file(place):
             raise UserError(
-                f"{place}: pair records are single states, not rollouts. They serve train/prm.py "
-                "and eval/checkpoint.py; here, give whole episodes."
+                f"{place}: pair records are single states, not rollouts. They serve to train a PRM "
+                "and to score a checkpoint; here, give whole episodes."
             )
     names = short_names(paths)
     alone = {} if need_video else tables_alone(places, renames)
@@ -163,7 +163,7 @@ def read_episodes(
     for id, cause in islice(result.skipped.items(), MAX_SKIPS_LOGGED):
         log.warning(f"Skipped episode {id}: {cause}")
     if (more := len(result.skipped) - MAX_SKIPS_LOGGED) > 0:
-        log.warning(f"Skipped {more:,} more episodes. data_prep/check.py names them all.")
+        log.warning(f"Skipped {more:,} more episodes. `densejudge data check` names them all.")
     return result
 
 

@@ -17,8 +17,7 @@ def start_workers(count: int) -> ProcessPoolExecutor:
     """A pool that has been seen to render, or an error that says what to install."""
     if missing := [name for name in ("metaworld", "mujoco") if find_spec(name) is None]:
         raise UserError(
-            f"The simulator needs {' and '.join(missing)}. In the repository, run "
-            "pip install -e '.[sim]'."
+            f"The simulator needs {' and '.join(missing)}. Run pip install 'densejudge[sim]'."
         )
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), initializer=_prepare)
     if reason := pool.submit(_why_rendering_fails).result():

@@ -58,6 +58,11 @@ def estimate(
     return figure
 
 
+def paired_difference(own: Statistic, other: Statistic, groups: Sequence[object]) -> Figure:
+    """`own` less `other` on the same resamples, with both of their values as its baselines."""
+    return estimate(lambda items: own(items) - other(items), groups, {"this": own, "other": other})
+
+
 def share(values: NDArray[np.floating], groups: Sequence[object]) -> Figure:
     """The mean of the values that are not NaN, which are each 0 or 1."""
     known = np.isfinite(values)

@@ -1,8 +1,8 @@
 """The formulas behind the scorecard."""
 
 import numpy as np
+import scipy  # which loads scipy.stats, a second's work, only when it is used
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from densejudge.data_prep.episodes.episode import FloatArray
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
@@ -40,7 +40,7 @@ def auc(truth: BoolArray, scores: FloatArray) -> float:
     positives, negatives = int(truth.sum()), int((~truth).sum())
     if not positives or not negatives:
         raise Undefined("all the labels are the same" if len(truth) else "nothing is labelled")
-    wins = rankdata(scores)[truth].sum() - positives * (positives + 1) / 2
+    wins = scipy.stats.rankdata(scores)[truth].sum() - positives * (positives + 1) / 2
     return float(wins / (positives * negatives))
 
 
@@ -75,7 +75,7 @@ def srcc(truth: FloatArray, predicted: FloatArray) -> float:
             raise Undefined(
                 f"all the {name} are the same" if len(values) else "nothing is labelled"
             )
-    return float(np.corrcoef(rankdata(truth), rankdata(predicted))[0, 1])
+    return float(np.corrcoef(scipy.stats.rankdata(truth), scipy.stats.rankdata(predicted))[0, 1])
 
 
 def relative_l2(truth: FloatArray, predicted: FloatArray) -> float:

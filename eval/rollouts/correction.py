@@ -11,7 +11,7 @@ from math import ceil, sqrt
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-from scipy.stats import fisher_exact
+import scipy  # which loads scipy.stats, a second's work, only when it is used
 
 from densejudge.eval.rollouts.means import (
     Difference,
@@ -113,4 +113,4 @@ def looks_random(outcomes: Sequence[Outcome]) -> bool:
         ]
         for verdict in (False, True)
     ]
-    return bool(fisher_exact(counts).pvalue >= _UNLIKELY)
+    return bool(scipy.stats.fisher_exact(counts).pvalue >= _UNLIKELY)

@@ -130,7 +130,9 @@ class AuditJudges:
         unseen = [rollout for rollout in marked if not rollout.seen_in]
         if len(unseen) == len(marked):
             return rollouts
-        known = f"judge was trained or chosen on {len(marked) - len(unseen)} of the {len(marked)}"
+        known = (
+            f"judge was trained or validated on {len(marked) - len(unseen)} of the {len(marked)}"
+        )
         if not leave_out:
             note = f"A {known} episodes, and will judge those too well. --held_out leaves them out."
             return replace(rollouts, kept=marked).with_notes(note)

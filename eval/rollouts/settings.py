@@ -31,7 +31,7 @@ class AuditSettings(Settings):
     recalibrate: bool | None = None
     """Fit the threshold to the success labels. By default, only to a filled-in to_label.csv."""
     held_out: bool = False
-    """Leave out the episodes that a judge was trained or chosen on. By default they are marked."""
+    """Leave out the episodes of a judge's training and validation. By default they are marked."""
     rank_by: RankingFigure | None = None
     """success, judged_success, MP, PPL, score or capability. By default the first that is known."""
     step_cap: PositiveInt | None = None

@@ -15,7 +15,7 @@ class JudgeTrust:
 
     def lines(self) -> list[str]:
         return verdict_lines(self.verdict) or [
-            "It has no verdict on itself. For one on your data, run eval/checkpoint.py."
+            "It has no verdict on itself. For one on your data, run `densejudge eval checkpoint`."
         ]
 
 

@@ -9,8 +9,16 @@ from numpy.typing import NDArray
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.splits import group_numbers
 from densejudge.data_prep.episodes.targets import progress_targets
+from densejudge.data_prep.tables.wordings import Wordings, own_wordings
 from densejudge.eval.figures import metrics
-from densejudge.eval.figures.bootstrap import Items, Statistic, Undefined, estimate, pooled_mean
+from densejudge.eval.figures.bootstrap import (
+    Items,
+    Statistic,
+    Undefined,
+    paired_difference,
+    pooled_mean,
+)
+from densejudge.eval.scorecard.paraphrase import paired_paraphrase_figures
 from densejudge.eval.scorecard.progress import scored_frames
 from densejudge.eval.scorecard.reasoning import mean_reward
 from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
@@ -29,7 +37,13 @@ class _Judged:
 
 
 def paired_section(
-    judge: Judge, other: Judge, episodes: Sequence[Episode], *, name: str, frames_per_episode: int
+    judge: Judge,
+    other: Judge,
+    episodes: Sequence[Episode],
+    *,
+    name: str,
+    frames_per_episode: int,
+    wordings: Wordings | None = None,
 ) -> Section:
     """Each figure is `judge` less `other`, with both of their own values as its baselines."""
     # A grader takes a whole grade for each frame, so between two graders progress is left out.
@@ -45,21 +59,18 @@ def paired_section(
         return not_run(next(iter(dropped.values()), "no episode is new to both. Give --data."))
     groups = group_numbers([episode for episode, _ in results])
     ours, theirs = (_statistics([pair[side] for _, pair in results]) for side in (0, 1))
-    figures = {
-        key: estimate(_less(own, theirs[key]), groups, {"this": own, "other": theirs[key]})
-        for key, own in ours.items()
-    }
+    figures = {key: paired_difference(own, theirs[key], groups) for key, own in ours.items()}
+    if judge.sees_frames and other.sees_frames:
+        scored = [episode for episode, _ in results]
+        known = wordings or Wordings(own_wordings(scored))
+        figures |= paired_paraphrase_figures((judge, other), scored, known)
     return completed_section(
         f"this judge less {name}",
         len(results),
         dropped,
-        ["A difference is shown to be real if its interval leaves out 0. A lower MAE is better."],
+        ["A difference is real if its interval leaves out 0. Lower MAE and SCR are better."],
         **{key: figure for key, figure in figures.items() if figure["value"] is not None},
     )
-
-
-def _less(one: Statistic, other: Statistic) -> Statistic:
-    return lambda items: one(items) - other(items)
 
 
 def _judge(judge: Judge, episodes: Sequence[Episode], count: int, end: float) -> list[_Judged]:

@@ -11,7 +11,13 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray, Wording
 from densejudge.data_prep.episodes.splits import group_numbers
 from densejudge.data_prep.tables.wordings import OtherTasks, Wordings, normalise_text, text_hash
 from densejudge.eval.figures import rewording
-from densejudge.eval.figures.bootstrap import Figure, Statistic, estimate, pooled_mean
+from densejudge.eval.figures.bootstrap import (
+    Figure,
+    Statistic,
+    estimate,
+    paired_difference,
+    pooled_mean,
+)
 from densejudge.eval.figures.rewording import level
 from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
 from densejudge.models.judge import Judge
@@ -71,7 +77,7 @@ def paraphrase_section(
         return not_run(
             next(iter(dropped.values()), None)
             or "no held-out episode has a wording that the judge was not trained on. Write some "
-            "with data_prep/paraphrase.py, and give them as --wordings."
+            "with `densejudge data paraphrase`, and give them as --wordings."
         )
     scored, judged = [e for e, _ in results], [j for _, j in results]
     groups = group_numbers(scored)
@@ -101,12 +107,34 @@ def paraphrase_section(
                 "no episode has a label",
             )
         },
-        sensitivity=figure(
-            lambda j: rewording.turns_to_failure(j.original_level, level(j.under_other_tasks)),
-            "it needs successes, and two tasks",
-        ),
+        sensitivity=figure(_sensitivity, "it needs successes, and two tasks"),
         regret=_regret(results),
     )
+
+
+def paired_paraphrase_figures(
+    judges: tuple[Judge, Judge], episodes: Sequence[Episode], wordings: Wordings
+) -> dict[str, Figure]:
+    """The first judge's SCR and sensitivity less the second's, on wordings that are new to both."""
+    first, second = (_unseen(judge, episodes, wordings)[0] for judge in judges)
+    unseen = {text: [w for w in own if w in second[text]] for text, own in first.items()}
+    others = OtherTasks(episodes, wordings)
+    results, _ = judge_in_batches(
+        [episode for episode in episodes if unseen[episode.instruction]],
+        lambda batch: list(zip(*(_judge(j, batch, unseen, others) for j in judges), strict=True)),
+        "Rewording",
+    )
+    groups = group_numbers([episode for episode, _ in results]) if results else []
+
+    def figure(values: Callable[[_Judged], FloatArray]) -> Figure:
+        own, other = (_mean([values(pair[side]) for _, pair in results], "") for side in (0, 1))
+        return paired_difference(own, other, groups)
+
+    return {"scr": figure(lambda j: _contradictions(j, ALL)), "sensitivity": figure(_sensitivity)}
+
+
+def _sensitivity(judged: _Judged) -> FloatArray:
+    return rewording.turns_to_failure(judged.original_level, level(judged.under_other_tasks))
 
 
 def _unseen(

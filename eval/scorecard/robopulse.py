@@ -67,7 +67,7 @@ def robopulse_section(
     if len(pairs) < len(benchmark.pairs):
         notes.append(
             f"This is a fixed subset: {len(pairs)} of {len(benchmark.pairs)} rows. For all of "
-            "them, run eval/checkpoint.py with --robopulse_rows none."
+            "them, run `densejudge eval checkpoint` with --robopulse_rows none."
         )
     if benchmark.name != PUBLISHED_ID:
         notes.append("This is other data in RoboPulse's layout, not the published benchmark.")

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, PositiveInt
-
 from densejudge.data_prep.episodes.episode import Episode, Part
 from densejudge.data_prep.episodes.splits import recording_digests
 from densejudge.data_prep.episodes.summary import dataset_names
@@ -25,11 +23,12 @@ from densejudge.eval.scorecard.progress import progress_section
 from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.robopulse import robopulse_section
 from densejudge.eval.scorecard.section import Scorecard, Section, not_run
+from densejudge.eval.scorecard.settings import ScorecardSettings
 from densejudge.eval.scorecard.verdict import verdict_of
 from densejudge.models.judge import Judge
+from densejudge.models.reasoner.judge import Reasoner
 from densejudge.models.shortcuts import describe_shortcuts
 from densejudge.processes import require_agreement
-from densejudge.settings import Settings
 from densejudge.staging import staged
 
 log = logging.getLogger(__name__)
@@ -38,25 +37,12 @@ FORMAT_VERSION = 1
 SCORECARD_FILE, MODEL_CARD_FILE = "scorecard.json", "README.md"
 PREDICTIONS_FILE = "predictions.csv"
 _ONLY_AT_THE_END = (
-    "a grader needs a whole grade for each frame, so a run scores only its chosen checkpoint. "
-    "Use eval/checkpoint.py for this one."
+    "it takes many whole grades for each episode, so a run scores only its chosen checkpoint. "
+    "Use `densejudge eval checkpoint` for this one."
 )
 _ONLY_STORED = "a score file cannot be asked about other images or wordings."
 SUBSET_ROWS = 108  # 9 sources, 3 hop sizes, 2 directions, twice over
 _MAX_BASELINE_EPISODES = 2000  # each is decoded and fitted on at every checkpoint
-
-
-class ScorecardSettings(Settings):
-    robopulse: str | None = PUBLISHED_ID
-    """RoboPulse, or other data in its layout, by Hub id or folder. `none` leaves it out."""
-    robopulse_rows: PositiveInt | None = None
-    """Score a fixed stratified subset of this many rows. `none` is all of them."""
-    eval_actions: str | None = None
-    """Episodes with their own labels.csv for the Eval-Actions protocol, in place of the data's."""
-    wordings: str | None = None
-    """A table of other wordings of the instructions, in place of each folder's wordings.csv."""
-    scored_frames: int = Field(32, ge=2, le=4096)
-    """How many evenly spaced frames of each held-out episode are scored."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +123,8 @@ class Scorer:
         if validation is not None:
             rows = min(rows or SUBSET_ROWS, SUBSET_ROWS)
             ready = {"progress": not_run(_ONLY_AT_THE_END), native_section(judge): validation}
+            if isinstance(judge, Reasoner):
+                ready["paraphrase"] = not_run(_ONLY_AT_THE_END)
         graded = held_out
         if self.eval_actions is not None:
             graded = replace(HeldOut.among(self.eval_actions, seen), trained_on=held_out.trained_on)

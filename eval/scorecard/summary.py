@@ -62,9 +62,9 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
         return
     unscored = scorecard.get("unscored_test_episodes")  # only a run's own test has it
     if unscored and any(levels[name] != "good" for name in own):
-        yield f"Test it on the {unscored} that --max_scored_episodes left out: eval/checkpoint.py."
+        yield f"Test it on {unscored} more held-out episodes: `densejudge eval checkpoint`."
     if judge["kind"] == "untuned" or (_unfamiliar_share(scorecard) or 0) > 0.5:
-        yield "Train a judge on episodes of this robot and scene: train/prm.py --data FOLDER."
+        yield "Train a judge on this robot and scene: `densejudge train prm --data FOLDER`."
     if levels.get("success") == "untested":
         yield "Add real failures to the data and to labels.csv. About 35 are enough to test it."
     if (_value(progress, "passes", "still") or 0) > MAX_STILL_PASSES:

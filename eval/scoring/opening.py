@@ -28,7 +28,9 @@ def open_judge(
         for line in stored.trust(["progress", "success"]).lines():
             console.print(f"  {line}")
         if seen := sum(episode.fingerprint in stored.split_by_fingerprint for episode in episodes):
-            console.print(f"It was trained or chosen on {seen} of these, and judges them too well.")
+            console.print(
+                f"{seen} of these were in its training or validation, so it judges them too well."
+            )
     if reads_instruction and (blank := [e.id for e in episodes if not e.instruction.strip()]):
         raise UserError(f"episode {blank[0]} has no instruction. Give the task as --instruction.")
     judge = load_judge(name)

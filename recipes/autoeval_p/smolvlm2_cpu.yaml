@@ -20,13 +20,13 @@ sft_steps: 500
 sft_batch_size: 4
 sft_learning_rate: 2e-3
 
-max_steps: 60
+max_steps: 80
 num_generations: 4
 per_device_train_batch_size: 32
 learning_rate: 1e-4
 
 logging_steps: 20
-save_steps: 300
+save_steps: 250
 robopulse_rows: 54
 scored_frames: 2
 max_scored_episodes: 40

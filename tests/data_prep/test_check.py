@@ -26,7 +26,7 @@ def test_check_says_what_a_folder_holds_without_loading_torch(blocks):
         "assert 'torch' not in sys.modules"
     )
     output = subprocess.check_output([sys.executable, "-c", program, blocks], text=True)
-    for fact in ("16, with 160 frames", "to the left (8)", "top as main", "progress: 16 of 16"):
+    for fact in ("16, with 160 frames", "to the left (8)", "images.top", "progress: 16 of 16"):
         assert fact in " ".join(output.split())
 
 

@@ -6,7 +6,7 @@ import pytest
 from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.tables.wordings import Wordings, text_hash
 from densejudge.eval.figures import rewording
-from densejudge.eval.scorecard.paraphrase import paraphrase_section
+from densejudge.eval.scorecard.paraphrase import paired_paraphrase_figures, paraphrase_section
 from tests.support.episodes import make_episode
 from tests.support.judges import ScriptedJudge
 
@@ -97,7 +97,7 @@ def test_a_wording_that_was_trained_on_is_left_out_whatever_the_file_says():
 
 def test_a_file_with_no_split_is_all_tested_and_with_no_wordings_the_section_says_how():
     assert section(TABLE, wordings=Wordings([Wording("stack", "pile")]))["wordings"] == 1
-    assert "data_prep/paraphrase.py" in section(TABLE, wordings=Wordings())["status"]
+    assert "densejudge data paraphrase" in section(TABLE, wordings=Wordings())["status"]
 
 
 def test_levels_change_halfway_between_them():
@@ -116,3 +116,13 @@ def test_regret_is_over_sets_of_at_most_twenty_candidates():
     judge = Listener(dict.fromkeys(TABLE, np.linspace(0, 1, 41)))
     regret = paraphrase_section(judge, episodes, WORDINGS, data="")["regret"]
     assert (regret["n"], regret["value"]) == (3, 0)
+
+
+def test_two_judges_are_compared_on_the_wordings_that_neither_was_trained_on():
+    episodes = [make_episode(n, length=2, progress=[0, 1], success=True) for n in range(3)]
+    steady = Listener(dict.fromkeys(["stack", "pile", "heap", "make a tower"], (1, 1, 1)))
+    fickle = Listener(steady.table | {"pile": (0, 1, 1), "heap": (0, 0, 0)})
+    steady.card.training.wordings = [text_hash("heap")]
+    scr = paired_paraphrase_figures((fickle, steady), episodes, WORDINGS)["scr"]
+    assert scr["value"] == pytest.approx(1 / 3)
+    assert scr["baselines"] == pytest.approx({"this": 1 / 3, "other": 0})

@@ -4,7 +4,8 @@ import pytest
 from densejudge import UserError
 from densejudge.eval.scorecard.progress import progress_section
 from densejudge.eval.scorecard.render import model_card
-from densejudge.eval.scorecard.scorer import HeldOut, ScorecardSettings, Scorer
+from densejudge.eval.scorecard.scorer import HeldOut, Scorer
+from densejudge.eval.scorecard.settings import ScorecardSettings
 from tests.support.episodes import make_episode
 from tests.support.judges import ScriptedJudge
 

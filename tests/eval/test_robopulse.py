@@ -12,7 +12,8 @@ from densejudge.data_prep.readers.robopulse import HOPS, PUBLISHED_ID, read_robo
 from densejudge.data_prep.tables.wordings import text_hash
 from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.robopulse import predicted_hops, robopulse_section
-from densejudge.eval.scorecard.scorer import SUBSET_ROWS, HeldOut, ScorecardSettings, Scorer
+from densejudge.eval.scorecard.scorer import SUBSET_ROWS, HeldOut, Scorer
+from densejudge.eval.scorecard.settings import ScorecardSettings
 from densejudge.models.checkpoint import Training
 from tests.support.datasets import numbered_frames, numbers_on, png, write_jsonl
 from tests.support.judges import ScriptedJudge

@@ -8,7 +8,8 @@ import pytest
 from densejudge import Episode
 from densejudge.data_prep.episodes.episode import Labels
 from densejudge.eval.scorecard.render import model_card
-from densejudge.eval.scorecard.scorer import HeldOut, ScorecardSettings, Scorer
+from densejudge.eval.scorecard.scorer import HeldOut, Scorer
+from densejudge.eval.scorecard.settings import ScorecardSettings
 from densejudge.eval.scorecard.summary import summary_lines
 from tests.support.judges import ScriptedJudge
 

@@ -270,7 +270,7 @@ def test_the_papers_recipe_runs_and_with_no_wordings_says_how_to_make_them(
     with caplog.at_level(logging.INFO, "densejudge"):
         main(command(tmp_path / "run", **options, max_completion_length=8, use_wordings=True))
     assert "penalty is off" in caplog.text
-    assert "data_prep/paraphrase.py" in caplog.text
+    assert "densejudge data paraphrase" in caplog.text
     assert load_judge(tmp_path / "run").card.settings["inputs"] == "paper"
 
 

@@ -10,12 +10,8 @@ from hypothesis import strategies as st
 from densejudge.models.reasoner.answer import Answer, Broken
 from densejudge.models.reasoner.consistency import agreement
 from densejudge.train.grading.examples import Targets
-from densejudge.train.reasoning.rewards import (
-    RewardSettings,
-    episode_rewards,
-    paraphrase_reward,
-    total_reward,
-)
+from densejudge.train.reasoning.recipe import RewardSettings
+from densejudge.train.reasoning.rewards import episode_rewards, paraphrase_reward, total_reward
 from densejudge.train.reasoning.templates import ReasoningTemplates
 
 BROKEN = Broken("it is empty", "")

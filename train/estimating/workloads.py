@@ -13,8 +13,9 @@ from densejudge.models.grader.judge import Grader
 from densejudge.models.reasoner.judge import Reasoner
 from densejudge.train.grading.examples import GraderExamples
 from densejudge.train.progress.examples import PrmExamples
+from densejudge.train.reasoning.arguments import grpo_arguments, warmup_arguments
 from densejudge.train.reasoning.questions import Questions
-from densejudge.train.reasoning.recipe import ReasonerRecipe, grpo_arguments, warmup_arguments
+from densejudge.train.reasoning.recipe import ReasonerRecipe
 from densejudge.train.runs.examples import Examples
 from densejudge.train.runs.recipe import Recipe
 

@@ -4,8 +4,7 @@ from pydantic import NonNegativeFloat
 
 from densejudge.models.grader.settings import GraderSettings
 from densejudge.settings import Settings
-from densejudge.train.runs.examples import Chance, SharedExampleSettings
-from densejudge.train.runs.recipe import RunSettings
+from densejudge.train.runs.settings import Chance, RunSettings, SharedExampleSettings
 
 
 class ExampleSettings(SharedExampleSettings):

@@ -4,38 +4,16 @@ from collections.abc import Mapping, Sequence
 from math import exp, isnan, nan
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat
 
 from densejudge.data_prep.episodes.episode import FloatArray
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.models.reasoner.answer import Answer, Broken
 from densejudge.models.reasoner.consistency import agreement
-from densejudge.settings import Settings
 from densejudge.train.grading.examples import Targets
+from densejudge.train.reasoning.recipe import RewardSettings
 
 MIN_SAMPLES = 3  # for the paraphrase reward: with two, its gradient is zero
 _BROKEN_MARGIN = 0.1
-
-
-class RewardSettings(Settings):
-    """The first four weights are the paper's: 0.8 × (0.4, 0.3, 0.3), and 0.2."""
-
-    score_weight: NonNegativeFloat = 0.32
-    """The weight of the reward for a score near the label."""
-    success_weight: NonNegativeFloat = 0.24
-    """The weight of the reward for the right success."""
-    source_weight: NonNegativeFloat = 0.24
-    """The weight of the reward for the right source."""
-    format_weight: NonNegativeFloat = 0.2
-    """The weight of the reward for an answer that parses."""
-    cause_weight: NonNegativeFloat = 0.2
-    """The weight of the reward for the right cause of a failure."""
-    consistency_weight: NonNegativeFloat = 0.2
-    """The weight of the reward for reasoning that fits its own verdict."""
-    paraphrase_weight: NonNegativeFloat = 1.0
-    """The weight of the variance of the score and success over wordings."""
-    score_sigma: PositiveFloat = 1.5
-    """A score that is this far from the label earns 0.61 of its reward."""
 
 
 def score_reward(answer: Answer | Broken, label: float, sigma: float) -> float:

@@ -26,7 +26,7 @@ from densejudge.train.reasoning.recipe import ReasonerRecipe
 from densejudge.train.runs.losses import offset_pairs, paraphrase_loss
 
 _GLANCE_STEPS_PER_WARMUP_STEP = 4
-_CONNECTOR_STEPS_PER_WARMUP_STEP = 3
+_CONNECTOR_STEPS_PER_WARMUP_STEP = 5
 _DROPOUT = 0.3
 _SCALE = HIGHEST_SCORE - LOWEST_SCORE
 

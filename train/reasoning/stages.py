@@ -11,7 +11,8 @@ from densejudge.models.checkpoint import CARD_FILE, load_weights, read_card
 from densejudge.models.loading import WARMUP_FOLDER
 from densejudge.models.reasoner.judge import Reasoner
 from densejudge.processes import is_first_process
-from densejudge.train.reasoning.recipe import GRPO_KEYS, ReasonerRecipe
+from densejudge.train.reasoning.arguments import GRPO_KEYS
+from densejudge.train.reasoning.recipe import ReasonerRecipe
 from densejudge.train.runs.checkpoints import Checkpoints
 from densejudge.train.runs.folder import RunFolder, choose_folder
 from densejudge.train.runs.recipe import Recipe

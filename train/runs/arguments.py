@@ -14,6 +14,7 @@ from densejudge.models.hardware import has_fast_bf16, use_cpu_threads
 from densejudge.pretrained import chosen_device
 from densejudge.processes import DISTRIBUTED_TIMEOUT, process_count
 from densejudge.train.runs import zero
+from densejudge.train.runs.flags import LAUNCH_CONFIGS
 from densejudge.train.runs.folder import RunFolder, choose_folder
 from densejudge.train.runs.recipe import Recipe
 
@@ -72,14 +73,14 @@ def training_arguments(
     if arguments.world_size != process_count():
         raise UserError(
             f"{process_count()} processes were started, but {arguments.world_size} would train "
-            "together. Start them with a launch config from recipes/accelerate/."
+            f"together. Start them with a launch config from {LAUNCH_CONFIGS}."
         )
     if "wandb" in (arguments.report_to or ()) and find_spec("wandb") is None:
         raise UserError("--report_to wandb needs that package. Run pip install wandb.")
     if arguments.n_gpu > 1:
         log.info(
             f"Training on the first of {arguments.n_gpu} visible GPUs. To use them all, launch "
-            "with recipes/accelerate/ddp.yaml."
+            f"with --config_file {LAUNCH_CONFIGS / 'ddp.yaml'}."
         )
         arguments._n_gpu = 1  # or the Trainer would use DataParallel, which cannot split prompts
     return arguments

@@ -36,7 +36,7 @@ from densejudge.errors import UserError
 from densejudge.models.checkpoint import JudgeCard, read_card, seen_fingerprints
 from densejudge.models.loading import checkpoint_folder
 from densejudge.processes import require_agreement
-from densejudge.train.runs.recipe import RunSettings
+from densejudge.train.runs.settings import RunSettings
 
 log = logging.getLogger(__name__)
 
@@ -99,10 +99,11 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
     log.info(
         f"Data: {dataset_names(episodes)}. {len(split.train)} episodes to train, "
         f"{len(split.validation)} to validate, {len(split.test)} to test. Skipped: "
-        f"{len(read.skipped)} unreadable, {len(skipped) - len(read.skipped)} with no label or part."
+        f"{len(read.skipped)} unreadable, and {len(skipped) - len(read.skipped)} unlabelled "
+        "or left out of the split."
     )
     for cause, count in Counter(split.left_out.values()).items():
-        log.info(f"{count:,} episode(s) are in no part, each because {cause}.")
+        log.info(f"{count:,} episode(s) are left out of the split, each because {cause}.")
     trained = {episode.origin.path for episode in split.train}
     for path in settings.data:
         if path not in trained:
@@ -130,7 +131,7 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
     if settings.use_wordings and not data.has_wordings:
         log.info(
             "The paraphrase penalty is off: the data has no wordings to train on. Write some with "
-            "`python data_prep/paraphrase.py`, and give them as --wordings."
+            "`densejudge data paraphrase`, and give them as --wordings."
         )
     return data
 

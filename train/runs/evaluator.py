@@ -23,7 +23,7 @@ from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.processes import all_gather, is_first_process, is_raised_everywhere
 from densejudge.train.runs.data import RunData, stable_subset
 from densejudge.train.runs.familiarity import measure_familiarity
-from densejudge.train.runs.recipe import RunSettings
+from densejudge.train.runs.settings import RunSettings
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class Evaluator:
                 raise
             log.warning(
                 f"{checkpoint} is saved, but has no scorecard ({type(error).__name__}: {error}). "
-                "Score it with eval/checkpoint.py."
+                "Score it with `densejudge eval checkpoint`."
             )
             return
         if is_first_process():
@@ -113,14 +113,17 @@ def report_result(scorecard: Scorecard, folder: Path) -> None:
 def _validation_metrics(section: Section) -> dict[str, float]:
     """`error`, which chooses the checkpoint, adds up how far each figure is from perfect.
 
-    For a grader with scores it is Rℓ2 alone, as in the paper.
+    For a grader with scores it is Rℓ2 alone, as in the paper. For a reasoner it is 1 less the
+    paper's reward, which both of its stages can be compared by.
     """
     figures = {
         "small_pairs": section.get("pairs", {}).get("small"),
-        **{name: section.get(name) for name in ("mae", "srcc", "rl2")},
+        **{name: section.get(name) for name in ("mae", "srcc", "rl2", "reward")},
         **{f"{name}_auc": section.get(name, {}).get("auc") for name in ("success", "source")},
     }
     known = {name: f["value"] for name, f in figures.items() if f and f["value"] is not None}
+    if "reward" in known:
+        return {"error": 1 - known["reward"], **known}
     error = sum(value if name == "mae" else 1 - value for name, value in known.items())
     # Constant predictions leave the SRCC undefined, which adds 1 to the error.
     error += figures["srcc"] is not None and "srcc" not in known

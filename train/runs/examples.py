@@ -4,38 +4,21 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from numpy.random import Generator
-from pydantic import Field
 
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.tables.wordings import OtherTasks, Wordings
 from densejudge.errors import UserError
-from densejudge.settings import Settings
 from densejudge.train.runs.mixture import Mixture
 
 log = logging.getLogger(__name__)
 
-Chance = Annotated[float, Field(ge=0, le=1)]
-
 MAX_KEPT_PIXELS = 1 << 29  # of decoded frames, kept in memory for the next epoch
 _MAX_FAULTS_IN_A_ROW = 20
-
-
-class SharedExampleSettings(Settings):
-    max_train_images: int | None = Field(None, ge=16)
-    """Train on a fixed choice of this many images, which bounds the vision tower's work."""
-    progress_end: float = Field(1.0, gt=0, le=1)
-    """With no done_frame, progress reaches 1 at this share of a success's movement."""
-    camera_dropout: Chance = 0.3
-    """The chance that an example lacks each camera but the main one."""
-    rewording_rate: Chance = 0.25
-    """The chance that an example is also shown under another wording."""
-    wrong_task_rate: Chance = 1.0
-    """The chance that a success's end is also shown under another task's instruction."""
 
 
 @dataclass

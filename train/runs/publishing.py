@@ -12,6 +12,7 @@ from densejudge.folders import RECIPE_FILE, read_yaml, write_yaml
 from densejudge.hub import is_hub_id
 from densejudge.models.checkpoint import CARD_FILE, WEIGHTS_FILE, read_card, write_card
 from densejudge.text import read_json
+from densejudge.train.runs.peft_export import write_adapter
 from densejudge.train.runs.recipe import PATH_KEYS
 
 # A local file's path, or the name of an account or of a run that is being tracked.
@@ -76,6 +77,16 @@ def _public_scorecard(scorecard: Scorecard, base_model: str) -> Scorecard:
         public[name] = (
             public[name] | {"dropped_causes": {}}
             if ran
-            else not_run("its run did not measure this. Use eval/checkpoint.py.")
+            else not_run("its run did not measure this. Use `densejudge eval checkpoint`.")
         )
     return public
+
+
+def write_export(source: Path, target: Path, base_model: str | None, peft: bool) -> None:
+    """An adapter needs no Hub id, since PEFT is handed its backbone. The judge's own files do."""
+    backbone = base_model or read_card(source).settings["model"]
+    is_public = base_model is not None or is_hub_id(backbone)
+    if is_public or not peft:
+        write_public_copy(source, target, base_model)
+    if peft:
+        write_adapter(source, target, backbone if is_public else None)

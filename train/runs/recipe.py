@@ -3,35 +3,29 @@
 A key is either a field of the judge's recipe class or one of the Trainer's own arguments.
 """
 
-import argparse
 import dataclasses
-import difflib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar, get_args
+from typing import Any, Generic, TypeVar, get_args
 
-from pydantic import Field, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 from transformers import TrainingArguments
 
-from densejudge.command import new_parser
 from densejudge.data_prep.episodes.kinematics import JointSettings
-from densejudge.data_prep.readers import SAMPLE
-from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
-from densejudge.eval.scorecard.scorer import ScorecardSettings
 from densejudge.folders import RECIPE_FILE, read_yaml
 from densejudge.models.checkpoint import read_card
 from densejudge.models.hardware import gpu_gigabytes
 from densejudge.models.loading import checkpoint_folder, judge_class
-from densejudge.models.settings import BackboneSettings
 from densejudge.models.shortcuts import SHORTCUTS
-from densejudge.settings import Settings, add_flag, bad_value, means_none
+from densejudge.settings import bad_value, means_none
+from densejudge.train.runs.flags import RECIPES_FOLDER, parse_flags, require_known
+from densejudge.train.runs.settings import RunSettings
 
 log = logging.getLogger(__name__)
 
-RECIPES_FOLDER = Path(__file__).resolve().parents[2] / "recipes"
 CPU_RECIPE, GPU_RECIPE = "smolvlm2_cpu", "qwen3_vl_4b"
 GPU_RECIPE_GIGABYTES = 22
 LATEST = "latest"
@@ -39,14 +33,6 @@ LATEST = "latest"
 _TRAINER_KEYS: dict[str, Any] = {
     "activation_checkpointing": bool | None,  # older Trainers have it under another name
     **{field.name: field.type for field in dataclasses.fields(TrainingArguments) if field.init},
-}
-_TRAINER_HELP = {
-    "output_dir": "Where the run is written. By default a new folder under runs/.",
-    "max_steps": "How many optimiser steps to take.",
-    "seed": "Seeds the initial weights and the examples.",
-    "resume_from_checkpoint": "A checkpoint-N folder, or `latest`, which starts afresh if none.",
-    "bf16": "Train in bf16: by default where it is faster. A GPU's frozen weights always are.",
-    "report_to": "`wandb` to track the run. Off by default.",
 }
 PATH_KEYS = (
     "model",
@@ -57,45 +43,6 @@ PATH_KEYS = (
     "eval_actions",
     "init_from",
 )
-
-
-class RunSettings(ScorecardSettings, ReadSettings):
-    """The keys that every judge's recipe has."""
-
-    data: list[str] = Field([SAMPLE], min_length=1)
-    """Folders, manifests or Hub ids. `sample` is the bundled simulated one, and the default."""
-    data_weights: list[PositiveFloat] = []
-    """Each `data` path's share of the examples, in its order. By default, its share of episodes."""
-    use_wordings: bool = True
-    """Turn off to train on the instructions alone. Their wordings are still tested."""
-    init_from: str | None = None
-    """A trained judge to go on from, such as for a new robot. It fixes the architecture."""
-    validation_share: float = Field(0.15, gt=0, lt=0.5)
-    """The share of episodes that chooses the checkpoint and the success threshold."""
-    test_share: float = Field(0.15, ge=0, lt=0.5)
-    """The share of episodes that is scored once, at the end."""
-    split_by: Literal["episode", "task"] = "episode"
-    """`task` gives validation and test whole tasks of their own, and the shares count tasks."""
-    split_seed: int = 0
-    """Seeds the split. It is apart from `seed`, so that repeats are tested on the same episodes."""
-    hold_out_tasks: list[str] = []
-    """Tasks whose episodes, and only those, make the test split."""
-    hold_out_robots: list[str] = []
-    """The same for robots, as the Eval-Actions paper tests an unseen arm."""
-    max_scored_episodes: PositiveInt | None = None
-    """The most episodes of validation, and of test, that a run scores. By default all."""
-    threads: PositiveInt | None = None
-    """CPU threads for each process. By default its share of the cores."""
-    packing: bool = True
-    """Use the packed pass and the feature cache where they are exact. Off is the plain path."""
-    attn_implementation: str | None = None
-    """The attention kernel, as transformers names it. Any but sdpa or eager turns packing off."""
-    zero3_gather: bool | None = None
-    """Under ZeRO-3, put the whole model on each GPU to judge. By default, if it fits easily."""
-
-    def for_benchmarks(self) -> ReadSettings:
-        """How to read --eval_actions: as the data is read, but with its own labels."""
-        return self.model_copy(update={"labels": None, "outcomes": None})
 
 
 R = TypeVar("R", bound=RunSettings)
@@ -121,12 +68,12 @@ class Recipe(Generic[R]):
 def parse_recipe(
     settings: type[R], kind: str, description: str | None, argv: Sequence[str] | None
 ) -> Recipe[R]:
-    flags = _parse_flags(settings, kind, description, argv)
+    flags = parse_flags(settings, kind, description, argv, _TRAINER_KEYS)
     config, dry_run = flags.pop("config"), flags.pop("dry_run")
     path = _choose_file(kind, config, flags)
     written = read_yaml(path)
     for key in written:
-        _require_known(key, settings, f"{path}: the key {key!r}")
+        require_known(key, [*settings.model_fields, *_TRAINER_KEYS], f"{path}: the key {key!r}")
     if resumed := _resumed_recipe(flags):
         # A bundled recipe may have gained keys since that run began. It goes on without them.
         newer = settings.model_fields.keys() - read_yaml(resumed).keys()
@@ -178,54 +125,6 @@ def _without_shortcuts(default: dict[str, Any], flags: Mapping[str, Any]) -> dic
     return {key: value for key, value in default.items() if key not in unchosen}
 
 
-def _parse_flags(
-    settings: type[RunSettings], kind: str, description: str | None, argv: Sequence[str] | None
-) -> dict[str, Any]:
-    parser = new_parser(description)
-    parser.usage = "%(prog)s [--config RECIPE] [--data PATH ...] [--output_dir DIR] [--KEY V ...]"
-    parser.epilog = "Every other argument of transformers.TrainingArguments is a flag too."
-    bundled = ", ".join(sorted(path.stem for path in (RECIPES_FOLDER / kind).glob("*.yaml")))
-    parser.add_argument("--config", metavar="RECIPE", help=f"A YAML file, or one of: {bundled}.")
-    parser.add_argument(
-        "--dry_run",
-        action="store_true",
-        help="Train nothing: show the data, split and trainable weights, the memory and the time.",
-    )
-    _add_flags(parser, settings)
-    flags, rest = parser.parse_known_args(argv)
-    if rest:
-        flag = rest[0].partition("=")[0]
-        _require_known(flag.lstrip("-"), settings, flag)
-        raise UserError(f"{flag} is not a flag. Write it as --{flag.lstrip('-')}.")
-    return vars(flags)
-
-
-def _add_flags(parser: argparse.ArgumentParser, settings: type[RunSettings]) -> None:
-    """--help leads with what every launch gives, and then with what is this judge's own."""
-    shared: dict[type[Settings], str] = {
-        BackboneSettings: "the backbone",
-        ReadSettings: "reading data",
-        ScorecardSettings: "the scorecard",
-        RunSettings: "the run and its split",
-    }
-    own = parser.add_argument_group("this judge")
-    groups = {owner: parser.add_argument_group(title) for owner, title in shared.items()}
-    for key, field in settings.model_fields.items():
-        group = next((groups[owner] for owner in shared if key in owner.model_fields), own)
-        help = (field.description or "").replace("%", "%%")
-        add_flag(parser if key == "data" else group, key, field.annotation, help)
-    for key in _TRAINER_HELP | _TRAINER_KEYS:
-        add_flag(parser, key, _TRAINER_KEYS[key], _TRAINER_HELP.get(key, argparse.SUPPRESS))
-
-
-def _require_known(key: str, settings: type[RunSettings], subject: str) -> None:
-    known = [*settings.model_fields, *_TRAINER_KEYS]
-    if key not in known:
-        close = difflib.get_close_matches(key.lower(), known, n=1)
-        remedy = f"Did you mean {close[0]}?" if close else "See --help for those that are."
-        raise UserError(f"{subject} is not a setting. {remedy}")
-
-
 def _resumed_recipe(flags: Mapping[str, Any]) -> Path | None:
     resume = flags.get("resume_from_checkpoint")
     folder = flags.get("output_dir") if resume == LATEST else resume
@@ -245,7 +144,7 @@ def _choose_file(kind: str, config: str | None, flags: Mapping[str, Any]) -> Pat
     on_gpu = gpu_gigabytes() >= GPU_RECIPE_GIGABYTES
     name = GPU_RECIPE if on_gpu else CPU_RECIPE
     log.info(
-        f"Recipe: recipes/{kind}/{name}.yaml, the default {'with' if on_gpu else 'without'} a GPU "
+        f"Recipe: {name}, the default {'with' if on_gpu else 'without'} a GPU "
         f"of {GPU_RECIPE_GIGABYTES} GB or more."
     )
     return RECIPES_FOLDER / kind / f"{name}.yaml"

@@ -11,6 +11,7 @@ from densejudge.errors import UserError, is_full_disk
 from densejudge.models.hardware import explain_out_of_memory
 from densejudge.settings import Settings
 from densejudge.train.runs import zero
+from densejudge.train.runs.flags import LAUNCH_CONFIGS
 
 # The keys that set the length of a sequence, each with the least that it can usefully be.
 _SIZES = {
@@ -54,7 +55,7 @@ def memory_remedy(settings: Settings, arguments: TrainingArguments) -> str:
     if zero.stage(arguments) == 3 and own["zero3_gather"] is not False:
         free.append("--zero3_gather false")
     elif zero.stage(arguments) != 3 and arguments.device.type == "cuda":
-        free.append("several GPUs with recipes/accelerate/zero3.yaml")
+        free.append(f"several GPUs with {LAUNCH_CONFIGS / 'zero3.yaml'}")
 
     smaller = ["--full_fine_tuning false"] if own["full_fine_tuning"] else []
     smaller += ["--vision_tuning frozen"] if own["vision_tuning"] != "frozen" else []

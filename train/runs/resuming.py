@@ -11,7 +11,7 @@ from transformers import TrainerState, TrainingArguments
 from densejudge.data_prep.episodes.splits import Split, read_split
 from densejudge.data_prep.episodes.streams import digest
 from densejudge.errors import UserError
-from densejudge.eval.scorecard.scorer import ScorecardSettings
+from densejudge.eval.scorecard.settings import ScorecardSettings
 from densejudge.folders import RECIPE_FILE, read_yaml
 from densejudge.models.checkpoint import weights_digest
 from densejudge.models.loading import checkpoint_folder

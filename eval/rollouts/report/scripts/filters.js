@@ -49,7 +49,7 @@ export const KINDS = [
   { name: "To label", meaning: "Those in to_label.csv", test: (e) => e.toLabel },
   {
     name: "Seen in training",
-    meaning: "A judge was trained or chosen on them",
+    meaning: "They were in a judge's training or validation",
     test: (e) => e.seen,
   },
 ];

@@ -1,0 +1,36 @@
+# Many episodes have scores, and few have written reasoning: warm up on those few, then run GRPO on
+# all. If the label table has fewer than warmup_episodes, the rest get generated reasoning.
+model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
+image_size: 256
+max_cameras: 2
+vision_layers: 4
+language_layers: 2
+answer_vocabulary: true
+key_frames: 2
+connector_frames: 8
+max_completion_length: 112
+
+max_train_images: 3500
+cut_rate: 0.25
+wrong_task_rate: 0.4
+rewording_rate: 0.1
+lr_scheduler_type: cosine
+warmup_steps: 0.05
+
+warmup_episodes: 24
+sft_steps: 300 # on so few episodes, validation is best before this
+sft_batch_size: 4
+sft_learning_rate: 2e-3
+
+max_steps: 200
+num_generations: 8
+per_device_train_batch_size: 32
+learning_rate: 2e-4
+beta: 0 # GRPO has much to learn that the warm-up does not know
+paraphrase_weight: 0 # so that each group is about another episode
+
+logging_steps: 20
+save_steps: 100
+robopulse_rows: 54
+scored_frames: 2
+max_scored_episodes: 40
