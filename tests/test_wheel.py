@@ -30,7 +30,7 @@ def test_a_wheel_holds_every_file_and_trains_and_audits_by_itself(backbones, tmp
     source, site = tmp_path / "source", tmp_path / "site"
     for name in [*FOLDERS, "densejudge"]:
         shutil.copytree(ROOT / name, source / name, symlinks=True)
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", "NOTICE"):
         shutil.copy(ROOT / name, source)
     install = ["pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target"]
     subprocess.run([sys.executable, "-m", *install, site, source], check=True, capture_output=True)

@@ -1,0 +1,52 @@
+"""The manual's walk-through, run as it is written but with a tiny backbone."""
+
+import csv
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from densejudge import cli
+from tests.support.datasets import RIGHT, block_frames, write_blocks, write_lerobot
+from tests.support.runs import ROOT
+
+REACHED = {"act": 1.0, "diffusion": 0.7}
+
+
+def fill_in(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    with path.open("w", newline="") as file:
+        table = csv.DictWriter(file, list(rows[0]))
+        table.writeheader()
+        table.writerows(
+            row | {"success": "yes" if "act/" in row["episode"] else "no"} for row in rows
+        )
+
+
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+def test_its_commands_go_from_a_lerobot_dataset_to_a_ranking(backbones, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["densejudge"])
+    write_blocks(Path("demos"))
+    for policy, end in REACHED.items():
+        frames = [block_frames(np.linspace(0.5, end, 10), seed=900 + n) for n in range(6)]
+        write_lerobot(Path("rollouts", policy), [{"frames": own, "task": RIGHT} for own in frames])
+    tiny = f"--model {backbones['smolvlm']} --image_size 32 --max_steps 60 --learning_rate 3e-3"
+    tiny += " --robopulse none --threads 1 --config smolvlm2_cpu --max_scored_episodes 2"
+
+    commands = re.findall(r"^densejudge (.*)", (ROOT / "docs/walkthrough.md").read_text(), re.M)
+    assert len(commands) == 4
+    for command in commands:
+        if "--labels" in command:
+            fill_in(Path("audit/to_label.csv"))
+        cli.main(shlex.split(command + f" {tiny}" * command.startswith("train")))
+
+    assert Path("checked/contact_sheet.png").exists()
+    with Path("audit/leaderboard.csv").open(encoding="utf-8-sig") as file:
+        first, second = (row for row in csv.DictReader(file) if row["scope"] == "overall")
+    assert (first["policy"], second["policy"]) == tuple(REACHED)
+    assert float(first["MP"]) > float(second["MP"]) + 0.1
