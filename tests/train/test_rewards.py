@@ -1,3 +1,4 @@
+import re
 from itertools import product
 from math import exp, nan
 
@@ -7,12 +8,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from densejudge import Grade
+from densejudge.data_prep.episodes.causes import KNOWN_CAUSES
+from densejudge.eval.scorecard.reasoning import mean_reward
 from densejudge.models.reasoner.answer import Answer, Broken
 from densejudge.models.reasoner.consistency import agreement
-from densejudge.train.grading.examples import Targets
+from densejudge.train.grading.examples import Observations, Targets
 from densejudge.train.reasoning.recipe import RewardSettings
 from densejudge.train.reasoning.rewards import episode_rewards, paraphrase_reward, total_reward
 from densejudge.train.reasoning.templates import ReasoningTemplates
+from tests.support.episodes import make_episode
 
 BROKEN = Broken("it is empty", "")
 TRUTH = Targets(success=1.0, score=8.0, teleop=0.0)
@@ -27,7 +32,8 @@ def test_with_our_two_additions_off_the_total_is_the_papers_formula():
 
 def test_reasoning_that_contradicts_a_right_verdict_loses_only_the_consistency_reward():
     texts = ["It finished.", "The arm moved.", "The cup was dropped."]
-    rewards = episode_rewards([[Answer(text, True, 8, "policy") for text in texts]], TRUTH, 1)
+    answers = [Answer(text, True, 8, "policy", "none") for text in texts]
+    rewards = episode_rewards([answers], TRUTH, 1, "none")
     assert rewards.pop("consistency").tolist() == [[1, 0.5, 0]]
     assert all(np.ptp(values) == 0 for values in rewards.values())
 
@@ -86,22 +92,39 @@ def shaking(amount, steps):
     return np.random.default_rng(0).normal(0, amount, (steps, 2))
 
 
-def test_composed_reasoning_places_the_motion_among_those_of_training():
+def test_the_cause_is_rewarded_only_where_it_is_labelled():
+    answers = [Answer("So.", False, cause=cause) for cause in ("dropped", "stalled")] + [BROKEN]
+    assert episode_rewards([answers], TRUTH, 1, "dropped")["cause"].tolist() == [[1, 0, 0]]
+    assert np.isnan(episode_rewards([answers], TRUTH, 1)["cause"]).all()
+
+
+def test_the_scorecards_reward_is_the_papers():
+    episode = make_episode(0, success=True, score=8, source="policy")
+    grades = [Grade(score=6, success=False, source="policy"), Grade(error="broken")]
+    mean = mean_reward([episode] * 2, grades)
+    assert mean(np.array([0])) == pytest.approx(0.8 * (0.4 * exp(-4 / 4.5) + 0.3) + 0.2)
+    assert mean(np.array([1])) == 0
+
+
+def test_composed_reasoning_says_how_far_what_went_wrong_and_when_and_how_the_arm_moved():
     composer = ReasoningTemplates([shaking(n / 10, 10 * n) for n in range(1, 7)])
-    assert composer.compose(Targets(0.0, 3, 1.0, 0.9), shaking(0.7, 10), collided=True) == (
-        "The motion was jerky and quick, like a person's. The robot failed, and came close. It hit "
-        "something."
+    curve = np.array([0, 0.2, 0.5, 0.68, 0.7, 0.3, 0.3, 0.3, 0.3, 0.31])
+    assert composer.compose(Observations(curve, True, "dropped", True), shaking(0.7, 10)) == (
+        "Progress peaked at 70% and ended at 30%. Fault: dropped, about 30% in. It hit something. "
+        "The motion was jerky and fast."
     )
-    assert composer.compose(Targets(0.0, teleop=1.0), None, collided=False) == "The robot failed."
+    # Only a success has progress from time, so that would give the verdict away.
+    assert composer.compose(Observations(np.linspace(0, 1, 5)), None) == "The robot moved."
 
 
-@pytest.mark.parametrize("progress", [nan, 0, 0.5, 0.9])
-@pytest.mark.parametrize(("success", "teleop"), list(product([False, True], repeat=2)))
-def test_composed_reasoning_fits_its_labels_and_no_others(success, teleop, progress):
-    angles = shaking(0.1, 9)
-    text = ReasoningTemplates([angles]).compose(
-        Targets(success, 5, teleop, progress), angles, collided=True
+@pytest.mark.parametrize("end", [0, 0.5, 0.98, 1])
+@pytest.mark.parametrize("cause", [None, *KNOWN_CAUSES])
+def test_composed_reasoning_fits_its_labels_and_no_others_and_states_no_verdict(end, cause):
+    angles, success = shaking(0.1, 9), end == 1
+    observed = Observations(
+        np.array([0, end]), True, cause and ("none" if success else cause), True
     )
-    for verdict in product([False, True], repeat=2):
-        answer = Answer(text, verdict[0], 5, "teleop" if verdict[1] else "policy")
-        assert agreement(answer) is (verdict == (success, teleop))
+    text = ReasoningTemplates([angles]).compose(observed, angles)
+    assert not re.search("succe|fail|complet|person|policy|teleop|score", text)
+    for verdict in (False, True):
+        assert agreement(Answer(text, verdict, 5, "policy", observed.cause)) is (verdict == success)

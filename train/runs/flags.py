@@ -39,8 +39,9 @@ def check_flags(settings: type[RunSettings], kind: str, description: str | None)
         node.target for node in ast.walk(ast.parse(source)) if isinstance(node, ast.AnnAssign)
     )
     names = ["activation_checkpointing", *(f.id for f in fields if isinstance(f, ast.Name))]
+    types = {**dict.fromkeys(names, Any), **dict.fromkeys(_TRAINER_HELP, str), "bf16": bool}
     try:
-        parse_flags(settings, kind, description, None, dict.fromkeys(names, Any))
+        parse_flags(settings, kind, description, None, types)
     except UserError as error:
         sys.exit(f"error: {error}")
 
