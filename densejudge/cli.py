@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from runpy import run_module
 
-from densejudge.command import new_parser, run
+from densejudge.command import new_parser, run, run
 
 COMMANDS = {
     "data check": ("data_prep.check", "say what a dataset holds and what is wrong with it"),
@@ -23,6 +24,8 @@ COMMANDS = {
     "eval curate": ("eval.curate", "say which episodes to drop, and where to trim the rest"),
     "serve": ("eval.serve", "serve a judge over HTTP, for a robot loop"),
 }
+# They do that only when they are run as scripts.
+_CHECK_FLAGS_BEFORE_IMPORTS = ("train prm", "train autoeval_s", "train autoeval_p", "eval checkpoint")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -36,4 +39,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.parse_known_args(words or ["--help"])
         parser.error(f"{name!r} is not a command. Choose from: {', '.join(COMMANDS)}.")
     sys.argv = [f"densejudge {name}", *words[length:]]  # the first is for the usage line
-    run_module(f"densejudge.{COMMANDS[name][0]}", run_name="__main__")
+    module = f"densejudge.{COMMANDS[name][0]}"
+    if name in _CHECK_FLAGS_BEFORE_IMPORTS:
+        run_module(module, run_name="__main__")
+    else:
+        run(import_module(module).main)

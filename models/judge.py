@@ -35,6 +35,7 @@ class Grade:
     score: float | None = None  # from 1 to 10
     success: bool | None = None
     p_success: float | None = None
+    success_threshold: float | None = None  # which p_success must reach
     source: Source | None = None
     p_teleop: float | None = None
     reasoning: str | None = None

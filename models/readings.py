@@ -52,6 +52,7 @@ class ProgressJudge(BatchedJudge[SettingsT, Reading]):
             score=LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * progress,
             success=is_success(p_success, self.card.calibration.success_threshold),
             p_success=p_success,
+            success_threshold=self.success_threshold,
             notes=(ADAPTED_SCORE_NOTE, *self.calibration_notes()),
         )
 

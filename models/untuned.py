@@ -171,4 +171,5 @@ def _with_written_answer(grade: Grade, written: Grade) -> Grade:
     if written.error:
         return replace(grade, notes=(*grade.notes, f"no written grade: {written.error}"))
     notes = [note for note in (*grade.notes, *written.notes) if note != ADAPTED_SCORE_NOTE]
-    return replace(written, success=grade.success, p_success=grade.p_success, notes=tuple(notes))
+    kept = {key: getattr(grade, key) for key in ("success", "p_success", "success_threshold")}
+    return replace(written, **kept, notes=tuple(notes))

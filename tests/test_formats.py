@@ -31,6 +31,7 @@ def answers(judge):
         del grade["notes"]
         assert grade.pop("familiar") is None  # these judges have no record of their scenes
         assert grade.pop("cause") is None
+        assert grade.pop("success_threshold") in (None, judge.success_threshold)
         yield grade | dict(zip("abc", judge.progress(episode, [2, 6, 11]).tolist(), strict=True))
 
 

@@ -104,7 +104,7 @@ def model_card(scorecard: Scorecard) -> str:
     ]
     if shortcuts := shortcuts_line(scorecard):
         lines += ["", shortcuts]
-    if stage := judge.get("stage"):
+    if stage := judge.get("stage"):  # older scorecards have none
         lines += ["", stage]
     if verdict := scorecard.get("verdict"):  # older scorecards have none
         lines += ["", "## Verdict", "", *(f"- {_escaped(line)}" for line in verdict_lines(verdict))]

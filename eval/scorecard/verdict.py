@@ -63,8 +63,11 @@ def _progress(section: Mapping[str, Any]) -> Finding:
     if section["status"] != OK:
         return _untested(section)
     figure = section["all_pairs"]
-    if section["with_progress"] < MIN_EPISODES or not figure["interval"]:
+    if section["with_progress"] < MIN_EPISODES:
         return _too_few(section["with_progress"], "with progress labels")
+    if not figure["interval"]:
+        cause = "they are all of one scene" if figure["n"] else "--scored_frames gives no pairs"
+        return Finding(level="untested", reason=f"It has no interval, since {cause}.")
     # Where labels come from time, a clock is right by construction.
     ignored = ["clock"] if section["labelled_by_time"] else []
     sentence = f"It orders {figure['value']:.0%} of frame pairs rightly"

@@ -100,8 +100,13 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
         if "score" in taught:
             grade = replace(grade, score=float(np.mean([verdict.score for verdict in whole])))
         if "success" in taught:
-            grade = replace(grade, success=success, p_success=p_success)
-            grade = replace(grade, cause=None if success else surest.cause)
+            grade = replace(
+                grade,
+                success=success,
+                p_success=p_success,
+                success_threshold=calibration.success_threshold,
+                cause=None if success else surest.cause,
+            )
         if "source" in taught:
             grade = replace(
                 grade, source="teleop" if p_teleop >= 0.5 else "policy", p_teleop=p_teleop

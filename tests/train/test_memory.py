@@ -66,6 +66,7 @@ def test_it_counts_where_the_same_prm_without_memory_cannot(run, judge):
     episodes = [episode_of(count, seed=99) for count in (1, 2)]
     once, twice = judge.grade_many(episodes)
     assert (once.success, twice.success) == (False, True)
+    assert once.p_success < once.success_threshold == judge.success_threshold <= twice.p_success
     assert np.ravel(judge.progress_many(episodes, [[-1]] * 2)) == pytest.approx([0.5, 1], abs=0.12)
     without = load_judge(run / "checkpoint-10").progress_many(episodes, [[-1]] * 2)
     assert np.ptp(without) < 0.1

@@ -58,7 +58,9 @@ def commands(flags, lit_flags, biased, backbones, dino, tmp_path_factory):
 
         # Under ZeRO-3 these two are never gathered, as if they were larger than one GPU.
         large = {"zero3_gather": False, "max_scored_episodes": 2, "max_steps": 2}
-        tower = progress | large | {"vision_tuning": "last_blocks"}
+        tower = (
+            progress | large | {"vision_tuning": "last_blocks", "memory": True, "memory_steps": 1}
+        )
         plain = both | large | {"packing": False, "num_generations": 4}
         plain |= {"per_device_train_batch_size": 8 // processes}
 

@@ -40,6 +40,8 @@ class ReasoningTemplates:
         sentences = []
         # Progress that comes from time exists for successes only, so it would state the verdict.
         curve = observed.progress if observed.is_measured else None
+        if curve is not None and np.isnan(curve).any():
+            curve = None
         if curve is not None:
             sentences.append(_PROGRESS.format(_percent(curve.max()), _percent(curve[-1])))
         if observed.cause in (None, NO_CAUSE) or curve is None:

@@ -160,8 +160,13 @@ def _ids_with(episodes: Sequence[Episode], what: str, names: Sequence[str]) -> s
 
 
 def stable_subset(
-    episodes: Sequence[Episode], count: int | None, first: Callable[[Episode], bool] = bool
+    episodes: Sequence[Episode],
+    count: int | None,
+    first: Callable[[Episode], bool] = lambda _: False,
 ) -> list[Episode]:
-    """A fixed choice that does not depend on names or order, since fingerprints are hashes."""
+    """A fixed choice that does not depend on names or order, since fingerprints are hashes.
+
+    Those for which `first` holds are chosen before any others.
+    """
     kept = set(sorted(episodes, key=lambda e: (not first(e), e.fingerprint))[:count])
     return [episode for episode in episodes if episode in kept]

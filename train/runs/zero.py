@@ -140,12 +140,15 @@ def partitioned_for_inference(model: nn.Module, trainer: Trainer) -> Any:
     """A ZeRO-3 engine with no optimiser. The model then gathers each layer as it runs it."""
     import deepspeed
 
+    memory = model._modules.pop("memory", None)  # a PRM's is small, and stays whole on the CPU
     partition(model, trainer)
     config = dict(trainer.accelerator.state.deepspeed_plugin.deepspeed_config)
     config["zero_optimization"] = config["zero_optimization"] | {"offload_optimizer": None}
     config = {key: value for key, value in config.items() if key not in ("optimizer", "scheduler")}
     engine, *_ = deepspeed.initialize(model=model, config=config)
     engine.eval()
+    if memory is not None:
+        model.memory = memory
     return engine
 
 
