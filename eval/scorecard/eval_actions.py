@@ -59,7 +59,7 @@ class _Results:
         decides = metric in (metrics.accuracy, metrics.f1)
         truth = self.labels[target][at] if target == "score" else self.labels[target][at] > 0.5
         given = (self.verdicts if decides else self.values)[target][at]
-        given = np.where(self.broken[at], _most_wrong(target, self.labels[target][at]), given)
+        given = np.where(self.broken[at], most_wrong(target, self.labels[target][at]), given)
 
         def of_judge(items: Items) -> float:
             if metric is metrics.srcc and len(given) and self.broken[at].all():
@@ -88,7 +88,7 @@ class _Results:
         }
 
 
-def _most_wrong(target: str, labels: FloatArray) -> FloatArray:
+def most_wrong(target: str, labels: FloatArray) -> FloatArray:
     """What a broken answer is scored as."""
     if target != "score":
         return 1 - labels

@@ -18,6 +18,7 @@ from densejudge.eval.figures.bootstrap import (
     paired_difference,
     pooled_mean,
 )
+from densejudge.eval.scorecard.eval_actions import most_wrong
 from densejudge.eval.scorecard.paraphrase import paired_paraphrase_figures
 from densejudge.eval.scorecard.progress import scored_frames
 from densejudge.eval.scorecard.reasoning import mean_reward
@@ -96,13 +97,14 @@ def _statistics(judged: Sequence[_Judged]) -> dict[str, Statistic]:
         for j in judged
     ]
 
-    def of_grades(metric: Callable[..., float], label: str, field: str, worst: float) -> Statistic:
+    def of_grades(metric: Callable[..., float], label: str, field: str) -> Statistic:
         def as_number(value: object) -> object:
             return value == "teleop" if isinstance(value, str) else value
 
         truth = np.array([as_number(getattr(j.episode.labels, label)) for j in judged], float)
         given = np.array([as_number(getattr(j.grade, field)) for j in judged], float)
-        given = np.where([j.grade.error is not None for j in judged], worst - truth, given)
+        broken = [j.grade.error is not None for j in judged]
+        given = np.where(broken, most_wrong(label, truth), given)
 
         def statistic(items: Items) -> float:
             items = items[np.isfinite(truth[items])]
@@ -118,9 +120,9 @@ def _statistics(judged: Sequence[_Judged]) -> dict[str, Statistic]:
             for gap in metrics.GAPS
         },
         "mae": pooled_mean([np.abs(e).sum() for e in errors], list(map(len, errors)), ""),
-        "success_accuracy": of_grades(metrics.accuracy, "success", "success", 1),
-        "success_auc": of_grades(metrics.auc, "success", "p_success", 1),
-        "srcc": of_grades(metrics.srcc, "score", "score", 11),
-        "source_accuracy": of_grades(metrics.accuracy, "source", "source", 1),
+        "success_accuracy": of_grades(metrics.accuracy, "success", "success"),
+        "success_auc": of_grades(metrics.auc, "success", "p_success"),
+        "srcc": of_grades(metrics.srcc, "score", "score"),
+        "source_accuracy": of_grades(metrics.accuracy, "source", "source"),
         "reward": mean_reward([j.episode for j in judged], [j.grade for j in judged]),
     }

@@ -7,6 +7,7 @@ from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.data_prep.episodes.targets import assume_demonstrations
 from densejudge.eval.scorecard.baselines import fit_baselines
 from densejudge.eval.scorecard.eval_actions import eval_actions_section
+from densejudge.eval.scorecard.paired import paired_section
 from tests.support.episodes import make_episode
 from tests.support.judges import ScriptedJudge
 
@@ -116,3 +117,12 @@ def test_baselines_are_fitted_again_only_for_other_episodes_or_joint_settings():
     assert fit_baselines([one], [], JointSettings(joint_units="degrees")) is not fitted
     assert fit_baselines([other], [], JointSettings()).predictions["success"]["majority"] == 0
     assert fitted.predictions["success"]["majority"] == 1
+
+
+def test_a_paired_comparison_takes_a_broken_answer_as_wrong_as_the_scorecard_does():
+    episodes = [make_episode(n, score=score) for n, score in enumerate([2, 4, 5, 7, 9])]
+    right, breaks = ScriptedJudge(None), ScriptedJudge(None)
+    right.grade = lambda episode, _: Grade(score=episode.labels.score)
+    breaks.grade = lambda e, _: Grade(error="broken") if e.id == "2" else right.grade(e, None)
+    srcc = paired_section(breaks, right, episodes, name="", frames_per_episode=2)["srcc"]
+    assert srcc["baselines"] == pytest.approx({"this": 0.7, "other": 1})

@@ -107,4 +107,4 @@ def test_the_summary_is_short_and_opens_with_the_verdict(held_out):
 
 def test_a_test_that_was_cut_short_by_a_limit_is_the_first_advice():
     lines = summary_lines(scorecard(noisy, episodes(6)) | {"unscored_test_episodes": 161})
-    assert "the 161 that --max_scored_episodes left out" in lines[lines.index("To improve it:") + 1]
+    assert "on 161 more held-out episodes" in lines[lines.index("To improve it:") + 1]

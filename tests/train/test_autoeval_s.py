@@ -65,7 +65,7 @@ def read(path):
 
 def view_of(judge, episode):
     view = judge.summariser.images_of(FrameLoader(32), episode, judge.cameras_for(episode))
-    return judge.summariser.with_kinematics(view, judge.summariser.angles(episode))
+    return judge.summariser.with_kinematics(view, episode)
 
 
 def test_from_partial_labels_it_learns_success_from_pictures_and_source_from_joints(grader):

@@ -249,7 +249,8 @@ def test_validation_asks_the_model_about_each_episode_once(train, tmp_path, monk
     only_grpo = {"stages": "grpo"} if kind == "autoeval_p" else {}
     train(kind, tmp_path, max_steps=1, max_scored_episodes=3, **only_grpo)
     requests = [request for batch in asked for request in batch]
-    assert len(requests) == len(set(requests))
+    validations = 1 + (kind == "autoeval_p")  # GRPO's starting weights are validated too
+    assert len(requests) == validations * len(set(requests))
     assert len({request.episode for request in requests}) > 1
 
 

@@ -21,7 +21,7 @@ from densejudge.data_prep.episodes.targets import progress_targets, success_targ
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.section import judge_each
 from densejudge.models.batched import Request
-from densejudge.models.checkpoint import MemoryCard
+from densejudge.models.checkpoint import MemoryCard, read_card
 from densejudge.models.history import MemoryLimits
 from densejudge.models.memory import MemoryModel
 from densejudge.models.prm import PrmJudge, PrmOutput
@@ -57,11 +57,12 @@ def add_memory(
         card.memory, memory = _train(judge, examples, evaluator.data.split.train, settings)
         judge.model.memory = memory
         error = evaluator.validate(card.training.step)["error"]
+        weights = {f"memory.{name}": w.detach().clone() for name, w in memory.named_parameters()}
+        judge.card = read_card(best)  # ZeRO-3 loads that checkpoint again on leaving
     card.training.stage = (
         f"This judge has a memory. Its validation error is {error:.3g}, and that of {best.name}, "
         f"which has none, is {without:.3g}."
     )
-    weights = {f"memory.{name}": weight for name, weight in memory.named_parameters()}
     trainer.checkpoints.copy_to_run_folder(best, card, weights)
     return trainer.checkpoints.path
 

@@ -84,7 +84,7 @@ def test_a_number_out_of_range_is_named(tmp_path, flag, value):
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(workers, "find_spec", lambda name: None)
-    with pytest.raises(UserError, match=r"pip install -e '\.\[sim\]'"):
+    with pytest.raises(UserError, match=r"pip install 'densejudge\[sim\]'"):
         main(["--output_dir", str(tmp_path)])
 
 
