@@ -24,8 +24,8 @@ COMMANDS = {
     "eval curate": ("eval.curate", "say which episodes to drop, and where to trim the rest"),
     "serve": ("eval.serve", "serve a judge over HTTP, for a robot loop"),
 }
-# They do that only when they are run as scripts.
-_CHECK_FLAGS_BEFORE_IMPORTS = ("train prm", "train autoeval_s", "train autoeval_p", "eval checkpoint")
+# These check their flags before they import torch, but only when they are run as scripts.
+_RUN_AS_SCRIPTS = ("train prm", "train autoeval_s", "train autoeval_p", "eval checkpoint")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"{name!r} is not a command. Choose from: {', '.join(COMMANDS)}.")
     sys.argv = [f"densejudge {name}", *words[length:]]  # the first is for the usage line
     module = f"densejudge.{COMMANDS[name][0]}"
-    if name in _CHECK_FLAGS_BEFORE_IMPORTS:
+    if name in _RUN_AS_SCRIPTS:
         run_module(module, run_name="__main__")
     else:
         run(import_module(module).main)

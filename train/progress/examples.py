@@ -158,11 +158,18 @@ class PrmExamples(Examples[PrmExample]):
             example.ranked_pairs.append((ahead, states[-1]))
         return example
 
+    def frame_targets(self, episode: Episode) -> tuple[FloatArray, FloatArray]:
+        """Each frame's progress and success. NaN is unlabelled."""
+        labels = progress_targets(episode, self.settings.progress_end)
+        success = success_targets(episode, labels)
+        # Frames just before the finish teach near misses, and keep "done" from coming early.
+        np.nan_to_num(success[: episode.labels.done_frame or 0], copy=False)
+        return np.full(len(episode), np.nan) if labels is None else labels, success
+
     def _variant(self, index: int, number: int = 0) -> _Variant:
         """Made when it is needed: the labels of every frame of a large set would fill memory."""
         episode, most = self.episodes[index], self.budget.frames_per_variant
-        labels = progress_targets(episode, self.settings.progress_end)
-        progress = np.full(len(episode), np.nan) if labels is None else labels
+        progress, success = self.frame_targets(episode)
         frames, hops, loader = np.arange(len(episode)), episode.labels.hops, self.loader
         random = np.random.default_rng(seed := [self.seed, index, number])
         if most is not None and most < len(episode):
@@ -172,9 +179,6 @@ class PrmExamples(Examples[PrmExample]):
                 frames, hops = sample_pair_records(hops, len(episode), most, random)
         if _happens(self.settings.augmentation_rate, random):
             loader = AugmentedLoader(loader, Augmentation.draw(random))
-        success = success_targets(episode, labels)
-        # Frames just before the finish teach near misses, and keep "done" from coming early.
-        np.nan_to_num(success[: episode.labels.done_frame or 0], copy=False)
         start = float(np.nan_to_num(progress[0])) if len(episode) > 1 else np.nan
         return _Variant(
             episode, frames, progress[frames], success[frames], hops, start, loader, seed

@@ -4,13 +4,12 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
-import numpy as np
-
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.stage_levels import StageLevels, stage_levels
 from densejudge.data_prep.episodes.targets import progress_targets
 from densejudge.eval.scorecard.section import judge_each
 from densejudge.eval.scorecard.start_distance import start_distance
+from densejudge.models.grader.inputs import even_frames
 from densejudge.train.runs.data import stable_subset
 
 log = logging.getLogger(__name__)
@@ -24,8 +23,7 @@ def suggest_memory(episodes: Sequence[Episode]) -> None:
     """Say so, if most successes end with a picture like the one that they start with."""
 
     def ends_like_start(episode: Episode) -> bool:
-        frames = np.linspace(0, len(episode) - 1, _FRAMES).round().astype(int).tolist()
-        distances = start_distance(episode, frames)
+        distances = start_distance(episode, even_frames(len(episode), _FRAMES))
         return bool(distances[-1] < _ALIKE * distances.max())
 
     successes = [e for e in episodes if e.labels.success and e.labels.hops is None]

@@ -11,13 +11,10 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from tqdm.auto import trange
-from transformers import get_cosine_schedule_with_warmup
 
 from densejudge.data_prep.episodes.episode import Episode
-from densejudge.data_prep.episodes.targets import progress_targets, success_targets
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.section import judge_each
 from densejudge.models.batched import Request
@@ -30,6 +27,7 @@ from densejudge.train.progress.losses import bin_loss, success_loss
 from densejudge.train.progress.recipe import MemorySettings
 from densejudge.train.progress.retiming import retimed
 from densejudge.train.runs.data import stable_subset
+from densejudge.train.runs.fitting import fit_module
 from densejudge.train.runs.trainer import JudgeTrainer
 
 log = logging.getLogger(__name__)
@@ -98,15 +96,19 @@ def fit(histories: Sequence[History], steps: int, seed: int) -> MemoryModel:
         summaries.mean(dim=0),
         deviation + deviation.mean() + 1e-6,
     )
-    optimiser = torch.optim.AdamW(model.parameters(), _LEARNING_RATE, weight_decay=0.05, fused=True)
-    schedule = get_cosine_schedule_with_warmup(optimiser, steps // 20, steps)
-    for _ in trange(steps, desc="Training the memory", leave=False, disable=None):
+
+    def loss_at(_step: int) -> Tensor:
         batch = [histories[at] for at in random.integers(len(histories), size=_BATCH)]
-        _loss(model, batch, random).backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimiser.step()
-        schedule.step()
-        optimiser.zero_grad()
+        return _loss(model, batch, random)
+
+    fit_module(
+        model,
+        loss_at,
+        "Training the memory",
+        steps=steps,
+        learning_rate=_LEARNING_RATE,
+        weight_decay=0.05,
+    )
     return model.eval()
 
 
@@ -136,10 +138,7 @@ def _histories(
     """Under a wording of its instruction, and for some successes under a wrong one too."""
     random = np.random.default_rng([examples.seed, *episode.fingerprint.encode()])
     frames = [*limits.history(episode, len(episode) - 1), len(episode) - 1]
-    labels = progress_targets(episode, examples.settings.progress_end)
-    progress = np.full(len(episode), nan) if labels is None else labels
-    success = success_targets(episode, labels)
-    np.nan_to_num(success[: episode.labels.done_frame or 0], copy=False)
+    progress, success = examples.frame_targets(episode)
 
     lessons = [(examples.shuffled_wordings(episode.instruction, random)[0], progress, success)]
     reads_instruction = not judge.settings.comparison_only

@@ -11,8 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from tqdm.auto import trange
-from transformers import get_cosine_schedule_with_warmup
 
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.models.backbone.backbone import Backbone
@@ -23,6 +21,7 @@ from densejudge.train.grading.examples import GraderExample, GraderExamples
 from densejudge.train.grading.losses import HeadsObjective
 from densejudge.train.grading.recipe import LossSettings
 from densejudge.train.reasoning.recipe import ReasonerRecipe
+from densejudge.train.runs.fitting import fit_module
 from densejudge.train.runs.losses import offset_pairs, paraphrase_loss
 
 _GLANCE_STEPS_PER_WARMUP_STEP = 4
@@ -117,13 +116,7 @@ def _fit(
     batch_size: int,
     learning_rate: float,
 ) -> None:
-    weights = list(module.parameters())
-    optimiser = torch.optim.AdamW(weights, learning_rate, weight_decay=0, fused=True)
-    schedule = get_cosine_schedule_with_warmup(optimiser, steps // 20, steps)
-    for step in trange(steps, desc="Fitting by side losses", leave=False, disable=None):
-        first = step * batch_size
-        loss([examples.shuffled_example(first + at) for at in range(batch_size)]).backward()
-        torch.nn.utils.clip_grad_norm_(weights, 1.0)
-        optimiser.step()
-        schedule.step()
-        optimiser.zero_grad()
+    def loss_at(step: int) -> Tensor:
+        return loss([examples.shuffled_example(step * batch_size + at) for at in range(batch_size)])
+
+    fit_module(module, loss_at, "Fitting by side losses", steps=steps, learning_rate=learning_rate)
