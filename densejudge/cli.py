@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from runpy import run_module
 
-from densejudge.command import new_parser, run, run
+from densejudge.command import new_parser, run
 
 COMMANDS = {
     "data check": ("data_prep.check", "say what a dataset holds and what is wrong with it"),

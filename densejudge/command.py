@@ -51,4 +51,6 @@ def run(main: Main, argv: Sequence[str] | None = None) -> None:
     except OSError as error:
         if not is_full_disk(error):
             raise
-        sys.exit(f"error: {error.filename or 'the output'}: {error.strerror}. Make room, and retry.")
+        sys.exit(
+            f"error: {error.filename or 'the output'}: {error.strerror}. Make room, and retry."
+        )

@@ -5,7 +5,9 @@ from inspect import signature
 from transformers import LlamaModel, TrainingArguments
 
 # Older versions would take `cache` into their **kwargs, and ignore it.
-CACHE_ARGUMENT = "cache" if "cache" in signature(LlamaModel.forward).parameters else "past_key_values"
+CACHE_ARGUMENT = (
+    "cache" if "cache" in signature(LlamaModel.forward).parameters else "past_key_values"
+)
 
 _NEW, _OLD = "activation_checkpointing", "gradient_checkpointing"
 CHECKPOINTING = _NEW if hasattr(TrainingArguments, _NEW) else _OLD

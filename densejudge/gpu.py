@@ -77,7 +77,7 @@ def require_usable_gpu() -> None:
 
 @cache
 def require_triton_compiler() -> None:
-    """Triton compiles a Python extension when it first launches a kernel. Call this on CUDA only."""
+    """Triton compiles a Python extension when it first launches a kernel. For CUDA only."""
     if find_spec("triton") is None:  # torch and TRL then use other kernels
         return
     # The same compiler and headers as triton.runtime.build takes.
@@ -198,7 +198,9 @@ def _installation(driver: int, capability: int | None) -> str:
     packages = ("torch", "torchvision")
     releases = build.last_releases or [version(name).partition("+")[0] for name in packages]
     # Without the tag, pip would take the installed build as good enough.
-    pins = " ".join(f"{name}=={at}+{build.tag}" for name, at in zip(packages, releases, strict=True))
+    pins = " ".join(
+        f"{name}=={at}+{build.tag}" for name, at in zip(packages, releases, strict=True)
+    )
     return (
         f"Run `{shlex.quote(sys.executable)} -m pip install {pins} "
         f"--index-url https://download.pytorch.org/whl/{build.tag}`"

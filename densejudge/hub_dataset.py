@@ -1,4 +1,4 @@
-"""A dataset on the Hub, whose files are listed first and downloaded only when they are asked for."""
+"""A dataset on the Hub, whose files are listed first and downloaded only when asked for."""
 
 import logging
 import shutil

@@ -20,7 +20,9 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path}: {error.strerror}. Check the path.") from None
 
 
-def parse_json(text: str, where: object, object_pairs_hook: Callable[..., Any] | None = None) -> Any:
+def parse_json(
+    text: str, where: object, object_pairs_hook: Callable[..., Any] | None = None
+) -> Any:
     try:
         return json.loads(text, object_pairs_hook=object_pairs_hook)
     except (ValueError, RecursionError) as error:
