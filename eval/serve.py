@@ -8,7 +8,7 @@ import socket
 from collections.abc import Sequence
 from ipaddress import ip_address
 
-from densejudge.command import console, new_parser, run
+from densejudge.command import add_threads_flag, console, new_parser, run
 from densejudge.errors import UserError
 
 log = logging.getLogger("densejudge")
@@ -22,10 +22,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--max_queue", type=int, default=32, help="Past this many waiting requests, it refuses."
     )
-    parser.add_argument("--threads", type=int, help="CPU threads. By default all cores.")
+    add_threads_flag(parser)
     args = parser.parse_args(argv)
-    if min(args.max_queue, args.threads or 1) < 1:
-        raise UserError("--max_queue and --threads must be 1 or more.")
+    if args.max_queue < 1:
+        raise UserError("--max_queue must be 1 or more.")
 
     # Imported late, so that --help does not wait for torch.
     import uvicorn

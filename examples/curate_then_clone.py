@@ -3,7 +3,7 @@
 The judge curates simulated episodes with their outcomes hidden. A small network that reads the
 state is then cloned from each choice of episodes, and tried in new scenes.
 
-    python data_prep/simulate.py --output_dir new --episodes 120 --seed 3
+    densejudge data simulate --output_dir new --episodes 120 --seed 3
     python examples/curate_then_clone.py new --judge runs/prm --output_dir runs/cloning
 """
 
@@ -37,7 +37,7 @@ EVERYTHING = "all episodes"
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = new_parser(__doc__)
-    parser.add_argument("data", type=Path, help="A folder that data_prep/simulate.py wrote.")
+    parser.add_argument("data", type=Path, help="A folder from `densejudge data simulate`.")
     parser.add_argument("--judge", required=True, help="A PRM that has not seen these episodes.")
     parser.add_argument("--output_dir", type=Path, required=True)
     parser.add_argument("--seeds", type=int, default=5, help="Policies for each choice: 5.")
@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     episodes = read_episodes(args.data)
     if any(e.task not in TASK_BY_NAME or e.labels.seed is None for e in episodes):
-        raise UserError(f"{args.data}: this needs episodes from data_prep/simulate.py.")
+        raise UserError(f"{args.data}: this needs episodes from `densejudge data simulate`.")
     successes = {episode.id for episode in episodes if episode.labels.success}
     kept = curate_without_outcomes(args.data, episodes, args.judge, args.output_dir)
     if not kept:
@@ -83,7 +83,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 def curate_without_outcomes(
     data: Path, episodes: Sequence[Episode], judge: str, output_dir: Path
 ) -> set[str]:
-    """The ids of the episodes that `eval/curate.py` keeps."""
+    """The ids of the episodes that `densejudge eval curate` keeps."""
     output_dir.mkdir(parents=True, exist_ok=True)
     table = output_dir / "no_outcomes.csv"
     write_table(table, [{"episode": episode.id, "task": episode.task} for episode in episodes])

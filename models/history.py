@@ -23,10 +23,13 @@ class MemoryLimits(NamedTuple):
         stretch, before = (floor(at * self.rate / fps + 1e-6) for at in (frame, frame - 1))
         return stretch > before
 
+    def remembered_before(self, stop: int, fps: float) -> list[int]:
+        return [frame for frame in range(stop) if self.remembers(frame, fps)]
+
     def history(self, episode: Episode, stop: int) -> list[int]:
         """The frames before `stop` that are remembered. Pair records have only the start."""
         stop = stop if episode.labels.hops is None else min(stop, 1)
-        return [frame for frame in range(stop) if self.remembers(frame, episode.fps)]
+        return self.remembered_before(stop, episode.fps)
 
     def notes(self, frames: int, fps: float) -> list[str]:
         """A caveat, if a rollout of this many frames is longer than any in training."""

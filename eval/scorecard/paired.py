@@ -61,15 +61,20 @@ def paired_section(
     groups = group_numbers([episode for episode, _ in results])
     ours, theirs = (_statistics([pair[side] for _, pair in results]) for side in (0, 1))
     figures = {key: paired_difference(own, theirs[key], groups) for key, own in ours.items()}
+    notes = ["A difference is real if its interval leaves out 0. Lower MAE and SCR are better."]
     if judge.sees_frames and other.sees_frames:
         scored = [episode for episode, _ in results]
         known = wordings or Wordings(own_wordings(scored))
-        figures |= paired_paraphrase_figures((judge, other), scored, known)
+        reworded, failed = paired_paraphrase_figures((judge, other), scored, known)
+        figures |= reworded
+        if failed:
+            cause = next(iter(failed.values()))
+            notes.append(f"SCR and sensitivity leave out {len(failed)} more episode(s): {cause}")
     return completed_section(
         f"this judge less {name}",
         len(results),
         dropped,
-        ["A difference is real if its interval leaves out 0. Lower MAE and SCR are better."],
+        notes,
         **{key: figure for key, figure in figures.items() if figure["value"] is not None},
     )
 

@@ -114,12 +114,15 @@ def paraphrase_section(
 
 def paired_paraphrase_figures(
     judges: tuple[Judge, Judge], episodes: Sequence[Episode], wordings: Wordings
-) -> dict[str, Figure]:
-    """The first judge's SCR and sensitivity less the second's, on wordings that are new to both."""
+) -> tuple[dict[str, Figure], dict[str, str]]:
+    """The first judge's SCR and sensitivity less the second's, on wordings that are new to both.
+
+    With them comes the cause, by id, for each episode that could not be judged.
+    """
     first, second = (_unseen(judge, episodes, wordings)[0] for judge in judges)
     unseen = {text: [w for w in own if w in second[text]] for text, own in first.items()}
     others = OtherTasks(episodes, wordings)
-    results, _ = judge_in_batches(
+    results, dropped = judge_in_batches(
         [episode for episode in episodes if unseen[episode.instruction]],
         lambda batch: list(zip(*(_judge(j, batch, unseen, others) for j in judges), strict=True)),
         "Rewording",
@@ -130,7 +133,8 @@ def paired_paraphrase_figures(
         own, other = (_mean([values(pair[side]) for _, pair in results], "") for side in (0, 1))
         return paired_difference(own, other, groups)
 
-    return {"scr": figure(lambda j: _contradictions(j, ALL)), "sensitivity": figure(_sensitivity)}
+    scr = figure(lambda judged: _contradictions(judged, ALL))
+    return {"scr": scr, "sensitivity": figure(_sensitivity)}, dropped
 
 
 def _sensitivity(judged: _Judged) -> FloatArray:

@@ -66,7 +66,7 @@ def to_blocks(
 ) -> list[Block]:
     """The context, and then each branch. `number` tells this prompt from others in its row."""
     opening, closing = map(processor.markup_ids, family.image_markers())
-    image_positions = family.image_positions(processor.image_grid[0])
+    image_positions = family.image_positions(processor.image_grid[0]).numpy()
 
     def block(branch: int, parts: Sequence[list[int] | Piece], start: int, keep: slice) -> Block:
         runs: list[list[int] | None] = []  # None stands for an image's own tokens
@@ -78,7 +78,7 @@ def to_blocks(
         input_ids, position_ids, is_image = [], [], []
         for run in filter(lambda run: run != [], runs):
             ids = [processor.image_token_id] * processor.tokens_per_image if run is None else run
-            in_line = torch.arange(len(ids)).expand(len(image_positions), -1)
+            in_line = np.arange(len(ids))[None].repeat(len(image_positions), axis=0)
             position_ids.append(start + (image_positions if run is None else in_line))
             start = int(position_ids[-1].max()) + 1
             input_ids += ids
@@ -91,7 +91,7 @@ def to_blocks(
             number,
             branch,
             torch.tensor(input_ids),
-            torch.cat(position_ids, 1),
+            torch.from_numpy(np.hstack(position_ids)),
             torch.tensor(is_image),
             [part for part in parts if isinstance(part, np.ndarray)],
             [part for part in parts if isinstance(part, Tensor)],

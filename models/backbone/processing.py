@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from math import isqrt
 from typing import Any, Literal
@@ -77,11 +78,11 @@ class PromptProcessor:
 
     def markup_ids(self, markup: str) -> list[int]:
         """The ids of our own text, in which special tokens count as such."""
-        return self.tokenizer.encode(markup, add_special_tokens=False)
+        return list(_token_ids(self.tokenizer, markup, split_special_tokens=False))
 
     def text_ids(self, text: str) -> list[int]:
         """The ids of any text, in which the spelling of a special token stays text."""
-        return self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+        return list(_token_ids(self.tokenizer, text, split_special_tokens=True))
 
     def instruction_ids(self, instruction: str) -> list[int]:
         return self.text_ids(f" {instruction}")
@@ -198,6 +199,11 @@ class PromptProcessor:
         text = [id for run in message.text_runs for id in run]
         values["input_ids"][values["is_text"]] = torch.tensor(text)
         return values
+
+
+@lru_cache(maxsize=4096)  # every prompt repeats the same few pieces of text
+def _token_ids(tokenizer: Any, text: str, **options: bool) -> tuple[int, ...]:
+    return tuple(tokenizer.encode(text, add_special_tokens=False, **options))
 
 
 def _set_image_size(processor: Any, config: Any, wanted: int) -> int:

@@ -64,8 +64,7 @@ def build_app(judge: BatchedJudge[Any, Any], max_queue: int) -> FastAPI:
         """The frames that the judge looks at, to judge these. Only those need be sent."""
         seen = {frame for asked in body.frames for frame in judge.frames_seen(asked)}
         if limits := judge.memory_limits:
-            earlier = range(max(body.frames, default=0))
-            seen |= {frame for frame in earlier if limits.remembers(frame, body.fps)}
+            seen.update(limits.remembered_before(max(body.frames, default=0), body.fps))
         return {"frames": sorted(seen)}
 
     @app.post("/progress")

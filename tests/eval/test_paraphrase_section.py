@@ -3,9 +3,11 @@ from math import nan
 import numpy as np
 import pytest
 
+from densejudge import UserError
 from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.tables.wordings import Wordings, text_hash
 from densejudge.eval.figures import rewording
+from densejudge.eval.scorecard.paired import paired_section
 from densejudge.eval.scorecard.paraphrase import paired_paraphrase_figures, paraphrase_section
 from tests.support.episodes import make_episode
 from tests.support.judges import ScriptedJudge
@@ -123,6 +125,20 @@ def test_two_judges_are_compared_on_the_wordings_that_neither_was_trained_on():
     steady = Listener(dict.fromkeys(["stack", "pile", "heap", "make a tower"], (1, 1, 1)))
     fickle = Listener(steady.table | {"pile": (0, 1, 1), "heap": (0, 0, 0)})
     steady.card.training.wordings = [text_hash("heap")]
-    scr = paired_paraphrase_figures((fickle, steady), episodes, WORDINGS)["scr"]
+    scr = paired_paraphrase_figures((fickle, steady), episodes, WORDINGS)[0]["scr"]
     assert scr["value"] == pytest.approx(1 / 3)
     assert scr["baselines"] == pytest.approx({"this": 1 / 3, "other": 0})
+
+
+def test_an_episode_that_fails_only_when_reworded_is_counted_in_a_comparison():
+    def progress(episode, frames=None, instruction=None):
+        if (episode.id, instruction) == ("1", "pile"):
+            raise UserError("it is too long")
+        return np.ones(len(frames or [0]))
+
+    episodes = [make_episode(n, length=2, progress=[0, 1], success=True) for n in range(3)]
+    judge = ScriptedJudge(None)
+    judge.progress = progress
+    both = paired_section(judge, judge, episodes, name="", frames_per_episode=2, wordings=WORDINGS)
+    assert both["n"] == 3
+    assert both["notes"][-1] == "SCR and sensitivity leave out 1 more episode(s): it is too long"

@@ -38,7 +38,7 @@ def print_dry_run(model: JudgeModel, data: RunData, workloads: Sequence[Workload
         )
         console.print(
             f"  Time        about {_duration(seconds)}, or {seconds / workload.steps:.3g} s a "
-            "step. Validation and scorecards come on top."
+            "step. Validation, scorecards, and fitting a connector or a memory come on top."
         )
 
 

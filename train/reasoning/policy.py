@@ -66,17 +66,22 @@ class Policy(PreTrainedModel):
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, **_: Any) -> BaseModelOutput:
         """Hidden states aligned with `input_ids`: zero, but where they predict a completion."""
-        groups: dict[int, dict[int, Tensor]] = defaultdict(dict)
+        # The places of each sample, by question and completion, so that repeats are read once.
+        groups: dict[int, dict[tuple[int, ...], list[Tensor]]] = defaultdict(dict)
+        width = input_ids.shape[1]
         for row, (number, places) in enumerate(self._parse_rows(input_ids, attention_mask)):
-            groups[number][row] = places
+            completion = tuple(input_ids[row, places].tolist())
+            groups[number].setdefault(completion, []).append(row * width + places - 1)
         prompts = [
-            prompt.with_completions([input_ids[row, at].tolist() for row, at in group.items()])
+            prompt.with_completions(list(map(list, group)))
             for prompt, group in zip(self._prompts([*groups]), groups.values(), strict=True)
         ]
         states = self.reasoner.backbone.hidden_states(prompts).completion
 
-        width = input_ids.shape[1]
-        places = torch.cat([row * width + at - 1 for g in groups.values() for row, at in g.items()])
+        samples = [same for group in groups.values() for same in group.values()]
+        by_completion = zip(states.split([len(same[0]) for same in samples]), samples, strict=True)
+        states = torch.cat([own.repeat(len(same), 1) for own, same in by_completion])
+        places = torch.cat([at for same in samples for at in same])
         hidden = states.new_zeros(input_ids.numel(), states.shape[1]).index_copy(0, places, states)
         return BaseModelOutput(hidden.unflatten(0, input_ids.shape))
 
