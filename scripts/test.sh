@@ -12,4 +12,5 @@ export DENO_NO_UPDATE_CHECK=1
 .venv/bin/deno fmt --quiet --check
 .venv/bin/mypy
 .venv/bin/lint-imports
-OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"
+OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+  --no-loadscope-reorder "$@"

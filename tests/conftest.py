@@ -2,10 +2,11 @@ import gc
 import os
 import subprocess
 import sys
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from tests.support.datasets import write_blocks
@@ -21,8 +22,20 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-def pytest_collection_finish():
-    gc.freeze()  # each Trainer collects garbage, which takes longer over torch than a tiny run does
+gc.set_threshold(50_000)  # or a fifth of torch's import goes on finding no garbage
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that no worker is left with one at the end."""
+    slow = ("test_processes", "test_grpo", "test_benchmark", "test_wheel", "test_report")
+    items.sort(key=lambda item: (item.path.stem not in slow, item.path.parent.name != "train"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_garbage_collection():
+    """Each Trainer collects garbage, which takes longer over all that is alive than a tiny run."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -63,21 +76,46 @@ def real_data():
     return Path(os.environ["DENSEJUDGE_REAL_DATA"]).resolve()
 
 
+@pytest.fixture(scope="module")
+def in_a_hurry():
+    from tests.support.hurry import hurried
+
+    with hurried():
+        yield
+
+
 @pytest.fixture(scope="session")
-def backbones(tmp_path_factory):
+def once(tmp_path_factory):
+    """A folder that `write` fills once, for all the workers of this run."""
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared"
+    shared.mkdir(exist_ok=True)
+
+    def folder(name, write):
+        with FileLock(shared / f"{name}.lock"):
+            if not (done := shared / f"{name}.done").exists():
+                write(shared / name)
+                done.touch()
+        return shared / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def backbones(once):
     import torch
 
     from tests.support.backbones import ALL_FAMILIES, save_tiny_backbone
 
     torch.set_num_threads(1)  # more only get in each other's way on tensors this small
-    return {name: save_tiny_backbone(name, tmp_path_factory.mktemp(name)) for name in ALL_FAMILIES}
+    return {name: once(name, partial(save_tiny_backbone, name)) for name in ALL_FAMILIES}
 
 
 @pytest.fixture(scope="session")
-def dino(tmp_path_factory):
+def dino(once):
     from tests.support.backbones import save_tiny_dino
 
-    return save_tiny_dino(tmp_path_factory.mktemp("dino"))
+    return once("dino", save_tiny_dino)
 
 
 @pytest.fixture(scope="session", params=["smolvlm", "qwen2_5_vl", "qwen3_vl"])
@@ -86,8 +124,8 @@ def backbone(request, backbones):
 
 
 @pytest.fixture(scope="session")
-def blocks(tmp_path_factory):
-    return write_blocks(tmp_path_factory.mktemp("data") / "blocks")
+def blocks(once):
+    return once("blocks", write_blocks)
 
 
 @pytest.fixture(scope="session")
@@ -101,6 +139,7 @@ def flags(backbones, blocks):
             "data": blocks,
             "output_dir": output_dir,
             "image_size": 32,
+            "language_layers": 2,
             "max_steps": 2,
             "save_steps": 1000,
             "frames_per_example": 5,
@@ -115,16 +154,16 @@ def flags(backbones, blocks):
 
 
 @pytest.fixture(scope="session")
-def trained_on(flags, tmp_path_factory):
+def trained_on(flags, once):
     from densejudge.train.prm import main
+    from tests.support.hurry import hurried
 
-    @cache  # pytest keeps only one value of a fixture at a time
-    def train(backbone):
-        folder = tmp_path_factory.mktemp("trained") / "run"
-        main(flags(folder, model=backbone, max_steps=160, save_steps=80, learning_rate=3e-3))
-        return folder
+    def train(backbone, folder):
+        with hurried():
+            options = {"max_steps": 160, "save_steps": 80, "learning_rate": 3e-3}
+            main(flags(folder, model=backbone, augmentation_rate=0.1, **options))
 
-    return train
+    return lambda backbone: once(f"run-{backbone.name}", partial(train, backbone))
 
 
 @pytest.fixture(scope="session")

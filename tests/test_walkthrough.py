@@ -13,6 +13,8 @@ from densejudge import cli
 from tests.support.datasets import RIGHT, block_frames, write_blocks, write_lerobot
 from tests.support.runs import ROOT
 
+pytestmark = pytest.mark.usefixtures("in_a_hurry")
+
 REACHED = {"act": 1.0, "diffusion": 0.7}
 
 

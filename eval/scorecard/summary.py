@@ -18,7 +18,8 @@ def shortcuts_line(scorecard: Scorecard) -> str:
 
 def summary_lines(scorecard: Scorecard) -> list[str]:
     ran = [scorecard[key] for key in ("progress", "eval_actions") if scorecard[key]["status"] == OK]
-    lines = [f"Verdict, on {ran[0]['data']}:" if ran else "Verdict:"]
+    data = ", and ".join(dict.fromkeys(section["data"] for section in ran))
+    lines = [f"Verdict, on {data}:" if ran else "Verdict:"]
     lines += [f"  {line}" for line in verdict_lines(scorecard["verdict"])]
     if figures := [*_figures(scorecard)]:
         lines += ["Figures:", *(f"  {line}" for line in figures)]

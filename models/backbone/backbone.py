@@ -4,18 +4,22 @@ This plain path serves any family and attention kernel. Each branch of a prompt 
 `packed.py` gives the same results faster, for the families that allow it.
 """
 
+import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import torch
+import transformers
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
 from densejudge.compatibility import CHECKPOINTING
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.models.backbone import parts
+from densejudge.models.backbone.encoder import ImageEncoder
+from densejudge.models.backbone.feature_cache import FeatureCache
 from densejudge.models.backbone.processing import Batch, PromptProcessor
 from densejudge.models.backbone.prompt import BranchStates, Prompt, select_states, stack_biases
 from densejudge.models.backbone.sampling import Sampling
@@ -46,9 +50,21 @@ class Backbone(nn.Module):
             self.tower = nn.ModuleDict(parts.tower_modules(model))
         model.generation_config = GenerationConfig()  # without the model's repetition penalty
 
+        if settings.tunes_vision:  # its features hold only until its weights change
+            cache = FeatureCache()
+            self.register_load_state_dict_post_hook(lambda module, _: module.encoder.cache.clear())
+        else:
+            cache = FeatureCache.from_environment(self._tower_digest)
+        self.encoder = ImageEncoder(self._run_tower, cache, self.device)
+
     @property
     def tower_dtype(self) -> torch.dtype:
         return self.runtime.language_dtype
+
+    def train(self, mode: bool = True) -> Self:
+        if mode and self.settings.tunes_vision:
+            self.encoder.cache.clear()
+        return super().train(mode)
 
     def hidden_states(self, prompts: Sequence[Prompt]) -> BranchStates:
         batch = self.processor.batch(prompts, self.device)
@@ -67,12 +83,7 @@ class Backbone(nn.Module):
 
     def image_features(self, images: Sequence[Pixels]) -> Tensor:
         """[images, rows, columns, hidden]: the images' tokens as they enter the language model."""
-        batch = self.processor.batch([Prompt("", [], [[image] for image in images])], self.device)
-        text = ("input_ids", "attention_mask")
-        pixels = {k: v for k, v in batch.inputs.items() if k not in text and "token_type" not in k}
-        with self.autocast():
-            features = self.model.base_model.get_image_features(**pixels).pooler_output
-        return torch.cat([*features]).view(len(images), *self.processor.image_grid, -1)
+        return self._encode(images)[:, 0].unflatten(1, self.processor.image_grid)
 
     def word_embeddings(self, input_ids: Tensor) -> Tensor:
         return self.language.get_input_embeddings()(input_ids)
@@ -161,13 +172,43 @@ class Backbone(nn.Module):
 
     def shared_by_copies(self) -> list[object]:
         """What a deep copy of this backbone should share with it."""
-        return [self.processor, self.processor.processor]
+        frozen = [] if self.settings.tunes_vision else [self.encoder]
+        return [self.processor, self.processor.processor, *frozen]
 
     def autocast(self) -> AbstractContextManager[Any]:
         """Weights that train are float32, and may sit among frozen ones in bf16."""
         if self.lm_head.weight.dtype == torch.bfloat16:
             return torch.autocast(self.device.type, torch.bfloat16)
         return nullcontext()
+
+    def _encode(self, images: Sequence[Pixels]) -> Tensor:
+        # A trained tower is changing, or else ZeRO-3 needs every process to run it once a pass.
+        changing = self.training or torch.is_grad_enabled()
+        if self.settings.tunes_vision and (changing or self.runtime.zero_stage == 3):
+            return self.encoder.encode_without_cache(images)
+        return self.encoder.encode(images)
+
+    def _run_tower(self, images: Sequence[Pixels]) -> Tensor:
+        """[images, levels, tokens, hidden], with the one level that enters as an embedding."""
+        batch = self.processor.batch([Prompt("", [], [[image] for image in images])], self.device)
+        text = ("input_ids", "attention_mask")
+        pixels = {k: v for k, v in batch.inputs.items() if k not in text and "token_type" not in k}
+        with self.autocast():
+            features = self.model.base_model.get_image_features(**pixels).pooler_output
+        return torch.cat([*features]).view(len(images), 1, self.processor.tokens_per_image, -1)
+
+    def _tower_digest(self) -> bytes:
+        """A digest of all that an image's features depend on, but the image."""
+        preprocessing = self.processor.processor.image_processor.to_json_string()
+        shape = self.model.config.vision_config.to_json_string()
+        kernel = (self.device.type, self.runtime.attention, transformers.__version__)
+        digest = hashlib.sha256(repr((self.image_size, kernel, preprocessing, shape)).encode())
+        if not self.runtime.packing:  # the packed path keeps more levels
+            digest.update(b"plain")
+        for module in parts.tower_modules(self.model).values():
+            for weight in module.parameters():
+                digest.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
+        return digest.digest()
 
     def _generate(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[list[int]]:
         batch = self.processor.batch(prompts, self.device, padding_side="left")

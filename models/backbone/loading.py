@@ -8,6 +8,7 @@ import torch
 import transformers
 from accelerate import init_empty_weights
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+from transformers.initialization import no_init_weights
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
 from densejudge.errors import UserError
@@ -101,7 +102,7 @@ def _open_without_weights(
         raise refusal(f"a {family} model does not take images as tokens of a decoder's prompt")
 
     try:
-        with init_empty_weights():
+        with init_empty_weights(), no_init_weights():
             model = AutoModelForImageTextToText.from_config(config, attn_implementation=attention)
     except (ImportError, ValueError) as error:
         cause = str(error).partition("\n")[0].rstrip(". ")

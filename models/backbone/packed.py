@@ -1,23 +1,19 @@
 """The faster path: read a context once for all its branches, and encode each image once."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from copy import deepcopy
-from typing import Any, Self
+from typing import Any
 
 import torch
-import transformers
 from einops import rearrange
 from torch import Tensor, nn
 from transformers import Cache, DynamicCache
 
 from densejudge.compatibility import CACHE_ARGUMENT
 from densejudge.data_prep.episodes.streams import Pixels
-from densejudge.models.backbone import parts
 from densejudge.models.backbone.backbone import Backbone
-from densejudge.models.backbone.encoder import ImageEncoder
 from densejudge.models.backbone.families import Family
-from densejudge.models.backbone.feature_cache import FeatureCache
 from densejudge.models.backbone.packing import (
     Block,
     PackedBatch,
@@ -46,22 +42,11 @@ class PackedBackbone(Backbone):
     ) -> None:
         super().__init__(model, processor, settings, runtime)
         self.family = family(model, processor.processor, self.device)
-        if settings.tunes_vision:  # its features hold only until its weights change
-            self.encoder = ImageEncoder(self._run_trained_tower, FeatureCache(), self.device)
-            self.register_load_state_dict_post_hook(lambda module, _: module.encoder.cache.clear())
-        else:
-            cache = FeatureCache.from_environment(self._tower_digest)
-            self.encoder = ImageEncoder(self.family.run_tower, cache, self.device)
 
     @property
     def tower_dtype(self) -> torch.dtype:
         """A frozen tower runs apart from the language model, so it can use bf16 on a CPU too."""
         return super().tower_dtype if self.settings.tunes_vision else self.runtime.fastest_dtype
-
-    def train(self, mode: bool = True) -> Self:
-        if mode and self.settings.tunes_vision:
-            self.encoder.cache.clear()
-        return super().train(mode)
 
     def hidden_states(self, prompts: Sequence[Prompt]) -> BranchStates:
         rows = fill_rows(self._blocks(prompts))
@@ -85,15 +70,6 @@ class PackedBackbone(Backbone):
     def tokens_in_pass(self, prompt: Prompt) -> int:
         context, branches = self.processor.count_tokens(prompt)
         return context + sum(branches)
-
-    def shared_by_copies(self) -> list[object]:
-        return [
-            *super().shared_by_copies(),
-            *([] if self.settings.tunes_vision else [self.encoder]),
-        ]
-
-    def image_features(self, images: Sequence[Pixels]) -> Tensor:
-        return self._encode(images)[:, 0].unflatten(1, self.processor.image_grid)
 
     def _generate(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[list[int]]:
         """A prompt is read once, however many completions it gets."""
@@ -167,24 +143,6 @@ class PackedBackbone(Backbone):
                 **deep_features,
             ).last_hidden_state
 
-    def _encode(self, images: Sequence[Pixels]) -> Tensor:
-        # A trained tower is changing, or else ZeRO-3 needs every process to run it once a pass.
-        changing = self.training or torch.is_grad_enabled()
-        if self.settings.tunes_vision and (changing or self.runtime.zero_stage == 3):
-            return self.encoder.encode_without_cache(images)
-        return self.encoder.encode(images)
-
-    def _run_trained_tower(self, images: Sequence[Pixels]) -> Tensor:
-        with self.autocast():
+    def _run_tower(self, images: Sequence[Pixels]) -> Tensor:
+        with self.autocast() if self.settings.tunes_vision else nullcontext():
             return self.family.run_tower(images)
-
-    def _tower_digest(self) -> bytes:
-        """A digest of all that an image's features depend on, but the image."""
-        preprocessing = self.processor.processor.image_processor.to_json_string()
-        shape = self.model.config.vision_config.to_json_string()
-        kernel = (self.device.type, self.runtime.attention, transformers.__version__)
-        digest = hashlib.sha256(repr((self.image_size, kernel, preprocessing, shape)).encode())
-        for module in parts.tower_modules(self.model).values():
-            for weight in module.parameters():
-                digest.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
-        return digest.digest()

@@ -22,6 +22,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from transformers.utils.logging import disable_progress_bar
 
 from densejudge import Judge, load_judge
+from densejudge.data_prep.readers import SAMPLE
 from densejudge.models.backbone.feature_cache import DiskCache, FeatureCache
 from densejudge.models.backbone.loading import load_backbone
 from densejudge.models.backbone.prompt import Piece
@@ -44,6 +45,7 @@ class Bench:
     backbone: BackboneSettings
     scratch: Path
     quick: bool  # the least work that still runs every line of code
+    data: Path = SAMPLE
 
     def new_folder(self) -> Path:
         return Path(mkdtemp(dir=self.scratch))
@@ -55,7 +57,8 @@ class Bench:
         """A training script's command line for this backbone."""
         keys = ("model", "image_size", "vision_layers", "language_layers")
         values = {key: getattr(self.backbone, key) for key in keys}
-        values |= {"robopulse": None, "output_dir": self.new_folder(), "disable_tqdm": True}
+        values |= {"data": self.data, "output_dir": self.new_folder()}
+        values |= {"robopulse": None, "disable_tqdm": True}
         return [word for key, value in (values | more).items() for word in (f"--{key}", str(value))]
 
     def stock(self) -> tuple[Any, Any]:

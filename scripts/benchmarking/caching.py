@@ -7,7 +7,7 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarking.bench import Bench, Line, script, step_seconds
-from densejudge.data_prep.readers import SAMPLE, read_episodes
+from densejudge.data_prep.readers import read_episodes
 from densejudge.data_prep.tables.rows import write_table
 from densejudge.models.backbone.feature_cache import FeatureCache
 from densejudge.train.runs.supervised import SupervisedTrainer
@@ -46,7 +46,7 @@ def _train(bench: Bench, epochs: int, cache: FeatureCache) -> tuple[float, list[
 
     flags = bench.flags(
         config="smolvlm2_cpu",
-        labels=_training_on_a_few(bench.new_folder() / "labels.csv"),
+        labels=_training_on_a_few(bench),
         max_train_images=IMAGES,
         per_device_train_batch_size=EPISODES,
     )
@@ -57,9 +57,9 @@ def _train(bench: Bench, epochs: int, cache: FeatureCache) -> tuple[float, list[
         return sum(step_seconds(script("prm", flags), epochs - 1)), losses
 
 
-def _training_on_a_few(path: Path) -> Path:
+def _training_on_a_few(bench: Bench) -> Path:
     """A label table that leaves only a success of each of a few tasks to train on."""
-    episodes = read_episodes(SAMPLE)
+    episodes, path = read_episodes(bench.data), bench.new_folder() / "labels.csv"
     few = list({e.task: e for e in episodes if e.labels.success}.values())[:EPISODES]
     rows = [
         {

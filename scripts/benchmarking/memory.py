@@ -6,7 +6,6 @@ from statistics import median
 
 from benchmarking.bench import Bench, Line, load_with_empty_caches, quietly, seconds
 from densejudge import read_episodes
-from densejudge.data_prep.readers import SAMPLE
 from densejudge.train import prm
 
 
@@ -18,7 +17,7 @@ def measure(bench: Bench) -> Iterator[Line]:
     with quietly():
         prm.main(bench.flags(config="memory_cpu", output_dir=folder, **small))
     judges = [load_with_empty_caches(own, bench) for own in (folder, folder / "checkpoint-1")]
-    episodes = read_episodes(SAMPLE)
+    episodes = read_episodes(bench.data)
 
     # At this rate every frame is remembered, which is the most work.
     watchers, watched = [judge.watch(episodes[0].instruction, fps=1) for judge in judges], 0

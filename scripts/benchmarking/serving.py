@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -14,7 +14,6 @@ import numpy as np
 from benchmarking.bench import Bench, Line, load_with_empty_caches, now, quietly
 from densejudge import Judge, load_judge, read_episodes
 from densejudge.data_prep.episodes.streams import Pixels
-from densejudge.data_prep.readers import SAMPLE
 from densejudge.train import prm
 
 CLIENTS = 8
@@ -26,7 +25,7 @@ def measure(bench: Bench) -> Iterator[Line]:
     small = {"max_steps": 1, "max_scored_episodes": 1, "scored_frames": 2, "max_train_images": 200}
     with quietly():
         prm.main(bench.flags(config="smolvlm2_cpu", output_dir=folder, **small))
-    local, episodes = load_with_empty_caches(folder, bench), iter(read_episodes(SAMPLE))
+    local, episodes = load_with_empty_caches(folder, bench), iter(read_episodes(bench.data))
 
     def new_rollouts() -> list[tuple[str, Sequence[Pixels]]]:
         chosen = [next(episodes) for _ in range(CLIENTS)]
@@ -44,7 +43,9 @@ def measure(bench: Bench) -> Iterator[Line]:
         return (now() - start) / curves.size, curves
 
     # Two servers, so that each side meets every image for the first time.
-    with _server(folder, bench) as for_one, _server(folder, bench) as for_many:
+    with ExitStack() as servers:
+        for_one = servers.enter_context(_server(folder, bench))
+        for_many = for_one if bench.quick else servers.enter_context(_server(folder, bench))
         sides = [(local, 1), (for_one, 1), (for_many, CLIENTS)]
         times, difference = [], 0.0
         for _ in range(rounds + 1):  # the first round chooses kernels

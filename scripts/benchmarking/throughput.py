@@ -39,7 +39,8 @@ def measure(bench: Bench, peak_teraflops: float = H100_TERAFLOPS) -> Iterator[Li
     for name, (kind, options) in RUNS.items():
         is_grpo = options.get("stages") == "grpo"
         steps = 1 if bench.quick else 2 if is_grpo else 10
-        small = {"dataloader_num_workers": 0} | ({"max_completion_length": 8} if is_grpo else {})
+        small = {"dataloader_num_workers": 0, "gradient_accumulation_steps": 2}
+        small |= {"max_completion_length": 8} if is_grpo else {"per_device_train_batch_size": 1}
         flags = bench.flags(config="qwen3_vl_4b", **options, **(small if bench.quick else {}))
         taken, flops, gigabytes = _run(bench, kind, flags, steps)
         memory = f", at most {gigabytes:.1f} GB of the GPU" if gigabytes else ""
@@ -58,6 +59,7 @@ def _run(bench: Bench, kind: str, flags: list[str], steps: int) -> tuple[float, 
     flops, cache = Flops(), bench.empty_cache()
     with (
         answers_of_full_length(bench),
+        patch("densejudge.train.autoeval_p.fit_side_losses"),  # its steps are not the warm-up's
         patch.object(FeatureCache, "from_environment", return_value=cache),
         register_module_forward_hook(flops.count),
         register_optimizer_step_post_hook(lambda *_: flops.by_step.append(0)),

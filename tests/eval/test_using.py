@@ -3,6 +3,9 @@
 import csv
 import json
 import shutil
+from importlib import import_module
+from subprocess import CompletedProcess
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -12,6 +15,7 @@ import pytest
 
 from densejudge import UserError, load_judge, read_episodes
 from densejudge.eval import audit, checkpoint, curate, score
+from densejudge.eval.curation import cross_fitting
 from densejudge.models.checkpoint import seen_fingerprints
 from tests.support.datasets import (
     LEFT,
@@ -21,6 +25,8 @@ from tests.support.datasets import (
     write_lerobot,
     write_video,
 )
+
+pytestmark = pytest.mark.usefixtures("in_a_hurry")
 
 
 def table(path):
@@ -104,7 +110,12 @@ def test_with_no_judge_no_episode_is_scored_by_one_that_saw_it(run, mixed, tmp_p
         scored_by.append({episode.fingerprint for episode in episodes})
         return score_episodes(judge, episodes, rate)
 
+    def in_this_process(command, **_):
+        import_module(command[2]).main(command[3:])
+        return CompletedProcess(command, 0)
+
     monkeypatch.setattr(curate, "score_episodes", noting)
+    monkeypatch.setattr(cross_fitting, "subprocess", SimpleNamespace(run=in_this_process))
     flags = f"--config smolvlm2_cpu --init_from {run} --max_steps 1 --bf16 false"
     rows = curated(mixed, tmp_path, "--folds", 2, f"--train_flags={flags}")
     assert len(rows) == len(set.union(*scored_by)) == 10

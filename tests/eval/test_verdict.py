@@ -13,6 +13,8 @@ from densejudge.eval.scorecard.settings import ScorecardSettings
 from densejudge.eval.scorecard.summary import summary_lines
 from tests.support.judges import ScriptedJudge
 
+pytestmark = pytest.mark.usefixtures("in_a_hurry")
+
 LENGTH = 13
 
 

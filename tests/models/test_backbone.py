@@ -119,8 +119,8 @@ def test_by_default_only_adapters_of_the_language_model_train_and_in_float32(bac
     assert {weight.dtype for weight in trained.values()} == {torch.float32}
 
 
-def test_each_distinct_image_is_encoded_once(backbone):
-    backbone, encoded = load(backbone), []
+def test_each_distinct_image_is_encoded_once(load_each):
+    backbone, encoded = load_each(), []
     backbone.model.get_encoder(modality="image").register_forward_hook(lambda *_: encoded.append(1))
     first, second = backbone.image_features([A, B, A.copy()]), backbone.image_features([B, C])
     assert len(encoded) == 3

@@ -122,3 +122,12 @@ def test_the_disk_is_used_only_where_reading_beats_encoding_or_the_user_sized_it
     assert len(list(folder.rglob("*.features"))) == written
     assert caplog.text.count("faster than reading") == (written < 20)
     assert cache.get("19").tolist() == [1, 1, 1]
+
+
+def test_the_plain_path_keeps_its_own_features(backbones):
+    packed, _ = encode(backbones["qwen3_vl"])
+    (plain, fresh), (_, again) = (
+        encode(backbones["qwen3_vl"], runtime={"packing": False}) for _ in range(2)
+    )
+    assert (fresh, again) == (2, 0)
+    torch.testing.assert_close(plain, packed[:, :1])

@@ -11,6 +11,7 @@ from densejudge import Episode, UserError, load_judge, read_episodes
 from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.hardware import Runtime
 from densejudge.models.prm import PrmJudge, PrmOutput
+from tests.support.backbones import FAMILIES
 from tests.support.datasets import LEFT, RIGHT, block_frames
 
 
@@ -48,16 +49,22 @@ def test_it_learns_a_task_that_needs_both_the_image_and_the_instruction(judge):
     assert [g.success for g in (left_left, left_right, right_left, right_right)] == [1, 0, 0, 1]
 
 
-def test_a_checkpoint_gives_the_same_progress_in_a_new_process(trained, blocks, tmp_path):
-    moved = shutil.copytree(trained, tmp_path / "moved", ignore=shutil.ignore_patterns("check*"))
+def test_a_checkpoint_gives_the_same_progress_in_a_new_process(
+    trained_on, backbones, blocks, tmp_path
+):
+    runs = [trained_on(backbones[family]) for family in FAMILIES]
+    best_only = shutil.ignore_patterns("check*")
+    moved = [shutil.copytree(run, tmp_path / run.name, ignore=best_only) for run in runs]
     program = (
         "import sys, densejudge as d\n"
-        "print(d.load_judge(sys.argv[1]).progress(d.read_episodes(sys.argv[2])[3]).tolist())"
+        "for folder in sys.argv[2:]:\n"
+        "    print(d.load_judge(folder).progress(d.read_episodes(sys.argv[1])[3]).tolist())"
     )
-    output = subprocess.check_output([sys.executable, "-c", program, moved, blocks], text=True)
-    here = load_judge(trained).progress(read_episodes(blocks)[3])
-    assert np.ptp(here) > 0.5
-    assert json.loads(output) == pytest.approx(here, abs=1e-5)
+    output = subprocess.check_output([sys.executable, "-c", program, blocks, *moved], text=True)
+    for run, line in zip(runs, output.splitlines(), strict=True):
+        here = load_judge(run).progress(read_episodes(blocks)[3])
+        assert np.ptp(here) > 0.5
+        assert json.loads(line) == pytest.approx(here, abs=1e-5)
 
 
 def test_a_backbone_in_bf16_as_on_a_gpu_gives_nearly_the_same_progress(trained, episode):

@@ -127,11 +127,15 @@ def _gemma3(words):
     return config, processor
 
 
-def save_tiny_backbone(family, folder, writes=None):
-    """One that `writes` has a token for each word of that text, and can be sure of its next."""
+def save_tiny_backbone(family, folder, writes=None, phrases=()):
+    """One that `writes` has a token for each word of that text, and can be sure of its next.
+
+    Each of `phrases` is one token, which makes answers quick to generate.
+    """
     words = f"{_WORDS} {writes}" if writes else _WORDS
     build = {"smolvlm": _smolvlm, "gemma3": _gemma3}.get(family, partial(_qwen, family))
     config, processor = build(words)
+    config.get_text_config().vocab_size += processor.tokenizer.add_tokens(list(phrases))
     torch.manual_seed(0)
     model = hf.AutoModelForImageTextToText.from_config(config)
     if family == "gemma3":  # its projector starts at zero, and would hide the images
@@ -141,7 +145,7 @@ def save_tiny_backbone(family, folder, writes=None):
         model.get_decoder().norm.weight.data.fill_(5 if family in PLAIN_FAMILIES else 6)
         if family.startswith("qwen"):  # a random Qwen's images are far fainter than its words
             *_, last_weight, _ = model.model.visual.merger.parameters()
-            last_weight.data *= 12
+            last_weight.data *= 36 if family == "qwen3_vl" else 12
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder

@@ -11,7 +11,7 @@ import torch
 import transformers.training_args
 
 from densejudge.train.runs import zero
-from tests.support.hurry import hurry_scorecards
+from tests.support.hurry import hurried
 
 if zero.is_requested({}):
     import deepspeed
@@ -35,12 +35,12 @@ if zero.is_requested({}):
 
     deepspeed.zero.GatheredParameters = CountingGathers
 
-hurry_scorecards()
 for module, flags in json.loads(Path(sys.argv[1]).read_text()):
     main = import_module(f"densejudge.{module}").main
     gc.freeze()  # as in conftest.py
     most_gathered = 0
-    main(flags)
+    with hurried():
+        main(flags)
     if "--zero3_gather" in flags:  # one weight at a time is fine, such as the output layer's
         assert most_gathered <= 2, f"{most_gathered} weights were gathered at once"
     assert torch.distributed.get_world_size() == int(os.environ["WORLD_SIZE"]) == 2

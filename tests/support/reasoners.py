@@ -17,6 +17,7 @@ ANSWERS = ["".join(FORMAT.parts("So", {"success": word})) for word in ("yes", "n
 VOCABULARY = " ".join(
     [FORMAT.request, *ANSWERS, *REWORDED.values(), "\nVideo:\nGrade this attempt."]
 )
+PHRASES = [FORMAT.request, *FORMAT.parts("So", {"success": "yes"})[:2]]
 
 
 def scene(success, seed):
@@ -44,7 +45,9 @@ def write_lit(folder):
 
 def teach_to_guess(command, folder, family, chances, lean=0.0):
     """A warm-up that says yes with a given chance for each wording, less `lean` if bright."""
-    backbone = save_tiny_backbone(family, folder / "backbone", VOCABULARY)
+    # With so few tokens to learn from, a random Qwen2.5 settles on one answer at once.
+    phrases = () if family == "qwen2_5_vl" else PHRASES
+    backbone = save_tiny_backbone(family, folder / "backbone", VOCABULARY, phrases)
     shape = {"key_frames": 1, "connector_frames": 0, "max_completion_length": 20}
     shape |= {"answer_vocabulary": family == "smolvlm"}
     main(command(folder / "run", model=backbone, stages="warmup", max_steps=1, **shape))
@@ -66,5 +69,6 @@ def teach_to_guess(command, folder, family, chances, lean=0.0):
 
 
 def grpo(command, folder, start, **changes):
-    options = {"model": None, "image_size": None, "stages": "grpo", "init_from": start}
+    options = dict.fromkeys(["model", "image_size", "language_layers"])  # the parent's
+    options |= {"stages": "grpo", "init_from": start}
     return command(folder, **options | {"learning_rate": 1e-3, "warmup_steps": 0} | changes)

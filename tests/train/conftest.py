@@ -1,22 +1,20 @@
 import pytest
 
 from tests.support.datasets import LEFT, RIGHT
-from tests.support.hurry import hurry_scorecards
+from tests.support.hurry import hurried
 from tests.support.reasoners import teach_to_guess, write_lit
 
 
 @pytest.fixture(scope="module", autouse=True)
-def quick_scorecards():
-    with pytest.MonkeyPatch.context() as patch:
-        hurry_scorecards(patch.setattr)
-        yield
+def always_in_a_hurry(in_a_hurry):
+    pass
 
 
 @pytest.fixture(scope="session")
-def lit_flags(flags, tmp_path_factory):
+def lit_flags(flags, once):
     """The command line of a quick reasoner, on episodes whose brightness is their outcome."""
     quick = {
-        "data": write_lit(tmp_path_factory.mktemp("data") / "lit"),
+        "data": once("lit", write_lit),
         "frames_per_example": None,
         "scored_frames": 2,
         "logging_steps": 5,
@@ -29,7 +27,8 @@ def lit_flags(flags, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def biased(lit_flags, tmp_path_factory):
+def biased(lit_flags, once):
     """A reasoner whose verdict depends on the wording."""
     chances = {LEFT: 0.95, "leftwards": 0.55, RIGHT: 0.05, "rightwards": 0.45}
-    return teach_to_guess(lit_flags, tmp_path_factory.mktemp("biased"), "qwen3_vl", chances)
+    with hurried():
+        return once("biased", lambda to: teach_to_guess(lit_flags, to, "qwen3_vl", chances)) / "run"

@@ -72,7 +72,7 @@ def test_its_estimate_follows_the_models_size_and_the_settings(flags, no_weights
     (model / "config.json").write_text(json.dumps(config))
 
     def estimate(part, **changes):
-        options = {"model": model, "lora_rank": 0, "use_cpu": True} | changes
+        options = {"model": model, "lora_rank": 0, "use_cpu": True, "language_layers": 3} | changes
         prm.main([*flags(tmp_path / "run", **options), "--dry_run"])
         output = capsys.readouterr().out
         assert "It will not fit" in output or part == "weights"

@@ -22,7 +22,7 @@ from densejudge.train import autoeval_p, autoeval_s, export, prm
 from densejudge.train.runs.evaluator import Evaluator
 from tests.support.backbones import load, save_tiny_backbone
 from tests.support.datasets import LEFT, RIGHT, block_frames
-from tests.support.reasoners import VOCABULARY, attempt, grpo
+from tests.support.reasoners import PHRASES, VOCABULARY, attempt, grpo
 from tests.support.runs import assert_same_weights, history
 
 NEW_FAMILIES = ["qwen3_5", "qwen3_vl_moe", "gemma3"]
@@ -70,10 +70,10 @@ def test_a_grader_learns_by_the_plain_path(
 def test_a_reasoner_learns_by_the_plain_path_and_goes_through_grpo(
     lit_flags, family, judges_in_training, tmp_path
 ):
-    model = save_tiny_backbone(family, tmp_path / "backbone", VOCABULARY)
+    model = save_tiny_backbone(family, tmp_path / "backbone", VOCABULARY, PHRASES)
     options = {"key_frames": 1, "connector_frames": 2, "max_completion_length": 20}
     options |= {"sft_steps": 60, "sft_learning_rate": 5e-3, "logging_steps": 1}
-    options |= {"per_device_train_batch_size": 32, "temperature": 1.5, "learning_rate": 1e-3}
+    options |= {"per_device_train_batch_size": 32, "temperature": 3, "learning_rate": 1e-3}
     run = tmp_path / "run"
     autoeval_p.main(lit_flags(run, model=model, warmup_steps=0, **PLAIN, **options))
     judge = reload(run, judges_in_training, attempt(True))
@@ -117,6 +117,7 @@ def test_a_trained_tower_survives_a_reload_and_an_export_to_stock_peft(
 ):
     options = {"vision_tuning": tuning, "vision_tuned_blocks": 1, "activation_checkpointing": True}
     options |= {"max_steps": 3, "save_steps": 2, "learning_rate": 1e-2, "max_scored_episodes": 1}
+    options |= {"language_layers": None}  # a stock model has them all
     prm.main(flags(tmp_path / "run", model=backbones[family], **options))
     episode = read_episodes(blocks)[0]
     judge = reload(tmp_path / "run", judges_in_training, episode)

@@ -116,17 +116,18 @@ def test_a_full_disk_costs_no_saved_checkpoint(train, tmp_path, monkeypatch, fil
             (path / file).symlink_to("/dev/full")
         return path
 
-    write = checkpoint.write_checkpoint
+    # The limit keeps only the best, and with these layers that is the last.
+    write, options = checkpoint.write_checkpoint, {"save_total_limit": 1, "language_layers": 3}
     with monkeypatch.context() as patch:
         patch.setattr(
             "densejudge.train.runs.checkpoints.write_checkpoint",
             lambda path, *a: write(fill(path), *a),
         )
         with pytest.raises(UserError, match=r"the disk is full.*--resume_from_checkpoint latest"):
-            train("prm", tmp_path, save_total_limit=1)
+            train("prm", tmp_path, **options)
     (tmp_path / "checkpoint-4" / file).unlink()
     assert load_judge(tmp_path / "checkpoint-2").card.training.step == 2
-    train("prm", tmp_path, save_total_limit=1)
+    train("prm", tmp_path, **options)
     assert (tmp_path / "checkpoint-6/scorecard.json").exists()
 
 

@@ -15,18 +15,35 @@ from densejudge import UserError, load_judge, read_episodes
 from densejudge.train import prm
 from tests.support.backbones import save_tiny_backbone
 from tests.support.datasets import damage_midway, write_graded_blocks, write_jsonl
-from tests.support.reasoners import VOCABULARY, grpo
-from tests.support.runs import PLAIN_DESCENT, ROOT, assert_same_weights, free_port, history, launch
+from tests.support.reasoners import PHRASES, VOCABULARY, grpo
+from tests.support.runs import (
+    PLAIN_DESCENT,
+    ROOT,
+    assert_same_weights,
+    finish,
+    free_port,
+    history,
+    launch,
+    start,
+)
 
 pytestmark = pytest.mark.cpu
 
 CONFIGS = ROOT / "recipes/accelerate"
 DRIVER = "tests.support.in_one_launch"
 RUNS = ["prm", "grader", "glance", "reasoner", "tower", "plain"]
+SAVE_ENVIRONMENT = """
+import json, os, pathlib, sys
+pathlib.Path(sys.argv[1], os.environ["RANK"] + ".json").write_text(json.dumps(dict(os.environ)))
+"""
 
 
 def read(path):
     return json.loads(path.read_text())
+
+
+def lines_of(path):
+    return list(map(json.loads, path.read_text().splitlines()))
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +56,11 @@ def commands(flags, lit_flags, biased, backbones, dino, tmp_path_factory):
     labels = [{"success": n % 4 < 2} if n % 2 else {"score": 1 + n % 7} for n in range(18)]
     sparse = scratch / "sparse.jsonl"
     write_jsonl(sparse, [{"episode": n} | row for n, row in enumerate(labels)])
-    writer = save_tiny_backbone("smolvlm", scratch / "writer", VOCABULARY)
+    briefly = write_jsonl(
+        scratch / "brief.jsonl",
+        [row | {"reasoning": "So"} for row in lines_of(data / "labels.jsonl")],
+    )
+    writer = save_tiny_backbone("smolvlm", scratch / "writer", VOCABULARY, PHRASES)
 
     def build(folder, processes):
         common = PLAIN_DESCENT | {"data": data, "scored_frames": 2, "logging_steps": 1}
@@ -50,7 +71,7 @@ def commands(flags, lit_flags, biased, backbones, dino, tmp_path_factory):
         grading = common | {"frames_per_example": None, "key_frames": 1}
         grader = {"model": backbones["qwen2_5_vl"], "labels": sparse, "full_fine_tuning": True}
         glance = {"stages": "warmup", "glance": True, "learning_rate": 1e-3, "max_steps": 2}
-        glance |= {"max_completion_length": 200, "max_scored_episodes": 1}
+        glance |= {"labels": briefly, "max_completion_length": 37, "max_scored_episodes": 1}
         both = PLAIN_DESCENT | {"stages": "both", "sft_steps": 1, "sft_batch_size": 2 // processes}
         # With two processes each holds one wording's group, and alone would find no variance.
         both |= {"num_generations": 8, "per_device_train_batch_size": 16 // processes}
@@ -58,9 +79,8 @@ def commands(flags, lit_flags, biased, backbones, dino, tmp_path_factory):
 
         # Under ZeRO-3 these two are never gathered, as if they were larger than one GPU.
         large = {"zero3_gather": False, "max_scored_episodes": 2, "max_steps": 2}
-        tower = (
-            progress | large | {"vision_tuning": "last_blocks", "memory": True, "memory_steps": 1}
-        )
+        tower = progress | large | {"vision_tuning": "last_blocks", "vision_tuned_blocks": 1}
+        tower |= {"memory": True, "memory_steps": 1, "memory_frames": 8, "language_layers": 1}
         plain = both | large | {"packing": False, "num_generations": 4}
         plain |= {"per_device_train_batch_size": 8 // processes}
 
@@ -100,13 +120,20 @@ def one(commands, tmp_path_factory):
 def two(request, commands, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param, numbered=False)
     (folder / "jobs.json").write_text(json.dumps(commands(folder, 2)))
+    # The launcher gives each process only an environment, so two forks with those are the same.
+    (script := folder / "save_environment.py").write_text(SAVE_ENVIRONMENT)
     result = launch(
         *("--config_file", CONFIGS / f"{request.param}.yaml", "--num_processes", 2),
-        *("--main_process_port", free_port(), "--module", DRIVER, folder / "jobs.json"),
+        *("--main_process_port", free_port(), script, folder),
         GLOO_SOCKET_IFNAME="lo",
-        PYTHONPATH=str(ROOT),
     )
     assert result.returncode == 0, result.stderr[-6000:]
+    own_store = {"TORCHELASTIC_USE_AGENT_STORE": "False", "MASTER_PORT": str(free_port())}
+    ranks = [folder / f"{rank}.json" for rank in (0, 1)]
+    words = ["-m", DRIVER, folder / "jobs.json"]
+    processes = [start(words, read(rank) | own_store, rank) for rank in ranks]
+    for result in list(map(finish, processes, ranks)):
+        assert result.returncode == 0, result.stderr[-6000:]
     return folder
 
 

@@ -27,6 +27,8 @@ from tests.support.datasets import (
     write_video,
 )
 
+pytestmark = pytest.mark.usefixtures("in_a_hurry")
+
 
 @pytest.fixture(scope="module")
 def prm(flags, tmp_path_factory):
