@@ -13,7 +13,7 @@ from densejudge.models.settings import BackboneSettings
 SHORTCUTS = {
     "vision_layers": "the vision tower is cut to its first {} layers",
     "language_layers": "the language model is cut to its first {} layers",
-    "answer_vocabulary": "its output layer is cut to the words of its lessons",
+    "answer_vocabulary": "its output layer is cut to the words of its warm-up",
     "glance": "small heads tell the language model their verdict (glance)",
     "comparison_only": "it only compares a frame with the start image, and reads no instruction",
 }

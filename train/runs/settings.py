@@ -38,7 +38,7 @@ class RunSettings(ScorecardSettings, ReadSettings):
     threads: PositiveInt | None = None
     """CPU threads for each process. By default its share of the cores."""
     packing: bool = True
-    """Use the packed pass and the feature cache where they are exact. Off is the plain path."""
+    """Use the packed pass where it is exact. Off is the plain path."""
     attn_implementation: str | None = None
     """The attention kernel, as transformers names it. Any but sdpa or eager turns packing off."""
     zero3_gather: bool | None = None
