@@ -96,7 +96,8 @@ def _score(section: Mapping[str, Any]) -> Finding:
         cause = figure.get("undefined", "the episodes are all from one scene")
         level: Level = "untested" if "labels" in cause or "scene" in cause else "no_better"
         return Finding(level=level, reason=f"Its scores cannot be ranked, since {cause}.")
-    sentence = f"Its scores have a rank correlation of {figure['value']:.2f} with the labels"
+    scores = "scores, which only rescale its last progress," if section.get("adapted") else "scores"
+    sentence = f"Its {scores} have a rank correlation of {figure['value']:.2f} with the labels"
     return _compare("score", _Measure(figure, figure["interval"][0], sentence, ".2f", 0))
 
 
