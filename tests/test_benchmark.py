@@ -18,7 +18,13 @@ pytestmark = pytest.mark.usefixtures("in_a_hurry")
     ("module", "lines"),
     [(scoring, 2), (caching, 2), (grpo, 1), (memory, 2), (serving, 2), (throughput, 4)],
 )
-def test_each_measurement_runs_on_a_tiny_backbone(backbones, tmp_path, module, lines):
+def test_each_measurement_runs_on_a_tiny_backbone(
+    backbones, dino, tmp_path, monkeypatch, module, lines
+):
+    if module in (caching, throughput):  # their recipes have a second encoder
+        monkeypatch.setattr(
+            "densejudge.models.comparison.encoder.local_path", lambda *_, **__: dino
+        )
     backbone = BackboneSettings(model=str(backbones["qwen3_vl"]), image_size=32)
     data = write_graded_blocks(tmp_path / "data", 16)
     measured = list(module.measure(Bench(backbone, tmp_path, quick=True, data=data)))

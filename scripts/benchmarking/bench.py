@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import pairwise
@@ -66,6 +66,11 @@ class Bench:
         runtime = Runtime(chosen_device())
         backbone = load_backbone(self.backbone.model_copy(update={"lora_rank": 0}), runtime)
         return backbone.model.to(runtime.fastest_dtype).eval(), backbone.processor.processor
+
+
+def with_caches(new_cache: Callable[[], FeatureCache]) -> AbstractContextManager[object]:
+    """Each encoder gets a cache of its own, since their features differ."""
+    return patch.object(FeatureCache, "from_environment", side_effect=lambda _: new_cache())
 
 
 def load_with_empty_caches(folder: Path, bench: Bench) -> Judge:

@@ -1,12 +1,12 @@
 """PRM training after its first epoch, with the feature cache and with none."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from benchmarking.bench import Bench, Line, script, step_seconds
+from benchmarking.bench import Bench, Line, script, step_seconds, with_caches
 from densejudge.data_prep.readers import read_episodes
 from densejudge.data_prep.tables.rows import write_table
 from densejudge.models.backbone.feature_cache import FeatureCache
@@ -24,8 +24,8 @@ def measure(bench: Bench) -> Iterator[Line]:
 
 def _compare(layers: str, bench: Bench) -> Line:
     epochs = 2 if bench.quick else EPOCHS
-    cached, losses = _train(bench, epochs, bench.empty_cache())
-    plain, plain_losses = _train(bench, epochs, FeatureCache(memory_bytes=0))
+    cached, losses = _train(bench, epochs, bench.empty_cache)
+    plain, plain_losses = _train(bench, epochs, lambda: FeatureCache(memory_bytes=0))
     apart = max(abs(a - b) for a, b in zip(losses, plain_losses, strict=True))
     return Line(
         f"Training with no cache, {layers}",
@@ -36,7 +36,9 @@ def _compare(layers: str, bench: Bench) -> Line:
     )
 
 
-def _train(bench: Bench, epochs: int, cache: FeatureCache) -> tuple[float, list[float]]:
+def _train(
+    bench: Bench, epochs: int, new_cache: Callable[[], FeatureCache]
+) -> tuple[float, list[float]]:
     losses, compute_loss = [], SupervisedTrainer.compute_loss
 
     def recorded(*args: Any, **kwargs: Any) -> Any:
@@ -51,7 +53,7 @@ def _train(bench: Bench, epochs: int, cache: FeatureCache) -> tuple[float, list[
         per_device_train_batch_size=EPISODES,
     )
     with (
-        patch.object(FeatureCache, "from_environment", return_value=cache),
+        with_caches(new_cache),
         patch.object(SupervisedTrainer, "compute_loss", recorded),
     ):
         return sum(step_seconds(script("prm", flags), epochs - 1)), losses

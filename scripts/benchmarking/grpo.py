@@ -9,11 +9,18 @@ from peft import LoraConfig
 from PIL import Image
 from trl import GRPOConfig, GRPOTrainer
 
-from benchmarking.bench import Bench, Line, answers_of_full_length, message, script, step_seconds
+from benchmarking.bench import (
+    Bench,
+    Line,
+    answers_of_full_length,
+    message,
+    script,
+    step_seconds,
+    with_caches,
+)
 from densejudge.compatibility import CHECKPOINTING
 from densejudge.models.backbone import parts
 from densejudge.models.backbone.backbone import Backbone
-from densejudge.models.backbone.feature_cache import FeatureCache
 from densejudge.models.backbone.prompt import Prompt
 from densejudge.models.hardware import has_fast_bf16
 from densejudge.pretrained import chosen_device
@@ -38,7 +45,7 @@ def measure(bench: Bench) -> Iterator[Line]:
         patch.object(
             Backbone, "generate", autospec=True, side_effect=Backbone.generate
         ) as generate,
-        patch.object(FeatureCache, "from_environment", return_value=bench.empty_cache()),
+        with_caches(bench.empty_cache),
     ):
         ours = mean(step_seconds(script("autoeval_p", flags), steps))
         prompts = [prompt for call in generate.call_args_list for prompt in call.args[1][::GROUP]]

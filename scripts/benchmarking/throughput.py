@@ -10,8 +10,14 @@ from torch.nn.modules.module import register_module_forward_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.module_tracker import ModuleTracker
 
-from benchmarking.bench import Bench, Line, answers_of_full_length, script, step_seconds
-from densejudge.models.backbone.feature_cache import FeatureCache
+from benchmarking.bench import (
+    Bench,
+    Line,
+    answers_of_full_length,
+    script,
+    step_seconds,
+    with_caches,
+)
 
 H100_TERAFLOPS = 989  # dense bf16, the SXM card
 RUNS = {
@@ -56,11 +62,11 @@ def _run(bench: Bench, kind: str, flags: list[str], steps: int) -> tuple[float, 
     gc.collect()
     if on_gpu := torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
-    flops, cache = Flops(), bench.empty_cache()
+    flops = Flops()
     with (
         answers_of_full_length(bench),
         patch("densejudge.train.autoeval_p.fit_side_losses"),  # its steps are not the warm-up's
-        patch.object(FeatureCache, "from_environment", return_value=cache),
+        with_caches(bench.empty_cache),
         register_module_forward_hook(flops.count),
         register_optimizer_step_post_hook(lambda *_: flops.by_step.append(0)),
     ):
