@@ -3,8 +3,11 @@
 import argparse
 import io
 import logging
+import re
 import sys
 from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from typing import NoReturn
 
 from rich.console import Console
 
@@ -17,9 +20,18 @@ Main = Callable[[Sequence[str] | None], None]
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Suggest the flag that an unknown one is nearest to."""
+        unknown = re.match(r"unrecognized arguments:.*? (--[\w-]+)", message)
+        if unknown and (close := get_close_matches(unknown[1], self._option_string_actions, n=1)):
+            message += f". Did you mean {close[0]}?"
+        super().error(message)
+
+
 def new_parser(description: str | None) -> argparse.ArgumentParser:
     """A parser that takes no abbreviations, so that a misspelt flag cannot pass for another."""
-    return argparse.ArgumentParser(
+    return _Parser(
         description=description,
         allow_abbrev=False,
         formatter_class=argparse.RawDescriptionHelpFormatter,

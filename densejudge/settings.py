@@ -39,14 +39,14 @@ class Settings(BaseModel):
 
 def add_flag(parser: argparse._ActionsContainer, key: str, annotation: Any, help: str) -> None:
     """A flag that is absent from the parsed result unless it was given."""
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = {"metavar": "V"}
     if get_origin(annotation) is list:
-        options = {"nargs": "+", "action": "extend"}
+        options |= {"nargs": "+", "action": "extend"}
     elif annotation is Any:
-        options = {"nargs": "*"}
+        options |= {"nargs": "*"}
     elif bool in (annotation, *get_args(annotation)):
-        options = {"nargs": "?", "const": True}
-    parser.add_argument(f"--{key}", default=argparse.SUPPRESS, help=help, metavar="V", **options)
+        options = {"nargs": "?", "const": True, "metavar": "true|false"}
+    parser.add_argument(f"--{key}", default=argparse.SUPPRESS, help=help, **options)
 
 
 def bad_value(key: str, value: Any, error: ValidationError, where: Mapping[str, str]) -> UserError:

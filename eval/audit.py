@@ -72,7 +72,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if settings.rabc and judges.grader and not (judges.prm or score_files):
         raise UserError("--rabc needs progress curves. Give a PRM as --judge.")
 
-    rollouts = read_rollouts(paths, read_settings)
+    rollouts = read_rollouts(paths, read_settings, settings.instruction)
     if filled_in:
         rollouts = filled_in.apply(rollouts)
     console.print(rollouts.describe_outcomes())

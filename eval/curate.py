@@ -26,7 +26,8 @@ from densejudge.data_prep.tables.rows import write_table
 from densejudge.errors import UserError
 from densejudge.eval.curation.cross_fitting import cross_fit
 from densejudge.eval.curation.findings import Finding, drop_worst, find_faults, other_tasks_done
-from densejudge.eval.scoring.curves import ScoredEpisode, score_episodes, with_instruction
+from densejudge.eval.rollouts.reading import with_instruction
+from densejudge.eval.scoring.curves import ScoredEpisode, score_episodes
 from densejudge.eval.scoring.opening import open_judge
 from densejudge.folders import new_run_folder, require_unused
 from densejudge.settings import Settings

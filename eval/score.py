@@ -15,7 +15,8 @@ from pydantic import PositiveFloat, PositiveInt
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.data_prep.tables.rows import write_table
-from densejudge.eval.scoring.curves import ScoredEpisode, score_episodes, with_instruction
+from densejudge.eval.rollouts.reading import with_instruction
+from densejudge.eval.scoring.curves import ScoredEpisode, score_episodes
 from densejudge.eval.scoring.opening import open_judge
 from densejudge.eval.scoring.pictures import MAX_PLOTTED, write_clip, write_plot
 from densejudge.folders import new_run_folder, require_unused
@@ -88,10 +89,9 @@ def _file_names(scored: Sequence[ScoredEpisode]) -> list[str]:
 
 def _print_summary(scored: Sequence[ScoredEpisode], skipped: int) -> None:
     for own in scored[:_MAX_PRINTED]:
-        verdict = {True: "a success", False: "no success", None: "no verdict"}[own.grade.success]
         console.print(
-            f"{own.episode.id}: ends at progress {own.progress[-1]:.2f}; {verdict}, with a chance "
-            f"of {own.p_success[-1]:.2f} against a threshold of {own.threshold:.2f}."
+            f"{own.episode.id}: ends at progress {own.progress[-1]:.2f}; {own.verdict}, with a "
+            f"chance of {own.p_success[-1]:.2f} against a threshold of {own.threshold:.2f}."
         )
     successes = sum(own.grade.success is True for own in scored)
     console.print(f"Scored {len(scored)}, of which {successes} pass. Skipped: {skipped}.")

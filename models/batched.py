@@ -123,8 +123,9 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
         """For each episode, the ways in which it is known to be unlike the training data."""
         if (familiarity := self.card.familiarity) is None:
             return [[] for _ in episodes]
+        reads = not self.card.settings.get("comparison_only")  # or no task is new to it
         return [
-            familiarity.notes(scene, wordings_for(episode, instruction))
+            familiarity.notes(scene, wordings_for(episode, instruction) if reads else [])
             for episode, scene in zip(episodes, self.scenes(episodes), strict=True)
         ]
 

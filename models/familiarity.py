@@ -62,7 +62,7 @@ class Familiarity(BaseModel):
                 f"unfamiliar scene: its start image is {distance / self.radius:.2f} times as far "
                 "from the training images as a familiar one can be"
             )
-        if not any(map(self._knows_most_words, instructions)):
+        if instructions and not any(map(self._knows_most_words, instructions)):
             notes.append("unfamiliar task: half or more of its words are in no training task")
         return notes
 

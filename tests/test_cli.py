@@ -76,3 +76,9 @@ def test_every_command_that_runs_a_model_takes_threads(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         cli.main([*command.split(), "--help"])
     assert "--threads" in capsys.readouterr().out
+
+
+def test_any_command_suggests_the_flag_that_was_meant(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(["eval", "score", "attempt.mp4", "--clipp"])
+    assert capsys.readouterr().err.endswith("--clipp. Did you mean --clip?\n")

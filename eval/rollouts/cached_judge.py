@@ -37,6 +37,7 @@ class CachedJudge:
         self.is_untuned = untuned = is_untuned(self.folder)
         self.card = UntunedJudge.card_for(checkpoint) if untuned else read_card(self.folder)
         self.is_prm = self.card.kind == PrmJudge.kind
+        self.reads_instruction = not self.card.settings.get("comparison_only")
         self.split_by_fingerprint = seen_fingerprints(self.folder)
         # An untuned backbone has no card, and its folder names its revision.
         self.checkpoint_digest = digest(

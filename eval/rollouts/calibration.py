@@ -93,6 +93,7 @@ def fit_threshold(rollouts: Sequence[Rollout], before: float) -> tuple[float, st
     )
     return after, (
         f"Fitted to {len(truth)} labels, the threshold is {after:.4g}; it was {before:.4g}. That "
-        f"flatters its agreement with them. The old one got {right_before} right, and "
-        f"fitting without each label in turn gets {right_leave_one_out}."
+        f"flatters its agreement with them. In a fair test, where each label is left out of "
+        f"the fit that judges it, {right_leave_one_out} are right. The old threshold got "
+        f"{right_before}."
     )

@@ -44,7 +44,7 @@ def with_capability(
         return replace(episode, figures=episode.figures | {"capability": capability})
 
     changed = {episode: scored(episode) for episode in complete}
-    note = f"Capability takes the limit on steps to be {cap:g} (--step_cap)."
+    note = f"The tables' capability score takes the limit on steps to be {cap:g} (--step_cap)."
     if len(complete) < len(english):
         note += f" It leaves out {len(english) - len(complete)} episode(s) that lack a label."
     return [changed.get(episode, episode) for episode in episodes], [note]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.cache import ResultCache
 from densejudge.eval.rollouts.reading import CurveSource, with_input_curves
-from densejudge.eval.rollouts.rollout import Rollout, Rollouts
+from densejudge.eval.rollouts.rollout import UNNAMED_TASK, Rollout, Rollouts
 from densejudge.eval.rollouts.settings import DEFAULT_RATE, AuditSettings
 from densejudge.eval.rollouts.trust import JudgeTrust
 from densejudge.models.history import MemoryLimits
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from densejudge.models.checkpoint import Calibration
 
 BATCH_SIZE = 16  # episodes; an interruption loses the work on one batch at most
+_NO_INSTRUCTION = (
+    "it has no instruction. Give the task as --instruction, or in a label table's instruction "
+    "column."
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,10 @@ class AuditJudges:
             episodes = [rollout.episode for rollout in batch if rollout.episode is not None]
             if len(episodes) < len(batch):
                 raise UserError("it has no video for a judge to watch. Add one, or drop --judge.")
+            if not all(episode.instruction.strip() for episode in episodes):
+                if any(judge.reads_instruction for judge in self.present):
+                    raise UserError(_NO_INSTRUCTION)
+                episodes = [replace(episode, instruction=UNNAMED_TASK) for episode in episodes]
             if self.prm:
                 curves = self.prm.curves(episodes, settings.rate or DEFAULT_RATE, cache)
                 batch = [replace(r, curve=curve) for r, curve in zip(batch, curves, strict=True)]

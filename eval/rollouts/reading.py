@@ -29,6 +29,7 @@ from densejudge.eval.figures.opd import checked_curve
 from densejudge.eval.rollouts.curves import Curve, evenly_spaced_frames, sampled_frames
 from densejudge.eval.rollouts.rollout import UNNAMED_TASK, Rollout, Rollouts
 from densejudge.eval.rollouts.settings import DEFAULT_RATE
+from densejudge.limits import check_instruction
 
 CurveSource = Literal["judge", "input", "true progress"]
 
@@ -40,12 +41,16 @@ def dataset_paths(paths: Sequence[str]) -> list[str]:
     return [inner for path in paths for inner in _datasets_in(path)]
 
 
-def read_rollouts(paths: Sequence[str], reading: ReadSettings) -> Rollouts:
+def read_rollouts(
+    paths: Sequence[str], reading: ReadSettings, instruction: str | None = None
+) -> Rollouts:
     episodes = reading.read(paths, need_video=False)
     everything = [
-        *map(_from_episode, episodes),
+        *map(_from_episode, with_instruction(episodes, instruction)),
         *(_without_video(*pair) for pair in episodes.unopened),
     ]
+    if instruction is not None:  # also for those that have no video
+        everything = [replace(r, task=instruction, instruction=instruction) for r in everything]
     everything, notes = _with_policies(everything, episodes)
     policies, policy_notes = _usual_spellings([r.policy for r in everything], "policy")
     tasks, task_notes = _usual_spellings([r.task for r in everything], "task")
@@ -58,6 +63,16 @@ def read_rollouts(paths: Sequence[str], reading: ReadSettings) -> Rollouts:
         {r: episodes.skipped[r.id] for r in everything if r.id in episodes.skipped},
         episodes.notes + notes + policy_notes + task_notes,
     )
+
+
+def with_instruction(episodes: Sequence[Episode], instruction: str | None) -> list[Episode]:
+    """The episodes under `--instruction`, if it was given."""
+    if instruction is None:
+        return list(episodes)
+    if not instruction.strip():
+        raise UserError("--instruction is blank. Give the task in words.")
+    check_instruction(instruction, "--instruction")
+    return [replace(episode, instruction=instruction, task=instruction) for episode in episodes]
 
 
 def with_stored_scores(rollouts: Rollouts, name: str) -> Rollouts:

@@ -30,6 +30,8 @@ class AuditSettings(Settings):
     """Count a judged success as progress 1 from when it is done. That flatters MP and PPL."""
     recalibrate: bool | None = None
     """Fit the threshold to the success labels. By default, only to a filled-in to_label.csv."""
+    instruction: str | None = None
+    """The task of every episode, in place of their own."""
     held_out: bool = False
     """Leave out the episodes of a judge's training and validation. By default they are marked."""
     rank_by: RankingFigure | None = None

@@ -46,6 +46,10 @@ def print_results(results: AuditResults) -> None:
     counts = f"{len(results.episodes)} episodes, {len(results.left_out)} left out"
     console.print(f"\n{results.data}: {counts}, ranked by {ranked_by}", style="bold")
     console.print(table)
+    if "judged_success" in shown:
+        console.print(
+            "Success uses the labels, and judged is the judge's verdict alone.", style="dim"
+        )
     if "MP" in shown:
         legend = "; ".join(f"{name} is {meaning}" for name, meaning in _OPD.items())
         console.print(f"Out of 100, {legend}.", style="dim")

@@ -35,6 +35,11 @@ class ToLabelFile:
         if labels is None:
             return None
         path = Path(labels).expanduser()
+        if path.name == TO_LABEL_FILE and not path.exists():
+            raise UserError(
+                f"{path}: there is no such file. An audit writes it only if its episodes have no "
+                "outcomes, from labels or from their names. Check the path, or leave out --labels."
+            )
         rows = _rows(path)
         if rows and rows[0].cells.keys() == {"episode", "success"}:
             rows = _rows((output_dir or path.parent) / TO_LABEL_FILE)

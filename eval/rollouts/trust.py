@@ -26,7 +26,10 @@ def familiarity_sentence(rollouts: Sequence[Rollout]) -> str:
     count = sum(map(bool, known))
     sentence = f"Unfamiliar episodes: {count} of {len(known)} ({count / len(known):.0%})."
     kinds = Counter(kind for notes in known for kind in {n.partition(":")[0] for n in notes})
-    listed = ", and ".join(f"{number} an {kind}" for kind, number in sorted(kinds.items()))
+    listed = ", and ".join(
+        f"{number} {'has' if number == 1 else 'have'} an {kind}"
+        for kind, number in sorted(kinds.items())
+    )
     return (
         f"{sentence} Of those, {listed}, so their figures may mean nothing." if count else sentence
     )

@@ -140,7 +140,7 @@ def _compare(name: str, measure: _Measure, ignored: Collection[str] = ()) -> Fin
 
 
 def _too_few(count: int, which: str, needed: int = MIN_EPISODES) -> Finding:
-    reason = f"It takes {needed} held-out episodes {which}, and the data has {count or 'none'}."
+    reason = f"It takes {needed} held-out episodes {which}, and its test had {count or 'none'}."
     return Finding(level="untested", reason=reason)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.curves import Frames, sampled_frames
 from densejudge.eval.scorecard.section import judge_in_batches
-from densejudge.limits import check_instruction
 from densejudge.models.judge import Grade, Judge
 
 log = logging.getLogger(__name__)
@@ -29,15 +28,9 @@ class ScoredEpisode:
     def seconds(self) -> FloatArray:
         return self.frames / self.episode.fps
 
-
-def with_instruction(episodes: Sequence[Episode], instruction: str | None) -> list[Episode]:
-    """The episodes under `--instruction`, if it was given."""
-    if instruction is None:
-        return list(episodes)
-    if not instruction.strip():
-        raise UserError("--instruction is blank. Give the task in words.")
-    check_instruction(instruction, "--instruction")
-    return [replace(episode, instruction=instruction, task=instruction) for episode in episodes]
+    @property
+    def verdict(self) -> str:
+        return {True: "a success", False: "no success", None: "no verdict"}[self.grade.success]
 
 
 def score_episodes(

@@ -23,7 +23,7 @@ def open_judge(
 
         use_cpu_threads(threads)
         stored = CachedJudge(name)
-        reads_instruction = not stored.card.settings.get("comparison_only")
+        reads_instruction = stored.reads_instruction
         console.print(f"The judge {name}, by its own test:")
         for line in stored.trust(["progress", "success"]).lines():
             console.print(f"  {line}")

@@ -33,9 +33,10 @@ def write_plot(scored: Sequence[ScoredEpisode], path: Path) -> None:
         axes = figure.add_subplot(rows, columns, place, xlabel="seconds", ylim=(-0.03, 1.03))
         axes.plot(own.seconds, own.progress, color=_PROGRESS, linewidth=2, label="progress")
         axes.plot(own.seconds, own.p_success, color=_SUCCESS, label="chance of success")
-        axes.axhline(own.threshold, color=_SUCCESS, linestyle=":", label="its threshold")
+        axes.axhline(own.threshold, color=_SUCCESS, linestyle=":", label="chance needed to pass")
         id = own.episode.id if len(own.episode.id) <= 45 else f"…{own.episode.id[-44:]}"
-        title = f"{id}\n{shorten(own.episode.instruction, 50)}"
+        task = "" if own.episode.instruction == id else shorten(own.episode.instruction, 50)
+        title = f"{id}: {own.verdict}\n{task}"
         axes.set_title(title, fontsize=9, parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(handles=list(axes.lines), loc="outside lower center", ncols=3, frameon=False)

@@ -7,12 +7,14 @@ import pytest
 import torch
 
 from densejudge import Episode, UserError, load_judge
+from densejudge.data_prep.tables.rows import read_rows
+from densejudge.eval import audit
 from densejudge.folders import read_yaml, write_yaml
 from densejudge.models.checkpoint import read_weights
 from densejudge.models.comparison.head import match_patches
 from densejudge.models.prm import PrmOutput
 from densejudge.train.prm import main
-from tests.support.datasets import LEFT, RIGHT, block_frames
+from tests.support.datasets import LEFT, RIGHT, block_frames, write_video
 
 
 def moving(to, task=RIGHT):
@@ -119,3 +121,14 @@ def test_a_run_from_before_a_recipe_gained_keys_resumes_with_the_same_command(fl
         write_yaml(path, {k: v for k, v in read_yaml(path).items() if k not in newer})
     main(flags(tmp_path, max_steps=3, resume_from_checkpoint="latest", scored_frames=2))
     assert read_yaml(tmp_path / "checkpoint-3/recipe.yaml")["still_rate"] == 0
+
+
+def test_alone_it_needs_no_instruction_in_an_audit_and_finds_no_task_unfamiliar(alone, tmp_path):
+    write_video(tmp_path / "act/ep1.mp4", block_frames(np.linspace(0.5, 1, 6), 900))
+    audit.main(
+        [str(tmp_path / "act"), "--judge", str(alone), "--output_dir", str(tmp_path / "out")]
+    )
+    [row] = read_rows(tmp_path / "out/episodes.csv", "mp")
+    assert float(row.text("mp")) > 0.7
+    notes = load_judge(alone).grade(moving(1, "juggle three oranges")).notes
+    assert not [note for note in notes if note.startswith("unfamiliar task")]

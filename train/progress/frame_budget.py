@@ -42,8 +42,8 @@ class FrameBudget:
         variants = variants if settings.augmentation_rate else 1
         frames = max(2, share // variants - starts)
         log.info(
-            f"max_train_images leaves up to {frames * variants} frames from each of {len(kept)} of "
-            f"the {len(episodes)} training episodes."
+            f"Training on up to {frames * variants} frames from each of {len(kept)} of the "
+            f"{len(episodes)} episodes. --max_train_images sets how many."
         )
         return cls(kept, variants, frames)
 

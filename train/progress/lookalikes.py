@@ -30,9 +30,10 @@ def suggest_memory(episodes: Sequence[Episode]) -> None:
     checked, _ = judge_each(stable_subset(successes, _EPISODES), ends_like_start, "Comparing ends")
     if (alike := sum(is_alike for _, is_alike in checked)) > len(checked) / 2:
         log.warning(
-            f"{alike} of {len(checked)} successes end with a picture much like their start, and a "
-            "judge that sees one moment may confuse the two. If so, give it a memory: --config "
-            "memory_cpu or memory_4b, or add --memory."
+            f"In a sample of {len(checked)} successes, {alike} end with a picture much like their "
+            "start. That is harmless if the result can be seen there. If it cannot, as when a "
+            "motion is repeated or undone, give the judge a memory: --config memory_cpu or "
+            "memory_4b, or add --memory."
         )
 
 

@@ -8,7 +8,6 @@ import torch
 from transformers import TrainingArguments, set_seed
 
 from densejudge.models.backbone.backbone import Backbone
-from densejudge.models.backbone.packed import PackedBackbone
 from densejudge.models.batched import BatchedJudge
 from densejudge.models.checkpoint import JudgeCard, load_weights, read_card
 from densejudge.models.hardware import Runtime
@@ -41,8 +40,8 @@ def build_judge(
     if settings.init_from is not None and runtime.load_weights:
         _load_parent(checkpoint_folder(settings.init_from), judge.model)
 
-    path = "packed" if isinstance(judge.model.backbone, PackedBackbone) else "plain"
-    way = f", by the {path} path," if isinstance(judge.model.backbone, Backbone) else ""
+    is_plain = type(judge.model.backbone) is Backbone
+    way = ", by the slower plain path," if is_plain else ""
     precision = "bf16" if runtime.fastest_dtype == torch.bfloat16 else "float32"
     log.info(f"Backbone: {judge.settings.model}{way} on {runtime.device} in {precision}.")
     if shortcuts := describe_shortcuts(judge.card.settings):

@@ -130,8 +130,9 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
     )
     if settings.use_wordings and not data.has_wordings:
         log.info(
-            "The paraphrase penalty is off: the data has no wordings to train on. Write some with "
-            "`densejudge data paraphrase`, and give them as --wordings."
+            "Each task has one wording, so the judge will not learn to ignore phrasing (the "
+            "paraphrase penalty is off). For that, write more with `densejudge data paraphrase`, "
+            "and give them as --wordings."
         )
     return data
 

@@ -153,7 +153,7 @@ def test_the_judges_own_verdict_and_the_unfamiliar_share_come_first(audit, cases
     verdict = json.loads((prm / "scorecard.json").read_text())["verdict"]
     for text in (head, (output.folder / "report.html").read_text().partition("<nav>")[0]):
         assert verdict["success"]["reason"] in text
-        assert "1 an unfamiliar task" in text
+        assert "1 has an unfamiliar task" in text
     assert output.episodes["0"]["familiar"] == "false"
 
 
@@ -324,3 +324,21 @@ def test_a_reasoners_broken_answer_disagrees_with_its_label(audit, cases, grader
     output = audit([cases[0] | {"label": "success"}], "--judge", grader)
     [agreement] = output.record["agreement"].values()
     assert (agreement["successes"], agreement["missed_successes"]) == (1, 1)
+
+
+def test_numbered_videos_are_audited_under_the_instruction_that_is_given(prm, audit, tmp_path):
+    for number in range(2):
+        film(tmp_path / f"act/ep{number}.mp4", number)
+    with pytest.raises(UserError, match=r"no instruction\. Give the task as --instruction"):
+        audit(tmp_path / "act", "--judge", prm)
+    left, right = (
+        audit(tmp_path / "act", "--judge", prm, "--instruction", text).episodes["ep0"]
+        for text in (LEFT, "stack the cups")
+    )
+    assert (left["task"], right["task"]) == (LEFT, "stack the cups")
+    assert left["MP"] != right["MP"]
+
+
+def test_a_to_label_file_that_was_never_written_is_explained(cases, audit, tmp_path):
+    with pytest.raises(UserError, match="writes it only if its episodes have no outcomes"):
+        audit(cases, "--labels", tmp_path / "to_label.csv")
