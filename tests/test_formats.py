@@ -29,16 +29,17 @@ def answers(judge):
         episode = Episode.from_arrays(frames, task, joints=joints, fps=10)
         grade = asdict(judge.grade(episode))
         del grade["notes"]
-        assert grade.pop("familiar") is None  # these judges have no record of their scenes
-        assert grade.pop("cause") is None
-        assert grade.pop("success_threshold") in (None, judge.success_threshold)
         yield grade | dict(zip("abc", judge.progress(episode, [2, 6, 11]).tolist(), strict=True))
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_stored_judge_gives_the_answers_that_it_gave(folder, kind):
     stored = json.loads((folder / "answers.json").read_text())[kind]
-    for now, then in zip(answers(load_judge(folder / kind)), stored, strict=True):
+    judge = load_judge(folder / kind)
+    for now, then in zip(answers(judge), stored, strict=True):
+        assert now.pop("familiar") is None  # these judges have no record of their scenes
+        assert now.pop("cause") is None
+        assert now.pop("success_threshold") in (None, judge.success_threshold)
         assert now == pytest.approx(then, abs=1e-3, nan_ok=True)
 
 
@@ -50,19 +51,11 @@ def test_its_recipe_and_scorecard_still_open(folder, kind, capsys):
     assert f"{scorecard['eval_actions']['rl2']['value']:.3f}" in model_card(scorecard)
 
 
-def answers_of_format_2(judge):
-    for frames, task, joints, _ in graded_blocks(3, seed=7):
-        episode = Episode.from_arrays(frames, task, joints=joints, fps=10)
-        grade = asdict(judge.grade(episode))
-        del grade["notes"]
-        yield grade | dict(zip("abc", judge.progress(episode, [2, 6, 11]).tolist(), strict=True))
-
-
 @pytest.mark.parametrize("folder", ["format_2"], indirect=True)
 @pytest.mark.parametrize("name", ["prm_with_memory", "autoeval_p_with_connector"])
 def test_the_parts_that_format_2_added_give_the_answers_that_they_gave(folder, name, monkeypatch):
     """The PRM also has a comparison with the start image, and a trained tower."""
     monkeypatch.chdir(folder)
     stored = json.loads((folder / "answers.json").read_text())[name]
-    for now, then in zip(answers_of_format_2(load_judge(name)), stored, strict=True):
+    for now, then in zip(answers(load_judge(name)), stored, strict=True):
         assert {key: now[key] for key in then} == pytest.approx(then, abs=1e-3)
