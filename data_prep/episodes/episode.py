@@ -72,7 +72,9 @@ class Labels:
     score: float | None = None
     ratings: Mapping[str, float] | None = None  # by rater; the score is their mean
     source: Source | None = None
+    assisted: bool | None = None  # a person took over from the policy at some point
     policy: str | None = None
+    step: int | None = None  # the training step of the policy's checkpoint
     robot: str | None = None
     seed: str | None = None
     split: Part | None = None
@@ -82,7 +84,7 @@ class Labels:
     collision: bool | None = None
     rank: float | None = None
     batch: str | None = None
-    steps: int | None = None
+    steps: int | None = None  # how many control steps the episode took
     reward: float | None = None
     seconds: float | None = None
     language: str | None = None
@@ -140,7 +142,8 @@ class Episode:
     id: str
     instruction: str
     task: str
-    fps: float
+    fps: float  # the mean rate, if frames are unevenly spaced: use `seconds` for a frame's time
+    frame_times: FloatArray | None = None  # seconds from frame 0; None if evenly spaced
     streams: Mapping[str, Stream]  # the main camera first
     joints: FloatArray | None = None  # [frames, joints]
     joint_names: tuple[str, ...] = ()
@@ -152,7 +155,7 @@ class Episode:
     known_fingerprint: str | None = None
 
     def __post_init__(self) -> None:
-        for array in (self.joints, self.curve, self.labels.progress):
+        for array in (self.frame_times, self.joints, self.curve, self.labels.progress):
             if array is not None:
                 array.setflags(write=False)
 
@@ -217,6 +220,11 @@ class Episode:
         wanted = self.resolve(indices)
         return np.stack(self.streams[name].read(wanted or [0]))[: len(wanted)]
 
+    def seconds(self, indices: Sequence[int] | None = None) -> FloatArray:
+        """When these frames were filmed, in seconds from the first frame. None is all of them."""
+        frames = np.array(self.resolve(indices), dtype=np.intp)
+        return frames / self.fps if self.frame_times is None else self.frame_times[frames]
+
     def resolve(self, indices: Sequence[int] | None) -> list[int]:
         """Frame numbers from 0. None is all of them, and a negative one counts from the end."""
         length = len(self)
@@ -245,8 +253,13 @@ class Episode:
                 labels,
                 **dict.fromkeys(_OF_THE_WHOLE_EPISODE),  # type: ignore[arg-type]
             )
+        frame_times = None
+        if self.frame_times is not None:  # each frame that is kept lasts as long as it did
+            durations = np.append(np.diff(self.frame_times), 1 / self.fps)[kept]
+            frame_times = np.cumsum(durations) - durations
         return replace(
             self,
+            frame_times=frame_times,
             streams={name: Selection(stream, kept) for name, stream in self.streams.items()},
             joints=None if self.joints is None else self.joints[kept],
             labels=labels,

@@ -16,6 +16,7 @@ from densejudge.errors import UserError
 
 _MAX_LISTED = 8
 _MAX_WARNINGS = 20
+_LABELS_COUNTED_BY_VALUE = ("success", "source", "assisted", "policy", "robot", "split", "dataset")
 
 
 def format_counts(values: Iterable[object]) -> str:
@@ -32,7 +33,7 @@ def describe(episodes: Sequence[Episode]) -> dict[str, str]:
     labels = []
     for label in (field.name for field in fields(Labels) if field.default is None):
         known = [v for episode in episodes if (v := getattr(episode.labels, label)) is not None]
-        if known and label in ("success", "source", "policy", "robot", "split", "dataset"):
+        if known and label in _LABELS_COUNTED_BY_VALUE:
             labels.append(f"{label}: {format_counts(known)}")
         elif known and label == "hops":
             labels.append(f"pair records: {sum(len(hops.values) for hops in known):,}")

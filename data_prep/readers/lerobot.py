@@ -31,6 +31,7 @@ from densejudge.data_prep.readers.lerobot_tasks import (
     language_stages,
 )
 from densejudge.data_prep.readers.lerobot_videos import SeparateVideos, SharedVideos
+from densejudge.data_prep.readers.names import is_takeover_flag
 from densejudge.data_prep.readers.parquet import (
     matrix,
     read_columns,
@@ -97,7 +98,7 @@ class _Dataset:
         self.entries, self.notes = entries, notes
         self.tasks, self.subtasks = self._read_tasks("task"), self._read_tasks("subtask")
         columns = {"episode_index", "frame_index", "task_index", "progress", _SUCCESS, self.joints}
-        columns |= {"subtask_index", "timestamp"}
+        columns |= {"subtask_index", "timestamp", *filter(is_takeover_flag, info.features)}
         self.shared = info.codebase_version == "v3.0"
         self.data = DataFiles(root, columns, shared=self.shared)
         self._files_read: set[Path] = set()
@@ -136,6 +137,9 @@ class _Dataset:
         if _SUCCESS in table.column_names and np.isfinite(flags := matrix(table[_SUCCESS])).any():
             recording.labels["success"] = bool((flags == 1).any())
             recording.labels["success_reason"] = _SUCCESS
+        takeovers = [matrix(table[name]) for name in table.column_names if is_takeover_flag(name)]
+        if any(np.isfinite(flags).any() for flags in takeovers):
+            recording.labels["assisted"] = any((flags > 0).any() for flags in takeovers)
         if self.info.robot_type:
             recording.labels["robot"] = str(self.info.robot_type)
         recording.cameras = {key: partial(self._stream, entry, key, rows) for key in self.cameras}

@@ -53,6 +53,10 @@ _POLICY_HINT = re.compile(
 _COLUMN_HINT = re.compile(
     r"\b(?:outcomes?|results?|verdict|ok|passed)\b|interven|takeover|结果|接管|干预"
 )
+_TAKEOVER_FLAG = re.compile(
+    r"(?:(?:is|was|human) )*(?:interventions?|intervened?|intervening|take ?over|assisted)"
+    r"(?: (?:flags?|active|mask))?"
+)
 _GENERIC_WORDS = re.compile(
     rf"{_COUNTER}|all|only|cases?|runs?|trials|data|clips|results?|outputs?|{_CHINESE_FILLER}",
     re.IGNORECASE,
@@ -99,6 +103,12 @@ def is_generic(name: str) -> bool:
         _GENERIC_WORDS.fullmatch(word) or hints_at_policy(word)
         for word in parse_name(name)[0].split()
     )
+
+
+def is_takeover_flag(column: str) -> bool:
+    """Whether a column such as `intervention` marks the frames in which a person was driving."""
+    last_part = re.split(r"[./]", column)[-1]
+    return bool(_TAKEOVER_FLAG.fullmatch(" ".join(words(last_part))))
 
 
 def column_doubt(unread_columns: Iterable[str], where: str) -> str:

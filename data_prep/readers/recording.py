@@ -82,11 +82,13 @@ class Recording:
         if load_goal is not None:
             load_goal()
         main = streams[cameras[0]]
+        times = main.uneven_times() if isinstance(main, Video) and not self.fps else None
         return Episode(
             id=self.id,
             instruction=self.instruction,
             task=self.task or self.instruction,
             fps=self.fps or (main.fps if isinstance(main, Video) else 30.0),
+            frame_times=None if times is None else times[:length],
             streams=streams,
             joints=self.joints,
             joint_names=self.joint_names,
