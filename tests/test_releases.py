@@ -1,7 +1,6 @@
-"""What each release offered to programs is still there. Never write `releases/` again."""
+"""What each release's manual showed to programs is still there. All else may change."""
 
 import json
-from pathlib import Path
 
 import pytest
 import yaml
@@ -10,10 +9,11 @@ from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.reasoning.recipe import ReasonerRecipe
 from densejudge.train.runs.recipe import RECIPES_FOLDER, parse_recipe
-from tests.support.interface import flags_of, parameters_by_name
+from tests.support.interface import RELEASES, flags_of, parameters_of
 
-RELEASES = sorted(Path(__file__).with_name("releases").glob("*.json"))
 RECIPES = {"prm": PrmRecipe, "autoeval_s": GraderRecipe, "autoeval_p": ReasonerRecipe}
+# Parameters whose default was changed on purpose. The changelog gives the step for each.
+CHANGED_DEFAULTS = {("Judge.watch", "patience")}
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.stem)
@@ -21,16 +21,26 @@ def released(request):
     return json.loads(request.param.read_text())
 
 
-def test_its_calls_from_python_still_fit(released):
-    def by_position(parameters):
-        return [own for own in parameters if not own.startswith("*")]
+def by_position(parameters):
+    return [text.partition("=")[0] for text in parameters if not text.startswith("*")]
 
-    offered = parameters_by_name()
+
+def defaults(parameters):
+    """By name, each parameter's default as text. That of a required parameter is empty."""
+    return dict(text.lstrip("*").partition("=")[::2] for text in parameters)
+
+
+def test_its_calls_from_python_still_fit(released):
     for name, then in released["python"].items():
-        now = offered[name]
+        now = parameters_of(name)
         assert by_position(now)[: len(by_position(then))] == by_position(then), name
-        assert {own.lstrip("*") for own in then} <= {own.lstrip("*") for own in now}, name
-        assert all("=" in own for own in now if own not in then), name
+        old, new = defaults(then), defaults(now)
+        assert old.keys() <= new.keys(), name
+        for parameter, default in new.items():
+            if parameter not in old or (name, parameter) in CHANGED_DEFAULTS:
+                assert default, f"{name} now requires {parameter}"
+            elif old[parameter]:
+                assert default == old[parameter], (name, parameter)
 
 
 def test_its_command_lines_still_fit(released):

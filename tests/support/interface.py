@@ -1,46 +1,51 @@
-"""What this version offers to programs. At a release, store it in `tests/releases/`:
+"""What the manual offers to programs. At a release, store it in `tests/releases/`:
 
-python -m tests.support.interface > tests/releases/N.json
+    python -m tests.support.interface NAME... > NEW.json
+
+The Python names are those of the last release, and each NAME that the manual has gained since,
+such as `Grade.cause`. A member that the manual does not show is internal, and is never listed.
 """
 
 import argparse
+import dataclasses
 import inspect
 import json
+import sys
 from contextlib import suppress
-from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
 import yaml
-from transformers import TrainingArguments
 
 import densejudge
 from densejudge.cli import COMMANDS
 
-TRAINER_FLAGS = {f"--{field.name}" for field in fields(TrainingArguments)}  # not ours to keep
+RELEASES = sorted(Path(__file__).parents[1].glob("releases/*.json"))
 
 
-def parameters_by_name():
-    """Each public function, class and member. An optional parameter ends in its default."""
-    found = {}
-    for name in densejudge.__all__:
-        found[name] = own = getattr(densejudge, name)
-        if inspect.isclass(own):
-            members = (key for key in dir(own) if not key.startswith("_"))
-            found |= {f"{name}.{key}": getattr(own, key) for key in members}
-    return {name: _parameters(own) for name, own in found.items()}
+def parameters_of(name):
+    """Such as ["path", "labels=None", "*columns=None"], where * marks a keyword-only parameter.
+
+    An attribute has none. A name that does not exist raises AttributeError.
+    """
+    public, _, member = name.partition(".")
+    found = getattr(densejudge, public)
+    if dataclasses.is_dataclass(found) and member in found.__dataclass_fields__:
+        return []
+    if member:
+        found = getattr(found, member)
+    try:
+        parameters = inspect.signature(found).parameters.values()
+    except (TypeError, ValueError):  # a property, or an exception's built-in constructor
+        return []
+    return [_describe(parameter) for parameter in parameters if parameter.name != "self"]
 
 
-def _parameters(function):
-    with suppress(TypeError, ValueError):  # a property, a constant or a built-in
-        return [
-            "*" * (own.kind is own.KEYWORD_ONLY)
-            + own.name
-            + ("" if own.default is own.empty else f"={own.default!r}")
-            for own in inspect.signature(function).parameters.values()
-        ]
-    return []
+def _describe(parameter):
+    star = "*" if parameter.kind is parameter.KEYWORD_ONLY else ""
+    default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+    return star + parameter.name + default
 
 
 def flags_of(command):
@@ -51,19 +56,29 @@ def flags_of(command):
     ):
         parse.side_effect = SystemExit
         import_module(f"densejudge.{COMMANDS[command][0]}").main([])
-    return {
-        name: f"{1 if action.nargs is None else action.nargs}{' required' * action.required}"
-        for action in parse.call_args.args[0]._actions
-        for name in action.option_strings or [action.dest]
-        if name not in TRAINER_FLAGS
-    }
+    flags = {}
+    for action in parse.call_args.args[0]._actions:
+        count = 1 if action.nargs is None else action.nargs
+        for name in action.option_strings or [action.dest]:
+            flags[name] = f"{count} required" if action.required else f"{count}"
+    return flags
+
+
+def _our_flags_of(command):
+    """The Trainer's own arguments are left out, since they change with transformers."""
+    from transformers import TrainingArguments
+
+    others = {f"--{field.name}" for field in dataclasses.fields(TrainingArguments)}
+    flags = flags_of(command)
+    return {name: flags[name] for name in flags if name not in (*others, "-h", "--help")}
 
 
 if __name__ == "__main__":
+    names = [*json.loads(RELEASES[-1].read_text())["python"], *sys.argv[1:]]
     folder = Path(densejudge.__file__).with_name("recipes")
     offered = {
-        "python": parameters_by_name(),
-        "flags": {command: flags_of(command) for command in COMMANDS},
+        "python": {name: parameters_of(name) for name in names},
+        "flags": {command: _our_flags_of(command) for command in COMMANDS},
         "recipes": {
             f"{path.parent.name}/{path.stem}": yaml.safe_load(path.read_text())
             for path in sorted(folder.glob("*/*.yaml"))
