@@ -6,7 +6,7 @@ import pytest
 
 from densejudge import UserError
 from densejudge.folders import read_yaml
-from densejudge.settings import Settings
+from densejudge.settings import RetiredKey, Settings
 
 
 class Example(Settings):
@@ -46,3 +46,23 @@ def test_a_recipe_as_people_type_it_reads_like_a_clean_one(tmp_path):
 def test_a_doubtful_recipe_is_refused_with_its_cause(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, text)
+
+
+class Later(Settings):
+    retired_keys = {
+        "kept": RetiredKey(False, "Use rate."),
+        "gone": RetiredKey(None, "Leave it out."),
+    }
+    kept: bool = False
+
+
+def test_a_retired_key_is_refused_with_the_step_to_take_unless_it_is_unused():
+    Later.refuse_retired({"kept": "False", "gone": "none"})
+    with pytest.raises(UserError, match=r"^mine.yaml: kept can no longer .* Use rate\.$"):
+        Later.refuse_retired({"kept": True}, {"kept": "mine.yaml"})
+    with pytest.raises(UserError, match=r"^--gone can no longer .* Leave it out\.$"):
+        Later.refuse_retired({"gone": "a"})
+
+
+def test_stored_settings_with_retired_keys_still_open():
+    assert Later.checked({"kept": True, "gone": "a"}).kept

@@ -84,7 +84,11 @@ def _add_flags(
     }
     own = parser.add_argument_group("this judge")
     groups = {owner: parser.add_argument_group(title) for owner, title in shared.items()}
+    for key, retired in settings.retired_keys.items():
+        add_flag(parser, key, type(retired.unused), argparse.SUPPRESS)
     for key, field in settings.model_fields.items():
+        if key in settings.retired_keys:
+            continue
         group = next((groups[owner] for owner in shared if key in owner.model_fields), own)
         help = (field.description or "").replace("%", "%%")
         add_flag(parser if key == "data" else group, key, field.annotation, help)

@@ -72,8 +72,9 @@ def parse_recipe(
     config, dry_run = flags.pop("config"), flags.pop("dry_run")
     path = _choose_file(kind, config, flags)
     written = read_yaml(path)
+    known = [*settings.model_fields, *settings.retired_keys, *_TRAINER_KEYS]
     for key in written:
-        require_known(key, [*settings.model_fields, *_TRAINER_KEYS], f"{path}: the key {key!r}")
+        require_known(key, known, f"{path}: the key {key!r}")
     if resumed := _resumed_recipe(flags):
         # A bundled recipe may have gained keys since that run began. It goes on without them.
         newer = settings.model_fields.keys() - read_yaml(resumed).keys()
@@ -91,6 +92,7 @@ def parse_recipe(
     values = written | flags
     where = {key: str(path) for key in written if key not in flags}
 
+    settings.refuse_retired(values, where)
     own = settings.taken_from(values, where)
     if own.data_weights and len(own.data_weights) != len(own.data):
         raise UserError(
