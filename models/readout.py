@@ -20,6 +20,11 @@ class JudgeModel(nn.Module, ABC):
         super().__init__()
         self.backbone = backbone
 
+    @property
+    def pretrained(self) -> Backbone:
+        """The downloaded model that the judge's own weights are added to."""
+        return self.backbone
+
     @abstractmethod
     def predict(self, inputs: Any) -> Any:
         """What `forward` computes. Judging calls this, since a Trainer wraps that in autocast."""
