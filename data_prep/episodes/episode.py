@@ -153,6 +153,9 @@ class Episode:
     origin: Origin = field(default_factory=Origin)
     load_goal: Callable[[], Pixels] | None = None
     known_fingerprint: str | None = None
+    # Its frames are single pictures, or only some frames of a video can be read. So it cannot be
+    # searched for cuts or stillness.
+    is_excerpt: bool = False
 
     def __post_init__(self) -> None:
         for array in (self.frame_times, self.joints, self.curve, self.labels.progress):

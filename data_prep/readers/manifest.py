@@ -9,7 +9,7 @@ from densejudge.data_prep.episodes.episode import FloatArray
 from densejudge.data_prep.episodes.video import Video
 from densejudge.data_prep.readers.names import column_doubt
 from densejudge.data_prep.readers.recording import Found, Recording
-from densejudge.data_prep.tables.rows import OUTCOMES, Row, read_rows, refuse_misspelt
+from densejudge.data_prep.tables.rows import BOOLEANS, OUTCOMES, Row, read_rows, refuse_misspelt
 from densejudge.errors import UserError
 from densejudge.limits import check_episode_length
 from densejudge.text import read_json
@@ -29,7 +29,7 @@ _KEYS = {
     *_CAMERAS,
     *_OUTCOME_KEYS,
     *("case_id", "task", "instruction", "task_name", "goal_image"),
-    *("model", "policy", "seed", "benchmark", "progress", "progress_path"),
+    *("model", "policy", "seed", "step", "assisted", "benchmark", "progress", "progress_path"),
 }
 
 
@@ -71,6 +71,8 @@ def _recording(id: str, row: Row, folder: Path) -> Recording:
         "success": _outcome(row),
         "policy": row.phrase("policy") or row.phrase("model"),
         "seed": row.name("seed"),
+        "step": row.count("step"),
+        "assisted": row.choice("assisted", BOOLEANS, "true or false"),
     }
     recording = Recording(
         id=id,

@@ -98,6 +98,7 @@ class Recording:
             origin=origin,
             load_goal=load_goal,
             known_fingerprint=self._fingerprint(streams) or main.fingerprint(),
+            is_excerpt="hops" in labels,
         )
 
     def _fingerprint(self, opened: dict[str, Stream]) -> str | None:

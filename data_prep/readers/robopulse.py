@@ -104,6 +104,7 @@ def _pair(row: Row, images: ImageStore, origin: Origin) -> Pair:
             },
             origin=origin,
             load_goal=partial(images.load, goal),
+            is_excerpt=True,
         )
 
     return Pair(
