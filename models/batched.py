@@ -11,23 +11,39 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 
+from densejudge.data_prep.episodes.cameras import match_cameras
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.episodes.pictures import Pictures
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.loading import load_backbone
 from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.familiarity import scene_embeddings
 from densejudge.models.frames import FrameLoader
+from densejudge.models.grounds import lacking_grounds, with_pictures
 from densejudge.models.hardware import Runtime
-from densejudge.models.judge import Frames, Grade, Instruction, Judge, wordings_for, zip_frames
+from densejudge.models.judge import (
+    UNNAMED_TASK,
+    Frames,
+    Instruction,
+    Judge,
+    wordings_for,
+    zip_frames,
+)
+from densejudge.models.notes import Note, NoteKind
 from densejudge.models.readout import JudgeModel
 from densejudge.models.settings import BackboneSettings
+from densejudge.models.success import MIN_EPISODES_OF_EACH_OUTCOME
+from densejudge.models.track_record import TrackRecord
+from densejudge.models.verdict import Grade, decide
 
 SettingsT = TypeVar("SettingsT", bound=BackboneSettings)
 AnswerT = TypeVar("AnswerT")
 T = TypeVar("T")
 
 _SCENES_AT_ONCE = 12
+_PICTURES_KEPT = 64  # episodes; a few batches
 
 
 class Request(NamedTuple):
@@ -41,11 +57,16 @@ class Request(NamedTuple):
 class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
     settings_class: ClassVar[type[BackboneSettings]]
     settings: SettingsT
+    track_record = TrackRecord()  # `load_judge` reads it from the checkpoint's scorecard
+    given_threshold: float | None = None  # the user's, which overrules the judge's own
+
+    # These two are kept only inside `reusing_answers`.
+    _known: dict[Request, AnswerT] | None = None
+    _pictures: LRUCache[Episode, Pictures] | None = None
 
     def __init__(self, card: JudgeCard, runtime: Runtime) -> None:
         """A judge with untrained weights. `load_weights` gives it a checkpoint's."""
         self.card = card
-        self._known: dict[Request, AnswerT] | None = None  # inside `reusing_answers`
         self.load_model(runtime)
 
     def load_model(self, runtime: Runtime) -> None:
@@ -74,7 +95,7 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
 
     @abstractmethod
     def grade_from(self, episode: Episode, answers: Sequence[AnswerT]) -> Grade:
-        """The grade that the answers at an episode's last frame give, one for each wording."""
+        """The grade from the answers at the last frame, one for each wording. It has no verdict."""
 
     @abstractmethod
     def frames_seen(self, frame: int) -> list[int]:
@@ -82,6 +103,45 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
 
     def require_progress(self) -> None:
         """Raise a user's error if this judge cannot give progress."""
+
+    def unfamiliar_motion(self, episode: Episode) -> list[Note]:
+        """For a judge that reads joints, the ways in which they are unlike those of training."""
+        return []
+
+    @property
+    def success_threshold(self) -> float:
+        given = self.given_threshold
+        return self.card.calibration.success_threshold if given is None else given
+
+    @property
+    def patience(self) -> float:
+        return self.card.calibration.patience or super().patience
+
+    @property
+    def reads_instruction(self) -> bool:
+        return not self.card.settings.get("comparison_only")
+
+    def calibration_notes(self) -> list[Note]:
+        calibration = self.card.calibration
+        if calibration.validated or self.given_threshold is not None:
+            return []
+        detail = (
+            f"the threshold was calibrated on {calibration.real_failures} real failure(s) and "
+            f"{calibration.successes} success(es), and needs {MIN_EPISODES_OF_EACH_OUTCOME} of each"
+        )
+        return [Note(NoteKind.UNVALIDATED, detail)]
+
+    def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
+        origin = episode.origin
+        return match_cameras(
+            self.card.cameras, episode.cameras, chosen=origin.cameras_chosen, where=origin.path
+        )
+
+    def pictures_of(self, episode: Episode) -> Pictures:
+        kept = {} if self._pictures is None else self._pictures
+        if episode not in kept:
+            kept[episode] = Pictures(episode, self.cameras_for(episode)[0][1])
+        return kept[episode]
 
     def progress_many(
         self,
@@ -92,7 +152,7 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
         self.require_progress()
         curves = []
         for by_wording in self.ask(episodes, frames, instruction):
-            values = np.ma.masked_invalid([self.progress_from(own) for own in by_wording])
+            values = np.ma.masked_invalid(list(map(self.progress_from, by_wording)))
             curves.append(values.mean(axis=0).filled(np.nan))  # over the answers that are whole
         return curves
 
@@ -100,8 +160,9 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
         self, episodes: Sequence[Episode], instruction: Instruction = None
     ) -> list[Grade]:
         episodes = [episode for episode, _ in zip_frames(episodes, None)]
-        answers = self.ask_at_end(episodes, [instruction] * len(episodes))
-        return self.grades_from(episodes, answers, instruction)
+        with self.reusing_answers():
+            answers = self.ask_at_end(episodes, [instruction] * len(episodes))
+            return self.grades_from(episodes, answers, instruction)
 
     def grades_from(
         self,
@@ -109,25 +170,37 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
         answers: Sequence[Sequence[AnswerT]],
         instruction: Instruction,
     ) -> list[Grade]:
-        grades = list(map(self.grade_from, episodes, answers))
-        if self.card.familiarity is None:
-            return grades
-        return [
-            replace(grade, familiar=not notes, notes=(*notes, *grade.notes))
-            for grade, notes in zip(grades, self.unfamiliar(episodes, instruction), strict=True)
-        ]
+        """Each episode's grade, with a verdict if the judge has grounds for one."""
+        pictures = list(map(self.pictures_of, episodes))
+        judged = [found.trimmed for found in pictures]
+        familiarity, grades = self.card.familiarity, []
+        for episode, found, answered, unfamiliar in zip(
+            judged, pictures, answers, self._unfamiliar(judged, instruction), strict=True
+        ):
+            grade = self.grade_from(episode, answered)
+            familiar = False if unfamiliar else (None if familiarity is None else True)
+            grade = replace(grade, familiar=familiar, notes=(*unfamiliar, *grade.notes))
+            lacking = None
+            if familiarity is not None and self.given_threshold is None:
+                lacking = lacking_grounds(grade, self.track_record, familiarity.has_own_scenes)
+            grades.append(with_pictures(decide(grade, lacking), found))
+        return grades
 
-    def unfamiliar(
-        self, episodes: Sequence[Episode], instruction: Instruction = None
-    ) -> list[list[str]]:
+    def _unfamiliar(
+        self, episodes: Sequence[Episode], instruction: Instruction
+    ) -> list[list[Note]]:
         """For each episode, the ways in which it is known to be unlike the training data."""
+        found = list(map(self.unfamiliar_motion, episodes))
         if (familiarity := self.card.familiarity) is None:
-            return [[] for _ in episodes]
-        reads = not self.card.settings.get("comparison_only")  # or no task is new to it
-        return [
-            familiarity.notes(scene, wordings_for(episode, instruction) if reads else [])
-            for episode, scene in zip(episodes, self.scenes(episodes), strict=True)
-        ]
+            return found
+        # A judge that reads no instruction still has tasks of its own, if it has scenes of its own.
+        has_tasks = self.reads_instruction or familiarity.has_own_scenes
+        for notes, episode, scene in zip(found, episodes, self.scenes(episodes), strict=True):
+            wordings = wordings_for(episode, instruction)
+            if has_tasks and wordings != [UNNAMED_TASK]:
+                notes[:0] = familiarity.task_notes(wordings, self.card.training.wordings)
+            notes[:0] = familiarity.scene_notes(scene)
+        return found
 
     def scenes(
         self, episodes: Sequence[Episode], loader: FrameLoader | None = None
@@ -164,11 +237,8 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
     ) -> list[list[list[AnswerT]]]:
         """The answers by episode, then by wording, then by frame."""
         requests = [
-            [
-                [Request(episode, frame, wording) for frame in episode.resolve(own)]
-                for wording in wordings_for(episode, instruction)
-            ]
-            for episode, own in zip_frames(episodes, frames)
+            self._requests(episode, episode.resolve(asked), instruction)
+            for episode, asked in zip_frames(episodes, frames)
         ]
         answers = self.answer_once([r for rows in requests for row in rows for r in row])
         return [[[answers[request] for request in row] for row in rows] for rows in requests]
@@ -178,22 +248,33 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
     ) -> list[list[AnswerT]]:
         """The answers at the last frame, by episode and then by wording."""
         requests = [
-            [Request(episode, len(episode) - 1, text) for text in wordings_for(episode, own)]
-            for episode, own in zip(episodes, instructions, strict=True)
+            [request for [request] in self._requests(episode, [len(episode) - 1], instruction)]
+            for episode, instruction in zip(episodes, instructions, strict=True)
         ]
         answers = self.answer_once([request for row in requests for request in row])
         return [[answers[request] for request in row] for row in requests]
 
+    def _requests(
+        self, episode: Episode, frames: Sequence[int], instruction: Instruction
+    ) -> list[list[Request]]:
+        """By wording and frame. A frame that shows nothing is judged as the last that did."""
+        wordings, pictures = wordings_for(episode, instruction), self.pictures_of(episode)
+        shown = pictures.shown(frames)
+        return [[Request(pictures.trimmed, frame, text) for frame in shown] for text in wordings]
+
     @contextmanager
     def reusing_answers(self) -> Iterator[None]:
-        outer, self._known = self._known, self._known or {}
+        if self._known is not None:
+            yield
+            return
+        self._known, self._pictures = {}, LRUCache(_PICTURES_KEPT)
         try:
             yield
         finally:
-            self._known = outer
+            self._known = self._pictures = None
 
     def answer_once(self, requests: Sequence[Request]) -> dict[Request, AnswerT]:
-        """Answer the requests, but for those that `reusing_answers` has kept."""
+        """Answer the requests, except those that `reusing_answers` has kept."""
         known = {} if self._known is None else self._known
         if new := [request for request in dict.fromkeys(requests) if request not in known]:
             self.model.eval()

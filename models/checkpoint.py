@@ -39,6 +39,7 @@ class Calibration(BaseModel):
     successes: int = 0
     real_failures: int = 0
     truncated_successes: int = 0
+    patience: float | None = None  # for `watch`, in seconds; only PRMs from format 3 on have it
 
     @property
     def validated(self) -> bool:

@@ -1,7 +1,7 @@
-"""Whether an episode's scene and task are like those that a judge was trained on."""
+"""Whether an episode's scene, task and motion are like those that a judge was trained on."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,15 +10,20 @@ from pydantic import BaseModel
 from scipy.spatial.distance import cdist
 from torch.nn import functional
 
-from densejudge.data_prep.episodes.episode import FloatArray
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.episodes.kinematics import Statistics, statistics
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.data_prep.language.normalisation import content_words
 from densejudge.data_prep.tables.wordings import text_hash
 from densejudge.models.backbone.backbone import Backbone
+from densejudge.models.grader.domain import Domain, joint_column
+from densejudge.models.notes import Note, NoteKind
 
 MAX_SCENES = 128  # of training, that a checkpoint keeps
 _WIDTH = 96
 _RADIUS_QUANTILE, _RADIUS_MARGIN = 0.95, 1.25
+_FPS_TOLERANCE = 1.2
+_STATISTIC_TOLERANCE = 3.0  # as a factor beyond the smallest and largest seen
 
 
 @torch.no_grad()
@@ -33,38 +38,51 @@ class Familiarity(BaseModel):
 
     scenes: str  # `scene_embeddings` of start images, as float16 in base 64
     radius: float  # a start image further than this from all of those is unfamiliar
-    words: list[str]  # a hash of each content word of the instructions and their wordings
+    # A hash of each content word of the instructions and their wordings. A dictionary reverses
+    # those, so an export has None, and knows only whole instructions.
+    words: list[str] | None
+    # False for a judge of many scenes that it saw about once each. No scene is then its own.
+    has_own_scenes: bool = True
 
     @classmethod
     def fit(
-        cls, train: FloatArray, also_familiar: Sequence[FloatArray], texts: Iterable[str]
+        cls,
+        train: FloatArray,
+        also_familiar: Sequence[FloatArray],
+        texts: Iterable[str],
+        *,
+        has_own_scenes: bool = True,
     ) -> "Familiarity":
         """The radius covers each kept scene, were it left out, and each set of `also_familiar`."""
         among_train = cdist(train, train)
         np.fill_diagonal(among_train, np.inf)
         # Validation may be another site or robot, and then sets the radius however small it is.
-        nearest = [
-            own.min(axis=1) for own in (among_train, *(cdist(s, train) for s in also_familiar))
-        ]
+        distances = [among_train, *(cdist(scenes, train) for scenes in also_familiar)]
+        nearest = [table.min(axis=1) for table in distances]
         parts = [part[np.isfinite(part)] for part in nearest]
         usual = max((np.quantile(p, _RADIUS_QUANTILE) for p in parts if len(p)), default=0)
         return cls(
             scenes=base64.b64encode(train.astype("<f2").tobytes()).decode(),
             radius=round(max(_RADIUS_MARGIN * float(usual), 0.01), 4),  # float16 rounds by less
             words=sorted({text_hash(word) for text in texts for word in content_words(text)}),
+            has_own_scenes=has_own_scenes,
         )
 
-    def notes(self, scene: FloatArray, instructions: Sequence[str]) -> list[str]:
-        """The ways in which an episode is unfamiliar. `scene` is its start image's embedding."""
-        notes, distance = [], float(cdist(scene[None], self._scenes).min())
-        if distance > self.radius:
-            notes.append(
-                f"unfamiliar scene: its start image is {distance / self.radius:.2f} times as far "
-                "from the training images as a familiar one can be"
-            )
-        if instructions and not any(map(self._knows_most_words, instructions)):
-            notes.append("unfamiliar task: half or more of its words are in no training task")
-        return notes
+    def scene_notes(self, scene: FloatArray) -> list[Note]:
+        """A note if the scene is unfamiliar. `scene` is the embedding of the start image."""
+        if cdist(scene[None], self._scenes).min() <= self.radius:
+            return []
+        return [Note(NoteKind.UNFAMILIAR_SCENE, "its first frame is unlike any in training")]
+
+    def task_notes(self, instructions: Sequence[str], trained_on: Collection[str]) -> list[Note]:
+        """A note if no wording is familiar. `trained_on` are the hashes of whole instructions."""
+        if self.words is None:
+            is_known = any(text_hash(text) in trained_on for text in instructions)
+            detail = "an exported judge knows only the exact instructions that it was trained on"
+        else:
+            is_known = any(map(self._knows_most_words, instructions))
+            detail = "half or more of its words are in no training task"
+        return [] if is_known else [Note(NoteKind.UNFAMILIAR_TASK, detail)]
 
     def _knows_most_words(self, instruction: str) -> bool:
         words = content_words(instruction)
@@ -76,4 +94,28 @@ class Familiarity(BaseModel):
 
     @cached_property
     def _words(self) -> frozenset[str]:
-        return frozenset(self.words)
+        return frozenset(self.words or ())
+
+
+def motion_notes(domain: Domain, episode: Episode, angles: FloatArray | None) -> list[Note]:
+    """The ways in which a robot and its motion are unlike those that a grader was trained on."""
+    found, robot = [], episode.labels.robot
+    if robot is not None and domain.robots and robot not in domain.robots:
+        found.append(f"the robot {robot} was not trained on")
+    if all(max(episode.fps / f, f / episode.fps) > _FPS_TOLERANCE for f in domain.frame_rates):
+        found.append(f"the frame rate {episode.fps:.3g} was not trained on")
+    if angles is not None:
+        column = joint_column(episode)
+        if column and domain.joint_columns and column not in domain.joint_columns:
+            found.append(f"the joints are {column}, not {domain.joint_columns[0]} (see --joints)")
+        if angles.shape[1] not in domain.joint_counts:
+            found.append(f"no arm of {angles.shape[1]} joints was trained on")
+        limits = zip(
+            Statistics._fields, statistics(angles), domain.lowest, domain.highest, strict=True
+        )
+        found += [
+            f"its {name.replace('_', ' ')} is {value:.2g}, not {low:.2g} to {high:.2g}"
+            for name, value, low, high in limits
+            if not low / _STATISTIC_TOLERANCE <= value <= high * _STATISTIC_TOLERANCE
+        ]
+    return [Note(NoteKind.UNFAMILIAR_MOTION, departure) for departure in found]

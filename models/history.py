@@ -9,6 +9,7 @@ from math import floor
 from typing import TYPE_CHECKING, NamedTuple
 
 from densejudge.data_prep.episodes.episode import Episode
+from densejudge.models.notes import Note, NoteKind
 
 if TYPE_CHECKING:
     from densejudge.models.judge import Instruction, Judge, Readings
@@ -31,14 +32,15 @@ class MemoryLimits(NamedTuple):
         stop = stop if episode.labels.hops is None else min(stop, 1)
         return self.remembered_before(stop, episode.fps)
 
-    def notes(self, frames: int, fps: float) -> list[str]:
+    def notes(self, frames: int, fps: float) -> list[Note]:
         """A caveat, if a rollout of this many frames is longer than any in training."""
         if frames * min(self.rate / fps, 1) <= self.longest + 1:
             return []
-        return [
-            f"long history: it lasts {frames / fps:.0f} s, and the memory was trained on at most "
+        detail = (
+            f"it lasts {frames / fps:.0f} s, and the memory was trained on at most "
             f"{self.longest / self.rate:.0f} s"
-        ]
+        )
+        return [Note(NoteKind.LONG_HISTORY, detail)]
 
 
 # All that a judge remembers of a rollout: for each wording, a fixed count of numbers.
@@ -59,24 +61,3 @@ def read_in_order(
         found, memory = judge.read_after(memory, episode, part, kept, instruction)
         readings |= {frame: found.at([place]) for place, frame in enumerate(part)}
     return readings, memory
-
-
-class LiveReader:
-    """Reads a rollout's frames as they come. Each costs one pass, and takes no more memory."""
-
-    def __init__(self, judge: "Judge", fps: float) -> None:
-        self._judge, self._fps = judge, fps
-        self._memory: Memory | None = None
-        self.frames_read = 0
-
-    def read(self, so_far: Episode, instruction: "Instruction") -> "Readings":
-        """The reading of the last frame. For a PRM, `so_far` needs only that and the first."""
-        if (limits := self._judge.memory_limits) is None:
-            [readings] = self._judge.read_many([so_far], [[-1]], instruction)
-        else:
-            kept = limits.remembers(self.frames_read, self._fps)
-            readings, self._memory = self._judge.read_after(
-                self._memory, so_far, [len(so_far) - 1], [kept], instruction
-            )
-        self.frames_read += 1
-        return readings

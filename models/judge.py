@@ -5,18 +5,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from densejudge.data_prep.episodes.cameras import describe_cameras, match_cameras
-from densejudge.data_prep.episodes.episode import Episode, FloatArray, Source
+from densejudge.data_prep.episodes.cameras import describe_cameras
+from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.errors import UserError
 from densejudge.limits import check_instruction
 from densejudge.models.history import Memory, MemoryLimits
-from densejudge.models.success import MIN_EPISODES_OF_EACH_OUTCOME
-from densejudge.models.watching import PATIENCE_SECONDS, Watcher
+from densejudge.models.notes import Note
+from densejudge.models.verdict import Grade
+from densejudge.models.watching import DEFAULT_PATIENCE_SECONDS, Watcher
 
 if TYPE_CHECKING:  # a served judge's client has no torch
     from densejudge.models.checkpoint import JudgeCard
@@ -24,25 +26,10 @@ if TYPE_CHECKING:  # a served judge's client has no torch
 
 log = logging.getLogger(__name__)
 
+UNNAMED_TASK = "unnamed task"  # stands in for the instruction, for a judge that reads none
+
 Instruction = str | Sequence[str] | None  # several wordings are averaged; None is the episode's
 Frames = Sequence[int] | None  # None is all of them
-
-
-@dataclass(frozen=True, kw_only=True)
-class Grade:
-    """A verdict on a whole episode. What the judge does not give is None."""
-
-    score: float | None = None  # from 1 to 10
-    success: bool | None = None
-    p_success: float | None = None
-    success_threshold: float | None = None  # which p_success must reach
-    source: Source | None = None
-    p_teleop: float | None = None
-    reasoning: str | None = None
-    cause: str | None = None  # why it failed, if the judge was trained to say so
-    familiar: bool | None = None  # False: unlike the training data. None: the judge cannot tell
-    notes: tuple[str, ...] = ()  # caveats
-    error: str | None = None  # why there is no verdict
 
 
 @dataclass(frozen=True)
@@ -56,25 +43,51 @@ class Readings:
     def at(self, places: Sequence[int]) -> "Readings":
         return Readings(*(values[list(places)] for values in vars(self).values()))
 
+    def by_frame(self) -> list["Readings"]:
+        return [self.at([place]) for place in range(len(self.progress))]
+
+    @classmethod
+    def joined(cls, parts: Iterable["Readings"]) -> "Readings":
+        """The frames of all the parts, in order."""
+        columns = [np.empty((3, 0)), *(list(vars(part).values()) for part in parts)]
+        return cls(*np.concatenate(columns, axis=1))
+
+    @classmethod
+    def mean(cls, parts: Iterable["Readings"]) -> "Readings":
+        """Each frame's mean over the parts, such as the readings under several wordings."""
+        return cls(*np.mean([list(vars(part).values()) for part in parts], axis=0))
+
 
 class Judge(ABC):
     """Gives progress for each frame and a grade for each episode. Open one with `load_judge`.
 
-    A subclass of your own needs only `progress` and `grade`. The trained judges work the other way
-    round, from batches: see `BatchedJudge`.
+    A subclass of your own needs only `progress` and `grade`. It then works in `watch`, an audit and
+    the server. `watch` shows it the first frame and the newest; if it needs those between, give it
+    `is_potential = False`. The trained judges work from batches: see `BatchedJudge`.
     """
 
-    kind: ClassVar[str]
-    native: ClassVar[Literal["progress", "grade"]]  # the other is adapted from this one
+    kind: ClassVar[str] = "custom"
+    native: ClassVar[Literal["progress", "grade"]] = "progress"  # the other is adapted from it
     sees_frames: ClassVar[bool] = True  # or else it has stored answers, and cannot be probed
 
+    # Only a judge that was opened from a checkpoint has these three.
+    folder: Path | None = None
     model: "JudgeModel"
     card: "JudgeCard"
 
     @property
     def success_threshold(self) -> float:
         """An episode is a success if `p_success` at its last frame reaches this."""
-        return self.card.calibration.success_threshold
+        return 0.5
+
+    @property
+    def patience(self) -> float:
+        """The seconds without progress after which `watch` calls a rollout stuck."""
+        return DEFAULT_PATIENCE_SECONDS
+
+    @property
+    def reads_instruction(self) -> bool:
+        return True
 
     @property
     def is_potential(self) -> bool:
@@ -144,13 +157,16 @@ class Judge(ABC):
         goal: ArrayLike | None = None,
         fps: float = 30,
         *,
-        patience: float = PATIENCE_SECONDS,
+        patience: float | None = None,
     ) -> Watcher:
         """Follow a rollout, frame by frame. `fps` is how often its `step` is called.
 
-        It is stuck once it has gained no progress for `patience` seconds.
+        It is stuck once it has gained no progress for `patience` seconds. By default a trained
+        judge takes that time from the pauses in its own successes.
         """
-        return Watcher(self, instruction, goal, fps, patience)
+        return Watcher(
+            self, instruction, goal, fps, self.patience if patience is None else patience
+        )
 
     def success_many(
         self, episodes: Sequence[Episode], instruction: Instruction = None
@@ -172,22 +188,17 @@ class Judge(ABC):
         """A block in which the weights do not change, so that a repeated request is judged once."""
         return nullcontext()
 
-    def calibration_notes(self) -> list[str]:
-        calibration = self.card.calibration
-        if calibration.validated:
-            return []
-        return [
-            f"unvalidated: the threshold was calibrated on {calibration.real_failures} real "
-            f"failure(s) and {calibration.successes} success(es), and needs "
-            f"{MIN_EPISODES_OF_EACH_OUTCOME} of each"
-        ]
+    def parts(self) -> "dict[str, Judge]":
+        """Its networks that can judge alone, by name. The scorecard shows each."""
+        return {}
+
+    def calibration_notes(self) -> list[Note]:
+        """The caveats that hold for all of this judge's verdicts."""
+        return []
 
     def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
         """The cameras to look through, as (name in training, name in the episode)."""
-        origin = episode.origin
-        return match_cameras(
-            self.card.cameras, episode.cameras, chosen=origin.cameras_chosen, where=origin.path
-        )
+        return [(camera, camera) for camera in episode.cameras]
 
     def show_cameras(self, episodes: Iterable[Episode]) -> None:
         for used in dict.fromkeys(tuple(name for _, name in self.cameras_for(e)) for e in episodes):
@@ -200,15 +211,30 @@ def zip_frames(
     """Each episode with the frames that are asked of it."""
     if isinstance(episodes, Episode):
         raise UserError("episodes is a single episode. Give a list, or call progress or grade.")
+    if isinstance(episodes, str | Path | np.ndarray):
+        raise _not_an_episode(episodes)
+    episodes = list(episodes)
+    for episode in episodes:
+        if not isinstance(episode, Episode):
+            raise _not_an_episode(episode)
     if frames is None:
         return [(episode, None) for episode in episodes]
-    episodes = list(episodes)
     if len(frames) != len(episodes) or any(map(np.isscalar, frames)):
         raise UserError(
             f"frames needs a list of frame numbers for each of the {len(episodes)} episodes, such "
             "as [[0, -1], [5]]. None in place of a list is all of that episode's frames."
         )
     return list(zip(episodes, frames, strict=True))
+
+
+def _not_an_episode(given: object) -> UserError:
+    if isinstance(given, str | Path):
+        remedy = f"Open it first: episode = read_episodes({str(given)!r})[0]"
+    elif isinstance(given, Sequence) and len(given) and isinstance(given[0], Episode):
+        remedy = "For several episodes, call progress_many or grade_many"
+    else:
+        remedy = "Make one from frames with Episode.from_arrays(frames, instruction)"
+    return UserError(f"a judge takes an Episode, and was given a {type(given).__name__}. {remedy}.")
 
 
 def wordings_for(episode: Episode, instruction: Instruction) -> list[str]:

@@ -10,19 +10,28 @@ def is_url(checkpoint: str | Path) -> bool:
     return str(checkpoint).lower().startswith(("http://", "https://"))
 
 
-def load_judge(checkpoint: str | Path, *, device: str | None = None) -> Judge:
+def load_judge(
+    checkpoint: str | Path, *, device: str | None = None, success_threshold: float | None = None
+) -> Judge:
     """Open a judge from a folder or a Hugging Face id, on a GPU if there is one.
 
     `general` is the bundled judge of progress, which was trained on many robots. A backbone that
     was never tuned opens as a judge too, and is read by its token probabilities. The address of
     `densejudge serve`, such as `http://127.0.0.1:8000`, gives the judge that it serves.
+
+    With `success_threshold`, the judge gives a verdict by that threshold even where it has not
+    earned one. It still gives none on pictures that cannot show the outcome.
     """
+    if success_threshold is not None and not 0 <= success_threshold <= 1:
+        raise UserError(f"success_threshold is {success_threshold}. Give a number from 0 to 1.")
     if is_url(checkpoint):
         from densejudge.models.serving.client import RemoteJudge
 
         if device is not None:
             raise UserError(f"{checkpoint}: the server chooses the device. Leave out device=.")
-        return RemoteJudge(str(checkpoint))
+        served = RemoteJudge(str(checkpoint))
+        served.given_threshold = success_threshold
+        return served
     try:
         from densejudge.models.loading import load_checkpoint
     except ModuleNotFoundError as error:
@@ -30,4 +39,6 @@ def load_judge(checkpoint: str | Path, *, device: str | None = None) -> Judge:
             f"{checkpoint}: running a judge here needs {error.name}, which the client does not "
             "install. Start `densejudge serve` elsewhere, and give its http:// address."
         ) from error
-    return load_checkpoint(checkpoint, device=device)
+    judge = load_checkpoint(checkpoint, device=device)
+    judge.given_threshold = success_threshold
+    return judge

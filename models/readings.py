@@ -9,10 +9,11 @@ import numpy as np
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.models.batched import BatchedJudge, Request, SettingsT
-from densejudge.models.judge import Frames, Grade, Instruction, Readings
-from densejudge.models.success import is_success
+from densejudge.models.judge import Frames, Instruction, Readings
+from densejudge.models.notes import Note, NoteKind
+from densejudge.models.verdict import Grade
 
-ADAPTED_SCORE_NOTE = "adapted: the score is 1 + 9 × the last frame's progress"
+ADAPTED_SCORE_NOTE = Note(NoteKind.ADAPTED, "the score is 1 + 9 × the last frame's progress")
 _FRAMES_DECODED_AT_ONCE = 48
 
 
@@ -50,7 +51,6 @@ class ProgressJudge(BatchedJudge[SettingsT, Reading]):
         progress, _, p_success = np.mean(answers, axis=0).tolist()
         return Grade(
             score=LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * progress,
-            success=is_success(p_success, self.card.calibration.success_threshold),
             p_success=p_success,
             success_threshold=self.success_threshold,
             notes=(ADAPTED_SCORE_NOTE, *self.calibration_notes()),

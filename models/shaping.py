@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.errors import UserError
-from densejudge.models.history import LiveReader
 from densejudge.models.judge import Judge
+from densejudge.models.live import LiveRollout
 from densejudge.models.opening import load_judge
 
 try:
@@ -27,7 +27,8 @@ Frames = ArrayLike | Mapping[str, ArrayLike]
 class ProgressReward(Wrapper):
     """Adds scale · (γΦ(s′) − Φ(s)) to each step's reward, where Φ is a PRM's progress.
 
-    `info` gains `progress`, and after a step `shaping_reward`, the amount that was added.
+    `info` gains `progress`, and after a step `shaping_reward`, the amount that was added. A
+    frame that shows nothing, such as a blank one, keeps the progress of the last that did.
 
     Args:
         env: One environment. For a vector, wrap each of its environments.
@@ -103,8 +104,8 @@ class ProgressReward(Wrapper):
             raise UserError(f"the instruction is {instruction!r}. Give the task in words.")
         images = {camera: [image] for camera, image in self._look(observation).items()}
         start = Episode.from_arrays(images, instruction, goal=goal)  # copies a reused buffer
-        self._reader = LiveReader(self._judge, self._fps)
-        self._progress, self._start = self._last_progress(start), start
+        self._rollout = LiveRollout(self._judge, instruction, self._fps)
+        self._progress, self._start = float(self._rollout.read(start).progress[0]), start
         return observation, info | {"progress": self._progress}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
@@ -115,7 +116,7 @@ class ProgressReward(Wrapper):
             )
         observation, reward, terminated, truncated, info = self.env.step(action)
         before = self._progress
-        self._progress = self._last_progress(self._until(self._start, observation))
+        self._progress = self._read_progress(self._start, observation)
         # A truncated episode keeps its Φ, since the learner bootstraps from its last state.
         after = 0.0 if terminated and self._zero_at_termination else self._progress
         shaping = self._scale * (self._gamma * after - before)
@@ -136,18 +137,15 @@ class ProgressReward(Wrapper):
                 )
         return images
 
-    def _until(self, start: Episode, observation: Any) -> Episode:
-        """The first frame and this one, which is all that a potential sees."""
-        now = self._look(observation)
+    def _read_progress(self, start: Episode, observation: Any) -> float:
+        images = self._look(observation)
         first = {camera: start.frames([0], camera)[0] for camera in start.cameras}
-        shapes = [{camera: image.shape for camera, image in at.items()} for at in (first, now)]
+        shapes = [{camera: image.shape for camera, image in at.items()} for at in (first, images)]
         if shapes[0] != shapes[1]:
             raise UserError(
                 f"the images were {shapes[0]} at reset, and are now {shapes[1]}. Keep the same "
                 "cameras and sizes throughout an episode."
             )
-        images = {camera: [first[camera], now[camera]] for camera in first}
-        return Episode.from_arrays(images, start.instruction, goal=start.goal)
-
-    def _last_progress(self, episode: Episode) -> float:
-        return float(self._reader.read(episode, None).progress[0])
+        frames = {camera: [images[camera]] for camera in first}
+        now = Episode.from_arrays(frames, start.instruction, goal=start.goal)
+        return float(self._rollout.read(now).progress[0])

@@ -24,9 +24,9 @@ from densejudge.models.frames import FrameLoader, prefetched
 from densejudge.models.grader.domain import measure_domain
 from densejudge.models.grader.inputs import Summariser
 from densejudge.models.grader.verdict import FIELDS
-from densejudge.models.judge import Grade, Instruction
+from densejudge.models.judge import Instruction
+from densejudge.models.notes import Note, NoteKind
 from densejudge.models.readings import (
-    ADAPTED_SCORE_NOTE,
     ProgressJudge,
     Reading,
     grouped_by_episode,
@@ -34,6 +34,7 @@ from densejudge.models.readings import (
 from densejudge.models.reasoner.judge import Reasoner
 from densejudge.models.reasoner.model import ReasonerModel
 from densejudge.models.reasoner.settings import ReasonerSettings
+from densejudge.models.verdict import Grade
 
 MAX_EARLIER_FRAMES = 4
 _BEFORE_FRAMES = "\nThat is a robot's task. These are frames of its attempt, in order."
@@ -106,8 +107,10 @@ class UntunedJudge(ProgressJudge[ReasonerSettings]):
     def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
         return [(camera, camera) for camera in episode.cameras[: self.settings.max_cameras]]
 
-    def calibration_notes(self) -> list[str]:
-        return ["untuned: this is the backbone alone, with no training or calibration"]
+    def calibration_notes(self) -> list[Note]:
+        return [
+            Note(NoteKind.UNTUNED, "this is the backbone alone, with no training or calibration")
+        ]
 
     def _prompts(self, requests: Sequence[Request]) -> list[tuple[Request, Prompt]]:
         """For requests on one episode. Only the main camera is shown."""
@@ -120,19 +123,19 @@ class UntunedJudge(ProgressJudge[ReasonerSettings]):
                 request,
                 Prompt(
                     request.instruction,
-                    [_BEFORE_FRAMES, *(images[frame] for frame in own), _QUESTION],
+                    [_BEFORE_FRAMES, *(images[frame] for frame in frames_shown), _QUESTION],
                     branches=[[]],
                     completions=[self._completion],
                 ),
             )
-            for request, own in zip(requests, shown, strict=True)
+            for request, frames_shown in zip(requests, shown, strict=True)
         ]
 
     @cached_property
     def _completion(self) -> list[int]:
         """Ends with the answer's place. A Thinking model's template opens a tag, closed here."""
         processor = self.model.backbone.processor
-        closing = processor.markup_ids("\n</think>\n\n" * processor.opens_thinking)
+        closing = processor.markup_ids("\n</think>\n\n") if processor.opens_thinking else []
         return [*closing, self._answer_ids[0][0]]
 
     @cached_property
@@ -155,7 +158,7 @@ class _UntunedReasoner(Reasoner):
 
     def __init__(self, judge: UntunedJudge) -> None:
         self.card, self.settings, self.model = judge.card, judge.settings, judge.model
-        self._known, self._judge = None, judge
+        self._judge = judge
 
     def summariser_for(self, episode: Episode) -> Summariser:
         return Summariser(self.settings, measure_domain([episode], self.settings))
@@ -163,13 +166,18 @@ class _UntunedReasoner(Reasoner):
     def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
         return self._judge.cameras_for(episode)
 
-    def calibration_notes(self) -> list[str]:
+    def calibration_notes(self) -> list[Note]:
         return []
 
 
 def _with_written_answer(grade: Grade, written: Grade) -> Grade:
+    """The verdict stays that of the token probabilities."""
     if written.error:
-        return replace(grade, notes=(*grade.notes, f"no written grade: {written.error}"))
-    notes = [note for note in (*grade.notes, *written.notes) if note != ADAPTED_SCORE_NOTE]
-    kept = {key: getattr(grade, key) for key in ("success", "p_success", "success_threshold")}
-    return replace(written, **kept, notes=tuple(notes))
+        return replace(grade, notes=(*grade.notes, Note(NoteKind.NO_WRITTEN_GRADE, written.error)))
+    notes = dict.fromkeys([*grade.notes, *written.notes])
+    verdict = ("success", "withheld", "p_success", "success_threshold")
+    return replace(
+        written,
+        **{key: getattr(grade, key) for key in verdict},
+        notes=tuple(note for note in notes if note.kind is not NoteKind.ADAPTED),
+    )

@@ -2,9 +2,8 @@
 
 import logging
 from collections import deque
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
 from math import ceil, isfinite
 from typing import TYPE_CHECKING, Literal
 
@@ -12,11 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densejudge.data_prep.episodes.episode import Episode
-from densejudge.data_prep.episodes.streams import LazyStream, Pixels
 from densejudge.errors import UserError
-from densejudge.limits import check_episode_length
-from densejudge.models.history import LiveReader
-from densejudge.models.success import is_success
+from densejudge.models.live import LiveRollout
 
 if TYPE_CHECKING:
     from densejudge.models.judge import Instruction, Judge
@@ -25,7 +21,7 @@ log = logging.getLogger(__name__)
 
 State = Literal["running", "done", "stuck", "slipping"]
 
-PATIENCE_SECONDS = 5.0
+DEFAULT_PATIENCE_SECONDS = 5.0
 _SETTLING_SECONDS = 0.5  # a judge can see "done" a moment before the gripper lets go
 SMALLEST_REGRESSION = 0.1
 _SMALLEST_GAIN = 0.05  # a judge's jitter is less
@@ -78,10 +74,11 @@ class Watcher:
         for name, value in (("fps", fps), ("patience", patience)):
             if not (isfinite(value) and value > 0):
                 raise UserError(f"{name} is {value}. Give a number above 0.")
-        self._judge, self._instruction, self._goal, self._fps = judge, instruction, goal, fps
+        self._judge, self._goal, self._fps = judge, goal, fps
+        self._rollout = LiveRollout(judge, instruction, fps)
         self._trend = ProgressTrend(ceil(patience * fps))
-        self._frames: list[dict[str, Pixels]] = []
-        self._steps_done, self._reader, self._has_warned = 0, LiveReader(judge, fps), False
+        self._cameras: tuple[str, ...] = ()
+        self._steps_done, self._has_warned = 0, False
 
     def step(self, frame: ArrayLike | Mapping[str, ArrayLike]) -> Moment:
         """Judge the next frame: uint8 [height, width, 3] in RGB, or a dict of them by camera.
@@ -89,29 +86,24 @@ class Watcher:
         The first frame is the start. If judging fails, the frame is not kept.
         """
         by_camera = frame if isinstance(frame, Mapping) else {"main": frame}
-        alone = Episode.from_arrays(
+        now = Episode.from_arrays(
             {camera: np.asarray(image)[None] for camera, image in by_camera.items()},
             "",
             fps=self._fps,
             goal=self._goal,
         )
-        now = {camera: alone.frames([0], camera)[0] for camera in alone.cameras}
-        if self._frames and self._frames[0].keys() != now.keys():
+        if self._cameras and {*self._cameras} != {*now.cameras}:
             raise UserError(
-                f"the cameras were {', '.join(self._frames[0])} at the start, and are now "
-                f"{', '.join(now)}. Keep the same throughout a rollout."
+                f"the cameras were {', '.join(self._cameras)} at the start, and are now "
+                f"{', '.join(now.cameras)}. Keep the same throughout a rollout."
             )
-        # A potential needs the start alone, so a rollout of any length takes no more memory.
-        frames = [*(self._frames[:1] if self._judge.is_potential else self._frames), now]
-        check_episode_length(len(frames), "the rollout")
-        streams = {name: LazyStream(len(frames), partial(_read, frames, name)) for name in now}
-        episode = replace(alone, streams=streams)
-        readings = self._reader.read(episode, self._instruction)
+        with self._judge.reusing_answers():
+            readings = self._rollout.read(now)
+            is_done = self._rollout.is_done()
         self._warn_of_long_history()
         progress, p_success = float(readings.progress[0]), float(readings.p_success[0])
 
-        self._frames, self._goal, trend = frames, alone.goal, self._trend.add(progress)
-        is_done = is_success(p_success, self._judge.success_threshold)
+        self._cameras, self._goal, trend = now.cameras, now.goal, self._trend.add(progress)
         self._steps_done = self._steps_done + 1 if is_done else 0
         state = "done" if is_done else trend
         has_settled = (self._steps_done - 1) / self._fps >= _SETTLING_SECONDS
@@ -119,10 +111,6 @@ class Watcher:
 
     def _warn_of_long_history(self) -> None:
         if (limits := self._judge.memory_limits) and not self._has_warned:
-            for note in limits.notes(self._reader.frames_read, self._fps):
+            for note in limits.notes(self._rollout.frames_read, self._fps):
                 log.warning(f"This rollout has a {note}.")
                 self._has_warned = True
-
-
-def _read(frames: Sequence[Mapping[str, Pixels]], camera: str, at: Sequence[int]) -> list[Pixels]:
-    return [frames[index][camera] for index in at]

@@ -1,4 +1,7 @@
-"""The robots, frame rates and motions that a grader was trained on."""
+"""The robots, frame rates and motions that a grader was trained on.
+
+Its inputs are scaled by these, and `familiarity.py` compares new episodes with them.
+"""
 
 from collections.abc import Sequence
 
@@ -9,14 +12,11 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.kinematics import (
     MOTION_FEATURES,
     JointSettings,
-    Statistics,
     arm_angles,
     kinematic_features,
     statistics,
 )
 
-_FPS_TOLERANCE = 1.2
-_STATISTIC_TOLERANCE = 3.0  # as a factor beyond the smallest and largest seen
 _MAX_DEVIATIONS = 4.0
 
 
@@ -37,29 +37,6 @@ class Domain(BaseModel):
             scores[MOTION_FEATURES:] = 0  # another arm's pose means nothing here
         return scores.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
 
-    def out_of_domain_notes(self, episode: Episode, angles: FloatArray | None) -> list[str]:
-        """The ways in which an episode is unlike those of training."""
-        found, robot = [], episode.labels.robot
-        if robot is not None and self.robots and robot not in self.robots:
-            found.append(f"the robot {robot} was not trained on")
-        if all(max(episode.fps / f, f / episode.fps) > _FPS_TOLERANCE for f in self.frame_rates):
-            found.append(f"the frame rate {episode.fps:.3g} was not trained on")
-        if angles is not None:
-            column = _joint_column(episode)
-            if column and self.joint_columns and column not in self.joint_columns:
-                found.append(f"the joints are {column}, not {self.joint_columns[0]} (see --joints)")
-            if angles.shape[1] not in self.joint_counts:
-                found.append(f"no arm of {angles.shape[1]} joints was trained on")
-            limits = zip(
-                Statistics._fields, statistics(angles), self.lowest, self.highest, strict=True
-            )
-            found += [
-                f"its {name.replace('_', ' ')} is {value:.2g}, not {low:.2g} to {high:.2g}"
-                for name, value, low, high in limits
-                if not low / _STATISTIC_TOLERANCE <= value <= high * _STATISTIC_TOLERANCE
-            ]
-        return [f"outside training: {departure}" for departure in found]
-
 
 def measure_domain(
     episodes: Sequence[Episode], settings: JointSettings, parent: Domain | None = None
@@ -78,7 +55,7 @@ def measure_domain(
         # The floor keeps a joint that never moved in training from being magnified later.
         means, deviations = features.mean(0).tolist(), features.std(0).clip(min=0.01).tolist()
     robots = {episode.labels.robot for episode in episodes if episode.labels.robot}
-    columns = {column for episode in episodes if (column := _joint_column(episode))}
+    columns = {column for episode in episodes if (column := joint_column(episode))}
     return Domain(
         fps=fps,
         frame_rates=sorted(
@@ -96,5 +73,5 @@ def measure_domain(
     )
 
 
-def _joint_column(episode: Episode) -> str | None:
+def joint_column(episode: Episode) -> str | None:
     return None if episode.origin.joints is None else episode.origin.joints.column

@@ -14,6 +14,7 @@ from densejudge.errors import UserError
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.prompt import Prompt
 from densejudge.models.batched import BatchedJudge, Request, in_batches
+from densejudge.models.familiarity import motion_notes
 from densejudge.models.frames import FrameLoader, prefetched
 from densejudge.models.grader.domain import Domain
 from densejudge.models.grader.heads import HeadsModel
@@ -22,8 +23,10 @@ from densejudge.models.grader.settings import GraderSettings, SummarySettings
 from densejudge.models.grader.text import TextModel
 from densejudge.models.grader.tiles import tiled_frames
 from densejudge.models.grader.verdict import FIELDS, Verdict
-from densejudge.models.judge import Grade, Instruction
+from densejudge.models.judge import Instruction
+from densejudge.models.notes import Note, NoteKind
 from densejudge.models.success import is_success
+from densejudge.models.verdict import Grade
 
 SettingsT = TypeVar("SettingsT", bound=SummarySettings)
 
@@ -58,8 +61,8 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
         summaries = prefetched(lambda cut: self.summarise(*cut), by_cut)
         pairs = (
             (request, summary)
-            for own, summary in zip(by_cut.values(), summaries, strict=True)
-            for request in own
+            for wordings, summary in zip(by_cut.values(), summaries, strict=True)
+            for request in wordings
         )
         verdicts: dict[Request, Verdict] = {}
         for batch in in_batches(((p, cost(*p)) for p in pairs), backbone.runtime.tokens_per_pass):
@@ -84,28 +87,28 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
                 reasoning=verdicts[0].reasoning, error=verdicts[0].error, notes=tuple(notes)
             )
         if broken := len(verdicts) - len(whole):
-            notes.append(f"left out: {broken} of the {len(verdicts)} wordings got a broken answer")
+            detail = f"{broken} of the {len(verdicts)} wordings got a broken answer"
+            notes.append(Note(NoteKind.BROKEN_ANSWERS, detail))
 
         calibration, chances = self.card.calibration, self._p_success(whole)
         p_success = float(chances.mean())
         teleop = np.array([verdict.teleop_logit for verdict in whole])
         p_teleop = float(expit(teleop / calibration.source_temperature).mean())
-        success = is_success(p_success, calibration.success_threshold)
+        passes = is_success(p_success, self.success_threshold)
         # The reasoning shown is that of the wording that is most sure of the verdict.
-        surest = whole[chances.argmax() if success else chances.argmin()]
+        surest = whole[chances.argmax() if passes else chances.argmin()]
         grade = Grade(reasoning=surest.reasoning, notes=tuple(notes))
 
-        # A head that had no labels still gives a number, which is withheld.
+        # A head that had no labels still gives a number, which is left out.
         taught = self.card.training.taught
         if "score" in taught:
             grade = replace(grade, score=float(np.mean([verdict.score for verdict in whole])))
         if "success" in taught:
             grade = replace(
                 grade,
-                success=success,
                 p_success=p_success,
-                success_threshold=calibration.success_threshold,
-                cause=None if success else surest.cause,
+                success_threshold=self.success_threshold,
+                cause=None if passes else surest.cause,
             )
         if "source" in taught:
             grade = replace(
@@ -120,18 +123,21 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
         if "success" not in self.card.training.taught:
             raise UserError("this grader never learned success, so it has no progress. Use a PRM.")
 
-    def notes(self, episode: Episode) -> list[str]:
+    def unfamiliar_motion(self, episode: Episode) -> list[Note]:
         summariser = self.summariser_for(episode)
-        angles = summariser.angles(episode)
-        notes = summariser.domain.out_of_domain_notes(episode, angles)
-        if angles is None:
+        return motion_notes(summariser.domain, episode, summariser.angles(episode))
+
+    def notes(self, episode: Episode) -> list[Note]:
+        summariser, notes = self.summariser_for(episode), []
+        if summariser.angles(episode) is None:
             in_use = self.settings.use_kinematics and summariser.domain.joint_counts
             cause = (
                 "the episode has no usable joints" if in_use else "the judge does not use joints"
             )
-            notes.append(f"graded from video: {cause}")
+            notes.append(Note(NoteKind.NO_JOINTS, cause))
         if untaught := [f for f in FIELDS if f not in self.card.training.taught]:
-            notes.append(f"not given: training had too few labels for {' or '.join(untaught)}")
+            detail = f"training had too few labels for {' or '.join(untaught)}"
+            notes.append(Note(NoteKind.NOT_TAUGHT, detail))
         return notes + self.calibration_notes()
 
     def summarise(self, episode: Episode, last_frame: int) -> EpisodeSummary:

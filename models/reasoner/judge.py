@@ -7,6 +7,7 @@ import torch
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.grader.judge import WholeEpisodeJudge
+from densejudge.models.notes import Note, NoteKind
 from densejudge.models.reasoner.answer import Answer, Broken
 from densejudge.models.reasoner.model import ReasonerModel
 from densejudge.models.reasoner.settings import ReasonerSettings
@@ -32,15 +33,17 @@ class Reasoner(WholeEpisodeJudge[ReasonerSettings]):
         inputs = [(self.summarise(e, len(e) - 1), e.instruction) for e in episodes]
         return self.model.eval().answers_after(inputs, reasonings)
 
-    def notes(self, episode: Episode) -> list[str]:
+    def notes(self, episode: Episode) -> list[Note]:
         notes, training = super().notes(episode), self.card.training
         generated = training.reasoning_generated
         if generated or training.negatives_generated:
-            notes.append(
-                "generated reasoning: its lessons were composed from labels and kinematics for "
+            detail = (
+                "its training text was composed from labels and kinematics for "
                 f"{generated} of {generated + training.reasoning_written} episodes"
-                + (", and for negatives" if training.negatives_generated else "")
             )
+            if training.negatives_generated:
+                detail += ", and for negatives"
+            notes.append(Note(NoteKind.GENERATED_REASONING, detail))
         if self.settings.glance:
-            notes.append(f"shortcut: {SHORTCUTS['glance']}")
+            notes.append(Note(NoteKind.SHORTCUT, SHORTCUTS["glance"]))
         return notes

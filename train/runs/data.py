@@ -36,6 +36,7 @@ from densejudge.errors import UserError
 from densejudge.models.checkpoint import JudgeCard, read_card, seen_fingerprints
 from densejudge.models.loading import checkpoint_folder
 from densejudge.processes import require_agreement
+from densejudge.train.runs.pictures import with_sound_pictures
 from densejudge.train.runs.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -77,6 +78,8 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
     skipped = read.skipped | {e.id: "it has no label" for e in episodes if not is_labelled(e)}
     episodes = [episode for episode in episodes if episode.id not in skipped]
     require_instructions(episodes)
+    episodes, broken = with_sound_pictures(episodes)
+    skipped |= broken
     if settings.data_weights:
         episodes = _weighted(episodes, dict(zip(settings.data, settings.data_weights, strict=True)))
     wordings = gather_wordings(episodes, Path(settings.wordings) if settings.wordings else None)
@@ -99,8 +102,8 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
     log.info(
         f"Data: {dataset_names(episodes)}. {len(split.train)} episodes to train, "
         f"{len(split.validation)} to validate, {len(split.test)} to test. Skipped: "
-        f"{len(read.skipped)} unreadable, and {len(skipped) - len(read.skipped)} unlabelled "
-        "or left out of the split."
+        f"{len(read.skipped) + len(broken)} unreadable, and "
+        f"{len(skipped) - len(read.skipped) - len(broken)} unlabelled or left out of the split."
     )
     for cause, count in Counter(split.left_out.values()).items():
         log.info(f"{count:,} episode(s) are left out of the split, each because {cause}.")
@@ -144,17 +147,15 @@ def _weighted(episodes: Sequence[Episode], weights: Mapping[str, float]) -> list
 
 def _ids_with(episodes: Sequence[Episode], what: str, names: Sequence[str]) -> set[str]:
     """The episodes whose task, or robot, is one of these."""
-    own = {e.id: e.task if what == "task" else e.labels.robot or "unknown" for e in episodes}
+    values = {e.id: e.task if what == "task" else e.labels.robot or "unknown" for e in episodes}
     ids = set()
     for name in names:
-        if not (
-            found := {
-                id for id, value in own.items() if normalise_text(value) == normalise_text(name)
-            }
-        ):
+        wanted = normalise_text(name)
+        found = {id for id, value in values.items() if normalise_text(value) == wanted}
+        if not found:
             raise UserError(
                 f"hold_out_{what}s names {name!r}, but the {what}s are "
-                f"{format_counts(own.values())}. Name one of those."
+                f"{format_counts(values.values())}. Name one of those."
             )
         ids |= found
     return ids

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.episodes.views import has_recurring_scenes
 from densejudge.eval.scorecard.section import judge_in_batches
 from densejudge.models.batched import BatchedJudge
 from densejudge.models.familiarity import MAX_SCENES, Familiarity
@@ -37,8 +38,13 @@ def measure_familiarity(
         for episode in islice(cycle(kept), _AUGMENTED_STARTS)
         for embedding in embed([episode], AugmentedLoader(loader, Augmentation.draw(random)))
     ]
-    also_familiar = [np.reshape(own, (-1, len(train[0]))) for own in (embed(validation), augmented)]
-    return Familiarity.fit(np.array(train), also_familiar, data.trained_texts())
+    also_familiar = [np.reshape(s, (-1, len(train[0]))) for s in (embed(validation), augmented)]
+    return Familiarity.fit(
+        np.array(train),
+        also_familiar,
+        data.trained_texts(),
+        has_own_scenes=has_recurring_scenes(data.split.train),
+    )
 
 
 def _varied(episodes: Sequence[Episode]) -> list[Episode]:
