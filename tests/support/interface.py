@@ -64,13 +64,15 @@ def flags_of(command):
     return flags
 
 
-def _our_flags_of(command):
-    """The Trainer's own arguments are left out, since they change with transformers."""
+def our_flags_of(command):
+    """Without the Trainer's own arguments, which change with transformers."""
     from transformers import TrainingArguments
 
-    others = {f"--{field.name}" for field in dataclasses.fields(TrainingArguments)}
-    flags = flags_of(command)
-    return {name: flags[name] for name in flags if name not in (*others, "-h", "--help")}
+    flags, others = flags_of(command), {"-h", "--help"}
+    if "--dry_run" in flags:  # it is a training command
+        others |= {f"--{field.name}" for field in dataclasses.fields(TrainingArguments)}
+        others -= {"--output_dir"}
+    return {name: flags[name] for name in flags if name not in others}
 
 
 if __name__ == "__main__":
@@ -78,7 +80,7 @@ if __name__ == "__main__":
     folder = Path(densejudge.__file__).with_name("recipes")
     offered = {
         "python": {name: parameters_of(name) for name in names},
-        "flags": {command: _our_flags_of(command) for command in COMMANDS},
+        "flags": {command: our_flags_of(command) for command in COMMANDS},
         "recipes": {
             f"{path.parent.name}/{path.stem}": yaml.safe_load(path.read_text())
             for path in sorted(folder.glob("*/*.yaml"))
