@@ -24,7 +24,7 @@ COMMANDS = {
     "eval curate": ("eval.curate", "say which episodes to drop, and where to trim the rest"),
     "serve": ("eval.serve", "serve a judge over HTTP, for a robot loop"),
 }
-# These check their flags before they import torch, but only when they are run as scripts.
+# These answer --help before they import torch, but only when they are run as scripts.
 _RUN_AS_SCRIPTS = ("train prm", "train autoeval_s", "train autoeval_p", "eval checkpoint")
 
 

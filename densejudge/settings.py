@@ -48,21 +48,25 @@ class Settings(BaseModel):
 
     @classmethod
     def add_flags(cls, parser: argparse.ArgumentParser, heading: str | None = None) -> None:
-        """With a heading, --help lists them under it, after the command's own."""
+        """With a heading, --help lists them under it, after the command's other flags."""
         group = parser.add_argument_group(heading) if heading else parser
         for key, field in cls.model_fields.items():
-            add_flag(group, key, field.annotation, (field.description or "").replace("%", "%%"))
+            add_flag(group, key, field.annotation, field.description)
 
 
-def add_flag(parser: argparse._ActionsContainer, key: str, annotation: Any, help: str) -> None:
-    """A flag that is absent from the parsed result unless it was given."""
+def add_flag(
+    parser: argparse._ActionsContainer, key: str, annotation: Any, help: str | None
+) -> None:
+    """A flag that is absent from the parsed result unless it was given.
+
+    Its value stays text, so that pydantic checks a flag and a recipe's key in the same way.
+    """
     options: dict[str, Any] = {"metavar": "V"}
     if get_origin(annotation) is list:
         options |= {"nargs": "+", "action": "extend"}
-    elif annotation is Any:
-        options |= {"nargs": "*"}
     elif bool in (annotation, *get_args(annotation)):
         options = {"nargs": "?", "const": True, "metavar": "true|false"}
+    help = help and help.replace("%", "%%")
     parser.add_argument(f"--{key}", default=argparse.SUPPRESS, help=help, **options)
 
 

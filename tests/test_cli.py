@@ -8,13 +8,13 @@ from transformers import TrainingArguments
 
 from densejudge import cli
 from densejudge.train.progress.recipe import PrmRecipe
-from densejudge.train.runs.flags import check_flags
+from densejudge.train.runs.flags import check_flags, parse_flags
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 
 
 @pytest.fixture(autouse=True)
-def own_command_line(monkeypatch):
+def empty_command_line(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["densejudge"])
 
 
@@ -46,27 +46,26 @@ def test_the_list_of_commands_waits_for_no_large_library():
     assert not {"torch", "numpy", "pydantic", "av"} & {*loaded.split()}
 
 
-@pytest.mark.parametrize("flag", ["--help", "--max_step"])
-def test_help_and_a_misspelt_flag_do_not_wait_for_torch(flag):
-    code = f"""
+@pytest.mark.slow
+def test_help_does_not_wait_for_torch():
+    code = """
 import sys, densejudge.cli as cli
 for command in cli.COMMANDS:
     try:
-        cli.main([*command.split(), "{flag}"])
+        cli.main([*command.split(), "--help"])
     except SystemExit as end:
         print("ended:", command, end.code, "torch" in sys.modules)
 """
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     ends = [line for line in output.splitlines() if line.startswith("ended:")]
-    assert len(ends) == len(cli.COMMANDS)
-    assert all(line.endswith("False") for line in ends)
-    assert sum("Did you mean max_steps?" in line for line in ends) == 3 * (flag != "--help")
+    assert ends == [f"ended: {command} 0 False" for command in cli.COMMANDS]
 
 
-def test_the_early_check_knows_every_argument_of_the_trainer(monkeypatch):
+def test_the_early_check_lets_every_argument_of_the_trainer_through(monkeypatch):
     keys = [field.name for field in fields(TrainingArguments) if field.init]
     monkeypatch.setattr(sys, "argv", ["prm", *(f"--{key}=1" for key in keys)])
-    assert check_flags(PrmRecipe, "prm", None) is None
+    check_flags(PrmRecipe, "prm", None)
+    assert parse_flags(PrmRecipe, "prm", None, None, dict.fromkeys(keys, str)).keys() >= {*keys}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from densejudge.train.reasoning.recipe import ReasonerRecipe
 from densejudge.train.runs.flags import check_flags
 
-if __name__ == "__main__":  # before torch is imported, so that --help and typos answer at once
+if __name__ == "__main__":  # before torch is imported, so that --help answers at once
     check_flags(ReasonerRecipe, "autoeval_p", __doc__)
 
 from densejudge.command import run

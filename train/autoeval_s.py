@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.runs.flags import check_flags
 
-if __name__ == "__main__":  # before torch is imported, so that --help and typos answer at once
+if __name__ == "__main__":  # before torch is imported, so that --help answers at once
     check_flags(GraderRecipe, "autoeval_s", __doc__)
 
 from densejudge.command import run

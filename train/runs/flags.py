@@ -1,11 +1,8 @@
 """A training script's command line. Nothing here imports torch, so --help answers at once."""
 
 import argparse
-import ast
 import difflib
-import sys
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +16,14 @@ from densejudge.train.runs.settings import RunSettings
 
 RECIPES_FOLDER = Path(__file__).resolve().parents[2] / "recipes"
 LAUNCH_CONFIGS = RECIPES_FOLDER / "accelerate"
-_TRAINER_HELP = {
+_SHARED_GROUPS: dict[type[Settings], str] = {
+    BackboneSettings: "the backbone",
+    ReadSettings: "reading data",
+    ScorecardSettings: "the scorecard",
+    RunSettings: "the run and its split",
+}
+# The Trainer's arguments that --help lists. Listing them all would need torch.
+_COMMON_TRAINER_KEYS = {
     "output_dir": "Where the run is written. By default a new folder under runs/.",
     "max_steps": "How many optimiser steps to take.",
     "seed": "Seeds the initial weights and the examples.",
@@ -30,20 +34,8 @@ _TRAINER_HELP = {
 
 
 def check_flags(settings: type[RunSettings], kind: str, description: str | None) -> None:
-    """End the program on --help or an unknown flag. Values are checked later, with the recipe."""
-    # Importing the Trainer's arguments would import torch, so their names are read as text.
-    package = find_spec("transformers")
-    assert package is not None
-    source = Path(str(package.origin)).with_name("training_args.py").read_text(encoding="utf-8")
-    fields = (
-        node.target for node in ast.walk(ast.parse(source)) if isinstance(node, ast.AnnAssign)
-    )
-    names = ["activation_checkpointing", *(f.id for f in fields if isinstance(f, ast.Name))]
-    types = {**dict.fromkeys(names, Any), **dict.fromkeys(_TRAINER_HELP, str), "bf16": bool}
-    try:
-        parse_flags(settings, kind, description, None, types)
-    except UserError as error:
-        sys.exit(f"error: {error}")
+    """End the program on --help. Unknown flags are checked later, since the Trainer has more."""
+    _new_training_parser(settings, kind, description).parse_known_args()
 
 
 def parse_flags(
@@ -53,17 +45,11 @@ def parse_flags(
     argv: Sequence[str] | None,
     trainer_keys: Mapping[str, Any],
 ) -> dict[str, Any]:
-    parser = new_parser(description)
-    parser.usage = "%(prog)s [--config RECIPE] [--data PATH ...] [--output_dir DIR] [--KEY V ...]"
-    parser.epilog = "Every other argument of transformers.TrainingArguments is a flag too."
-    bundled = ", ".join(sorted(path.stem for path in (RECIPES_FOLDER / kind).glob("*.yaml")))
-    parser.add_argument("--config", metavar="RECIPE", help=f"A YAML file, or one of: {bundled}.")
-    parser.add_argument(
-        "--dry_run",
-        action="store_true",
-        help="Train nothing: show the data, split and trainable weights, the memory and the time.",
-    )
-    _add_flags(parser, settings, trainer_keys)
+    """The flags that were given, as text. `trainer_keys` has the type of each Trainer argument."""
+    parser = _new_training_parser(settings, kind, description)
+    for key, annotation in trainer_keys.items():
+        if key not in _COMMON_TRAINER_KEYS:
+            add_flag(parser, key, annotation, argparse.SUPPRESS)
     flags, rest = parser.parse_known_args(argv)
     if rest:
         flag = rest[0].partition("=")[0]
@@ -72,28 +58,34 @@ def parse_flags(
     return vars(flags)
 
 
-def _add_flags(
-    parser: argparse.ArgumentParser, settings: type[RunSettings], trainer_keys: Mapping[str, Any]
-) -> None:
-    """--help leads with what every launch gives, and then with what is this judge's own."""
-    shared: dict[type[Settings], str] = {
-        BackboneSettings: "the backbone",
-        ReadSettings: "reading data",
-        ScorecardSettings: "the scorecard",
-        RunSettings: "the run and its split",
-    }
-    own = parser.add_argument_group("this judge")
-    groups = {owner: parser.add_argument_group(title) for owner, title in shared.items()}
+def _new_training_parser(
+    settings: type[RunSettings], kind: str, description: str | None
+) -> argparse.ArgumentParser:
+    """--help leads with the flags that most launches give, and then with this judge's."""
+    parser = new_parser(description)
+    parser.usage = "%(prog)s [--config RECIPE] [--data PATH ...] [--output_dir DIR] [--KEY V ...]"
+    parser.epilog = (
+        "Every other argument of transformers.TrainingArguments is a flag and a recipe key too:\n"
+        "https://huggingface.co/docs/transformers/main_classes/trainer"
+    )
+    bundled = ", ".join(sorted(path.stem for path in (RECIPES_FOLDER / kind).glob("*.yaml")))
+    parser.add_argument("--config", metavar="RECIPE", help=f"A YAML file, or one of: {bundled}.")
+    parser.add_argument(
+        "--dry_run",
+        action="store_true",
+        help="Train nothing: show the data, split and trainable weights, the memory and the time.",
+    )
+    judge_group = parser.add_argument_group("this judge")
+    groups = {owner: parser.add_argument_group(title) for owner, title in _SHARED_GROUPS.items()}
+    for key, field in settings.model_fields.items():
+        if key not in settings.retired_keys:
+            group = next((groups[o] for o in groups if key in o.model_fields), judge_group)
+            add_flag(parser if key == "data" else group, key, field.annotation, field.description)
     for key, retired in settings.retired_keys.items():
         add_flag(parser, key, type(retired.unused), argparse.SUPPRESS)
-    for key, field in settings.model_fields.items():
-        if key in settings.retired_keys:
-            continue
-        group = next((groups[owner] for owner in shared if key in owner.model_fields), own)
-        help = (field.description or "").replace("%", "%%")
-        add_flag(parser if key == "data" else group, key, field.annotation, help)
-    for key in {**_TRAINER_HELP, **trainer_keys}:
-        add_flag(parser, key, trainer_keys[key], _TRAINER_HELP.get(key, argparse.SUPPRESS))
+    for key, help in _COMMON_TRAINER_KEYS.items():
+        add_flag(parser, key, bool if key == "bf16" else str, help)
+    return parser
 
 
 def require_known(key: str, known: Sequence[str], subject: str) -> None:
