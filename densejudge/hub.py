@@ -89,18 +89,33 @@ def download_errors(
         ) from error
 
 
-def upload_model(folder: Path, id: str, *, private: bool) -> None:
-    """`private` applies to a repository that is new."""
+def upload_model(folder: Path, id: str, *, public: bool) -> bool:
+    """Upload, and return whether the repository is public. An existing one stays as it is set."""
     if not is_hub_id(id):
         raise UserError(f"{id}: this is not a Hugging Face id. Write it as owner/name.")
-    from huggingface_hub import create_repo, is_offline_mode, upload_folder
+    from huggingface_hub import HfApi, is_offline_mode
 
     if not is_offline_mode() and (cut_off := why_cut_off()):  # offline, the client refuses
         raise UserError(f"{id}: nothing was uploaded. {cut_off}. Check the network.")
+    api = HfApi()
+    with _upload_errors(id):
+        api.create_repo(id, private=not public, exist_ok=True)
+        is_public = not api.model_info(id).private  # if the Hub does not say, assume the worse
+    if is_public and not public:
+        raise UserError(
+            f"{id}: this repository is public, so nothing was uploaded. Add --public to let "
+            "anyone download the judge, or choose another --hub_id."
+        )
+    with _upload_errors(id):
+        api.upload_folder(repo_id=id, folder_path=folder)
+    return is_public
+
+
+@contextmanager
+def _upload_errors(id: str) -> Iterator[None]:
     try:
-        create_repo(id, private=private, exist_ok=True)
-        upload_folder(repo_id=id, folder_path=folder)
-    except Exception as error:
+        yield
+    except Exception as error:  # the Hub client lets through the errors of its HTTP library
         raise UserError(
             f"{id}: the upload failed ({type(error).__name__}). Check the network, and run "
             "`hf auth login` with a token that may write there."

@@ -63,7 +63,7 @@ def test_anything_else_is_refused_with_the_cause(network, id, revision, only, he
 
 def test_an_upload_is_refused(snapshot):
     with pytest.raises(UserError, match="Check the network"):
-        hub.upload_model(snapshot, "lab/tiny", private=True)
+        hub.upload_model(snapshot, "lab/tiny", public=False)
 
 
 @pytest.mark.parametrize("network", ["closed port"], indirect=True)

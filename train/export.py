@@ -1,6 +1,6 @@
 """Write a judge for others to use: its weights and model card, with no optimiser state.
 
-Nothing in the result names a folder of this machine.
+The result names no folder, dataset, episode, task or rater, and has no word of the instructions.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     target = parser.add_mutually_exclusive_group(required=True)
     target.add_argument("--output_dir", type=Path, help="A new or empty folder.")
     target.add_argument("--hub_id", metavar="OWNER/NAME", help="A Hugging Face model to upload to.")
-    parser.add_argument("--public", action="store_true", help="A new Hub model is private without.")
+    parser.add_argument(
+        "--public",
+        action="store_true",
+        help="Let anyone download it. Without this, a new Hub model is private, and one that is "
+        "public already is refused.",
+    )
+    parser.add_argument(
+        "--keep_text",
+        action="store_true",
+        help="Keep the judge's record of its instructions' words, stages and robots, so that it "
+        "gives verdicts under new wordings. Others can recover the instructions from that record.",
+    )
     parser.add_argument(
         "--peft",
         action="store_true",
@@ -37,27 +48,33 @@ def main(argv: Sequence[str] | None = None) -> None:
     from densejudge.models.loading import checkpoint_folder
     from densejudge.models.shortcuts import describe_shortcuts
     from densejudge.train.runs.peft_export import require_adapter
-    from densejudge.train.runs.publishing import write_export
+    from densejudge.train.runs.publishing import describe_contents, write_export
 
     source = checkpoint_folder(args.checkpoint)
     if args.peft:
         require_adapter(source)
+    options = {"peft": args.peft, "keep_text": args.keep_text}
     if args.output_dir is not None:
         require_writable(args.output_dir)
         if args.output_dir.exists() and any(args.output_dir.iterdir()):
             raise UserError(f"{args.output_dir}: it is not empty. Choose another --output_dir.")
-        write_export(source, args.output_dir, args.base_model, args.peft)
+        write_export(source, args.output_dir, args.base_model, **options)
     else:
         with TemporaryDirectory() as folder:
-            write_export(source, Path(folder), args.base_model, args.peft)
-            upload_model(Path(folder), args.hub_id, private=not args.public)
+            write_export(source, Path(folder), args.base_model, **options)
+            is_public = upload_model(Path(folder), args.hub_id, public=args.public)
+        console.print(f"{args.hub_id} is {'public' if is_public else 'private'}.")
+        if args.public and not is_public:
+            console.print("It was private already. Change that in its settings on the Hub.")
 
-    name, settings = args.output_dir or args.hub_id, read_card(source).settings
-    if is_hub_id(args.base_model or settings["model"]):
+    name, card = args.output_dir or args.hub_id, read_card(source)
+    if is_hub_id(args.base_model or card.settings["model"]):
+        for sentence in describe_contents(card, args.keep_text):
+            console.print(sentence)
         console.print(f'Open it with densejudge.load_judge("{name}").')
     if args.peft:
         console.print(f'Open the adapter with peft.PeftModel.from_pretrained(backbone, "{name}").')
-        if shortcuts := describe_shortcuts(settings):
+        if shortcuts := describe_shortcuts(card.settings):
             console.print(f"The stock backbone will not give its answers: {'; '.join(shortcuts)}.")
 
 

@@ -1,4 +1,4 @@
-"""A stand-in for the Hub, which serves a folder as one dataset to the real client."""
+"""A stand-in for the Hub, for the real client. It serves one dataset, and creates models."""
 
 import hashlib
 import json
@@ -16,6 +16,7 @@ class StandInHub(ThreadingHTTPServer):
         self.downloaded = []
         self.listed_sizes = {}  # for files that are to seem larger than they are
         self.gated = False
+        self.models = {}  # by id, whether it is private
 
     def listing(self):
         for path in filter(lambda path: path.is_file(), self.folder.rglob("*")):
@@ -32,7 +33,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         name = path.removeprefix(f"/datasets/{ID}/resolve/{COMMIT}/")
-        if path.startswith(f"/api/datasets/{ID}/tree/"):
+        if (model := path.removeprefix("/api/models/")) in hub.models:
+            self.answer(200, json.dumps({"id": model, "private": hub.models[model]}).encode())
+        elif path.startswith(f"/api/datasets/{ID}/tree/"):
             self.answer(200, json.dumps(list(hub.listing())).encode())
         elif path.startswith(f"/api/datasets/{ID}"):
             self.answer(200, json.dumps({"id": ID, "sha": COMMIT}).encode())
@@ -48,12 +51,21 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
+    def do_POST(self):
+        """Create a model. As on the Hub, one that exists is left as it is."""
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        id, models = f"{asked['organization']}/{asked['name']}", self.server.models
+        status = 409 if id in models else 200
+        models.setdefault(id, asked.get("private") or asked.get("visibility") == "private")
+        url = f"http://127.0.0.1:{self.server.server_port}/{id}"
+        self.answer(status, json.dumps({"url": url}).encode())
+
     def answer(self, status, body, headers=None):
         self.send_response(status)
         for key, value in {"Content-Length": len(body), **(headers or {})}.items():
             self.send_header(key, value)
         self.end_headers()
-        if self.command == "GET":
+        if self.command != "HEAD":
             self.wfile.write(body)
 
     def log_message(self, *_):
