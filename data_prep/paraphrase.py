@@ -5,6 +5,7 @@ A language model writes three types: lexical, syntactic and goal. The result is 
 """
 
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from densejudge.command import add_threads_flag, console, new_parser, run
@@ -28,7 +29,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     settings = ParaphraseSettings.taken_from(vars(args))
     require_new_table(args.output)
-    rejected_file = require_new_table(args.output.with_suffix(".rejected.csv"))
 
     episodes = ReadSettings.taken_from(vars(args)).read(args.paths)
     without_instruction = sum(not alphanumeric(episode.instruction) for episode in episodes)
@@ -55,7 +55,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             | {"checker": checker, "reason": reason, "author": author}
             for w, checker, reason in selection.rejected
         ]
-        write_table(require_new_table(rejected_file), rows)
+        # An earlier try may have left its own, which neither blocks this one nor is written over.
+        suffixes = (".rejected.csv" if n == 1 else f".rejected.{n}.csv" for n in count(1))
+        rejected_file = next(p for p in map(args.output.with_suffix, suffixes) if not p.exists())
+        write_table(rejected_file, rows)
         console.print(f"Every rejection is in {rejected_file}.")
     if not selection.kept:
         raise UserError("no wording passed the checkers. Try a stronger --model or more --rounds.")

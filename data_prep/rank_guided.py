@@ -67,7 +67,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     aligned = _aligned(formula.raw_scores(features), scored)
     scores = dict(zip(scored, aligned.clip(LOWEST_SCORE, HIGHEST_SCORE).round(2), strict=True))
-    write_table(args.output, [label_row(e) | {"score": scores.get(e)} for e in episodes])
+    rows = [label_row(episode) | {"score": scores.get(episode)} for episode in episodes]
+    write_table(require_new_table(args.output), rows)  # another run may have written it meanwhile
     console.print(
         f"Wrote {len(scored)} scores to {args.output}. "
         f"{((aligned < LOWEST_SCORE) | (aligned > HIGHEST_SCORE)).sum()} were clipped, "

@@ -7,7 +7,6 @@ result is a LeRobot v3.0 folder with labels.csv and wordings.csv. It needs the `
 """
 
 import argparse
-import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
@@ -20,19 +19,22 @@ from densejudge.data_prep.simulation.tasks import LARGEST_SEED, SCENES_PER_SEED
 from densejudge.data_prep.simulation.wordings import wording_rows
 from densejudge.data_prep.simulation.workers import start_workers
 from densejudge.errors import UserError
+from densejudge.folders import require_empty
+from densejudge.staging import staged
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_arguments(argv)
-    check_output_dir(args.output_dir)
+    require_empty(args.output_dir)
 
     with start_workers(args.workers) as pool:
         record_suite = record_lookalike if args.suite == "lookalike" else record_tabletop
         recordings = list(track(record_suite(pool, args), "Recording", total=args.episodes))
 
-    if args.suite == "tabletop":
-        write_csv(wording_rows(), args.output_dir / "wordings.csv")
-    write_dataset(args.output_dir, recordings)
+    with staged(args.output_dir, last="meta") as scratch:
+        if args.suite == "tabletop":
+            write_csv(wording_rows(), scratch / "wordings.csv")
+        write_dataset(scratch, recordings)
     from densejudge.data_prep.simulation.summary import summary_table  # sklearn is slow to import
 
     console.print(summary_table(args.output_dir))
@@ -86,19 +88,6 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         if not lowest <= (value := getattr(args, flag)) <= highest:
             raise UserError(f"--{flag} is {value}, but it runs from {lowest} to {highest}.")
     return args
-
-
-def check_output_dir(folder: Path) -> None:
-    """Find out now, and not after minutes of simulating, whether the result can be written."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise UserError(f"{folder} is not empty. Give --output_dir a new or empty folder.")
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise UserError(
-            f"{folder} cannot be used ({error.strerror}). Give --output_dir a new or empty folder."
-        ) from error
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import argparse
 import io
 import logging
 import re
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
@@ -12,6 +13,7 @@ from typing import NoReturn
 from rich.console import Console
 
 from densejudge.errors import UserError, is_full_disk
+from densejudge.folders import holding_folders
 from densejudge.processes import is_first_process
 
 Main = Callable[[Sequence[str] | None], None]
@@ -57,7 +59,11 @@ def run(main: Main, argv: Sequence[str] | None = None) -> None:
     console.quiet = not is_first_process()
     log.propagate = False
     try:
-        main(argv)
+        with holding_folders():
+            main(argv)
+    except KeyboardInterrupt:
+        print("\nStopped.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
     except UserError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

@@ -1,10 +1,12 @@
 """Output folders, and the recipe file that a run leaves in its own."""
 
+import fcntl
 import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +14,42 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import SafeConstructor
 
 from densejudge.errors import UserError
+from densejudge.processes import is_first_process
+from densejudge.staging import remove_scratch
 from densejudge.text import read_text
 
 RECIPE_FILE = "recipe.yaml"
+RUNS_FOLDER = "runs"
+
+# While a command runs: what to undo when it ends, and the folders that it has locked.
+_when_command_ends: ContextVar[ExitStack | None] = ContextVar("when_command_ends", default=None)
+_locked: set[Path] = set()
 
 
-def new_run_folder(name: str) -> Path:
-    """A path under `runs/` that is not taken."""
-    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
-    paths = (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in count(1))
-    return next(path for path in paths if not path.exists())
+@contextmanager
+def holding_folders() -> Iterator[None]:
+    """Run a command. Its output folders stay locked until it ends, and empty ones are removed."""
+    with ExitStack() as stack:
+        stack.callback(_when_command_ends.reset, _when_command_ends.set(stack))
+        yield
+
+
+def new_run_folder(name: str, data: Iterable[str | Path] = ()) -> Path:
+    """A new folder under `runs/`. Making it at once keeps it from a run in the same second.
+
+    If the working folder is inside the recordings at `data`, `runs/` goes beside them.
+    """
+    runs = Path(RUNS_FOLDER)
+    for dataset in sorted((Path(path).expanduser().resolve() for path in data), reverse=True):
+        if dataset.is_dir() and runs.resolve().is_relative_to(dataset):
+            runs = dataset.parent / RUNS_FOLDER
+    stem, number = f"{name}-{datetime.now():%Y%m%d-%H%M%S}", 1
+    folder = runs / stem
+    with suppress(OSError):  # the caller's check of the folder says that it cannot be written
+        while not _make_folder(folder) and folder.exists():
+            number += 1
+            folder = runs / f"{stem}-{number}"
+    return folder
 
 
 def require_writable(folder: Path) -> None:
@@ -31,12 +59,62 @@ def require_writable(folder: Path) -> None:
         raise UserError(f"{folder}: no folder can be written here. Choose another --output_dir.")
 
 
-def require_unused(folder: Path, names: Iterable[str]) -> None:
-    """Refuse a folder that cannot be written, or in which one of these would be written over."""
+def claim_folder(folder: Path) -> None:
+    """Keep other commands out of the folder until this one ends, and clear a killed run's scratch.
+
+    The lock is the system's, on the folder itself. It leaves no file, and ends with the process.
+    """
     require_writable(folder)
+    stack, resolved = _when_command_ends.get(), folder.resolve()
+    if stack is None or resolved in _locked or not is_first_process():
+        return
+    _make_folder(folder)
+    descriptor = os.open(folder, os.O_RDONLY)
+    stack.callback(os.close, descriptor)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise UserError(
+            f"{folder}: another run is writing there. Wait for it, or choose another --output_dir."
+        ) from None
+    except OSError:
+        return  # some network file systems have no locks
+    _locked.add(resolved)
+    stack.callback(_locked.discard, resolved)
+    remove_scratch(folder)
+
+
+def require_unused(folder: Path, names: Iterable[str]) -> None:
+    """Claim the folder, and refuse it if one of these would be written over."""
+    claim_folder(folder)
     for name in names:
         if (folder / name).exists():
             raise UserError(f"{folder}: it already holds a {name}. Choose another --output_dir.")
+
+
+def require_empty(folder: Path) -> None:
+    """Claim the folder, and refuse it if it holds anything."""
+    claim_folder(folder)
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(f"{folder}: it is not empty. Give --output_dir a new or empty folder.")
+
+
+def _make_folder(folder: Path) -> bool:
+    """False if it exists. What is made here is removed when the command ends, if it is empty."""
+    new_parents = [parent for parent in folder.parents if not parent.exists()]
+    try:
+        folder.mkdir(parents=True)
+    except FileExistsError:
+        return False
+    if (stack := _when_command_ends.get()) is not None:
+        for made in (*reversed(new_parents), folder):
+            stack.callback(_remove_if_empty, made.absolute())
+    return True
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 class _WithoutDates(SafeConstructor):

@@ -10,6 +10,7 @@ MAX_CHUNK_BYTES = 256 << 20  # of an HDF5 or Zarr array; a chunk is unpacked who
 MAX_ARRAY_BYTES = 256 << 20  # of an array that is read whole, such as joints or rewards
 MAX_RECORD_BYTES = 1 << 30  # of one RLDS episode, which is parsed whole
 MAX_STORE_EPISODES = 1_000_000  # in one Zarr store; the largest real ones have thousands
+MIN_FPS, MAX_FPS = 0.01, 10_000  # from a time-lapse to a high-speed camera
 
 
 def check_frame_size(width: int, height: int, where: object) -> None:
@@ -25,6 +26,13 @@ def check_episode_length(frames: int, where: object) -> None:
         raise UserError(
             f"{where}: the episode has more frames than the limit of {MAX_EPISODE_FRAMES:,}. Cut "
             "it into single attempts, or lower its frame rate."
+        )
+
+
+def check_fps(fps: float, where: object) -> None:
+    if not MIN_FPS <= fps <= MAX_FPS:
+        raise UserError(
+            f"{where}: the frame rate is {fps}. Give one from {MIN_FPS} to {MAX_FPS:,} a second."
         )
 
 

@@ -2,13 +2,14 @@
 
 import logging
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from densejudge.data_prep.episodes.splits import SPLIT_FILE
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.scorer import MODEL_CARD_FILE, SCORECARD_FILE
-from densejudge.folders import RECIPE_FILE, new_run_folder, require_writable
+from densejudge.folders import RECIPE_FILE, claim_folder, new_run_folder
 from densejudge.models.checkpoint import CARD_FILE, WEIGHTS_FILE
 from densejudge.processes import all_gather
 from densejudge.text import read_json
@@ -28,8 +29,10 @@ class RunFolder:
     resume_from: Path | None
 
 
-def choose_folder(kind: str, output_dir: str | None, resume: str | None) -> RunFolder:
-    """The run's folder, and the checkpoint to go on from. Nothing is written."""
+def choose_folder(
+    kind: str, output_dir: str | None, resume: str | None, data: Sequence[str] = ()
+) -> RunFolder:
+    """The run's folder, and the checkpoint to go on from. No file is written."""
     checkpoint = None if resume in (None, LATEST) else Path(str(resume)).expanduser().resolve()
     if checkpoint is not None and not _is_whole(checkpoint):
         raise UserError(
@@ -38,25 +41,25 @@ def choose_folder(kind: str, output_dir: str | None, resume: str | None) -> RunF
     if output_dir is not None:
         path = Path(output_dir).expanduser()
     else:
-        path = new_run_folder(kind) if checkpoint is None else checkpoint.parent
-    require_writable(path)
+        path = new_run_folder(kind, data) if checkpoint is None else checkpoint.parent
+    claim_folder(path)
 
     if resume == LATEST:
         checkpoint = next(reversed(whole_checkpoints(path)), None)
     taken = any((path / name).exists() for name in _RUN_FILES) or any(path.glob("checkpoint-*"))
     if checkpoint is not None:
-        is_own = checkpoint.parent.resolve() == path.resolve()
+        is_same_run = checkpoint.parent.resolve() == path.resolve()
     else:  # a run that was stopped before its first checkpoint may start over
-        is_own = (
+        is_same_run = (
             resume == LATEST and (path / RECIPE_FILE).exists() and not (path / CARD_FILE).exists()
         )
-    if taken and not is_own:
+    if taken and not is_same_run:
         raise UserError(
             f"{path}: it holds another run. Choose another --output_dir, or go on with that run by "
             "adding --resume_from_checkpoint latest."
         )
     last = [whole.name for whole in whole_checkpoints(path)[-1:]]
-    if checkpoint is not None and is_own and checkpoint.name not in last:
+    if checkpoint is not None and is_same_run and checkpoint.name not in last:
         raise UserError(
             f"{checkpoint}: its run has later checkpoints, which would be written over. Resume "
             "from `latest`, or give another --output_dir."

@@ -71,12 +71,18 @@ def test_the_command_writes_a_table_that_training_reads(command, tmp_path, capsy
     assert "details: 3 rejected" in shown
 
 
-@pytest.mark.parametrize("edited", ["wordings.csv", "wordings.rejected.csv"])
-def test_an_existing_file_is_left_as_it_is(command, tmp_path, edited):
-    (tmp_path / edited).write_text("mine")
+def test_an_existing_file_is_left_as_it_is(command, tmp_path):
+    (tmp_path / "wordings.csv").write_text("mine")
     with pytest.raises(UserError, match="it exists"):
         command(tmp_path / "wordings.csv")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_the_rejections_of_an_earlier_try_are_kept_and_do_not_block_the_next(command, tmp_path):
+    (tmp_path / "wordings.rejected.csv").write_text("mine")
+    command(tmp_path / "wordings.csv")
+    assert (tmp_path / "wordings.rejected.csv").read_text() == "mine"
+    assert read_rows(tmp_path / "wordings.rejected.2.csv", "rejected")
 
 
 def test_every_entailment_model_must_accept(command, entailment_model, tmp_path):

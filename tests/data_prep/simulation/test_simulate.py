@@ -72,7 +72,7 @@ def test_a_folder_that_is_not_empty_is_refused_and_left_alone(tmp_path):
 
 def test_a_file_in_place_of_the_folder_is_refused(tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(UserError, match="cannot be used"):
+    with pytest.raises(UserError, match="no folder can be written here"):
         main(["--output_dir", str(tmp_path / "file")])
 
 

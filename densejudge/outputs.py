@@ -1,0 +1,23 @@
+"""Recognise what `score` and `curate` wrote, so that it is never read as part of a dataset."""
+
+from pathlib import Path
+
+PROGRESS_FILE, PLOT_FILE, CLIPS_FOLDER = "progress.csv", "progress.png", "clips"
+CURATION_FILE, EPISODES_FILE, FOLDS_FOLDER = "curation.csv", "episodes.json", "folds"
+
+_HEADERS = {PROGRESS_FILE: "episode,frame,seconds", CURATION_FILE: "episode,keep,reason"}
+_TABLE_BESIDE = {
+    **dict.fromkeys([PROGRESS_FILE, PLOT_FILE, CLIPS_FOLDER], PROGRESS_FILE),
+    **dict.fromkeys([CURATION_FILE, EPISODES_FILE, FOLDS_FOLDER], CURATION_FILE),
+}
+
+
+def is_own_output(path: Path) -> bool:
+    """Other programs use these names too, so the header of the command's table decides."""
+    if (table := _TABLE_BESIDE.get(path.name)) is None:
+        return False
+    try:
+        with path.with_name(table).open(encoding="utf-8-sig", errors="replace") as file:
+            return file.read(len(_HEADERS[table])) == _HEADERS[table]
+    except OSError:
+        return False
