@@ -1,6 +1,5 @@
 """A label table for the user to fill in, with a row for each episode."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,9 +16,8 @@ def write_label_form(path: Path, episodes: Sequence[Episode]) -> None:
     for row in rows:
         if row["task"] == row["instruction"]:  # so that it follows a corrected instruction
             row["task"] = None
-    write_table(path, rows)
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        header, *cells = csv.reader(file)
-    empty = [name for name in _TO_FILL_IN if name not in header]  # `write_table` leaves them out
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows([header + empty, *(row + [""] * len(empty) for row in cells)])
+    for name in _TO_FILL_IN:
+        if all(row[name] in (None, "") for row in rows):
+            for row in rows:
+                row[name] = row.pop(name)  # an empty column goes last, where it is easy to find
+    write_table(path, rows, always=_TO_FILL_IN)

@@ -9,13 +9,14 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from densejudge.data_prep.tables.workbook import WORKBOOK_SUFFIXES, read_sheets
 from densejudge.errors import UserError
 from densejudge.limits import check_instruction
+from densejudge.staging import staged
 from densejudge.text import parse_json, read_text
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ class Row:
 
     where: str
     cells: Mapping[str, Any]
+    headers: Mapping[str, str] = field(default_factory=dict)  # each column's name as it was typed
 
     @property
     def place(self) -> str:
@@ -106,6 +108,19 @@ class Row:
             raise self.refuse(column, "it must be a whole number, 0 or more")
         return None if number is None else int(number)
 
+    def as_typed(self, columns: Iterable[str]) -> dict[str, str]:
+        """The cells of these columns that are not blank, under the file's own headers."""
+        cells = {}
+        for column in columns:
+            value = self.cells.get(column)
+            if text := json.dumps(value) if isinstance(value, list | dict) else self.text(column):
+                cells[self.headers.get(column, column).strip()] = text
+        return cells
+
+    def renaming(self, column: str, name: str) -> "Row":
+        cells = {name if key == column else key: value for key, value in self.cells.items()}
+        return replace(self, cells=cells)
+
     def refuse(self, column: str, reason: str) -> UserError:
         shown = json.dumps(self.text(column) or "", ensure_ascii=False)
         return UserError(f"{self.where}: {column} is {shown}, but {reason}.")
@@ -168,7 +183,13 @@ def read_rows(path: Path, key: str | None = None, renames: Mapping[str, str] = {
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, Any]], always: Sequence[str] = ()) -> None:
-    """Write a CSV file without empty columns but `always`, escaping text that Excel would run."""
+    """Write a CSV file, whole or not at all. Empty columns are left out, except for `always`."""
+    with staged(path.parent) as scratch:
+        (scratch / path.name).write_bytes(table_as_csv(rows, always))
+
+
+def table_as_csv(rows: Sequence[Mapping[str, Any]], always: Sequence[str] = ()) -> bytes:
+    """Text that a spreadsheet would run as a formula is escaped."""
 
     def cell(value: Any) -> Any:
         if isinstance(value, str) and value.lstrip().startswith(_FORMULA):
@@ -176,8 +197,9 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]], always: Sequence[
         return str(value).lower() if isinstance(value, bool) else value
 
     names = [n for n in rows[0] if n in always or any(row[n] not in (None, "") for row in rows)]
-    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the BOM
-        csv.writer(file).writerows([names, *([cell(row[name]) for name in names] for row in rows)])
+    text = io.StringIO(newline="")
+    csv.writer(text).writerows([names, *([cell(row[name]) for name in names] for row in rows)])
+    return text.getvalue().encode("utf-8-sig")  # Excel needs the byte order mark
 
 
 def _require_distinct(names: Sequence[str], where: object) -> None:
@@ -241,7 +263,7 @@ def _rows_below(
     """`remedy` is for a row that has more cells than the header."""
     names = _column_names(header[1], renames)
     _require_distinct(names, where)
-    rows = []
+    rows, headers = [], dict(zip(names, header[1], strict=True))
     for number, cells in lines:
         # Tables that were joined end to end repeat their header.
         if (
@@ -253,7 +275,8 @@ def _rows_below(
         if "".join(cells[len(names) :]).strip():
             raise UserError(f"{where}, row {number}: there are more cells than columns. {remedy}")
         filled = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
-        rows.append(Row(f"{where}, row {number}", {n: cell for n, cell in filled.items() if n}))
+        named = {name: cell for name, cell in filled.items() if name}
+        rows.append(Row(f"{where}, row {number}", named, headers))
     return rows
 
 
@@ -324,4 +347,5 @@ def _record_rows(records: Iterable[tuple[str, Any]], renames: Mapping[str, str])
         names = _column_names(list(record), renames)
         _require_distinct(names, where)
         cells = zip(names, record.values(), strict=True)
-        yield Row(where, {name: value for name, value in cells if name})
+        headers = dict(zip(names, record, strict=True))
+        yield Row(where, {name: value for name, value in cells if name}, headers)

@@ -1,5 +1,6 @@
 """Scores in a label table: on any stated scale, and from any number of raters."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from densejudge.data_prep.tables.rows import Row, column_name
 from densejudge.errors import UserError
 
 LOWEST_SCORE, HIGHEST_SCORE = 1.0, 10.0
+RATINGS_COLUMN = "scores_by_rater"  # in a table that densejudge wrote, beside their mean as `score`
 
 
 @dataclass(frozen=True)
@@ -50,3 +52,19 @@ def score_columns(present: Sequence[str], columns: Mapping[str, str]) -> dict[st
         for name in present
         if (match := re.fullmatch(r"score(?:_|(?=\d))(.+)", name))
     }
+
+
+def write_ratings(ratings: Mapping[str, float] | None) -> str | None:
+    return json.dumps(dict(ratings), ensure_ascii=False) if ratings else None
+
+
+def read_ratings(row: Row) -> dict[str, float]:
+    """Each rater's score on our scale, from the cell that `write_ratings` made."""
+    try:
+        cell = json.loads(row.words(RATINGS_COLUMN) or "{}")
+        ratings = {rater: float(score) for rater, score in cell.items()}
+        if all(LOWEST_SCORE <= score <= HIGHEST_SCORE for score in ratings.values()):
+            return ratings
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        pass
+    raise row.refuse(RATINGS_COLUMN, 'it must be like {"Ann": 7, "Bo": 8}, with scores to 10')

@@ -32,8 +32,9 @@ def read_stages(row: Row, column: str) -> tuple[Stage, ...] | None:
 
 
 def write_stages(stages: Sequence[Stage]) -> str:
-    cells = [
-        s.name.replace(";", ",").replace("@", "at") + f" @ {s.start}" * (s.stop > 0) for s in stages
-    ]
+    cells = []
+    for stage in stages:
+        name = stage.name.replace(";", ",").replace("@", "at")
+        cells.append(f"{name} @ {stage.start}" if stage.stop > 0 else name)
     # A single name ends with the separator, so that a comma in it is not taken for one.
-    return "; ".join(cells) + ";" * (len(cells) == 1)
+    return f"{cells[0]};" if len(cells) == 1 else "; ".join(cells)

@@ -1,7 +1,13 @@
-"""Read the sheets of an Excel workbook as rows of text."""
+"""Read the sheets of an Excel workbook as rows of text.
 
+A file of a few kilobytes can describe millions of empty cells. So sheets are streamed, and no cell
+is built before the size of the sheet has been checked.
+"""
+
+import re
 import warnings
 import zipfile
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +16,21 @@ from densejudge.errors import UserError
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 MAX_UNPACKED_BYTES = 64 << 20
 MAX_CELLS = 5_000_000
+_MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([^"']+)""")
 
 
 def read_sheets(path: Path) -> dict[str, list[list[str]]]:
     """The cells of each visible sheet, by its name."""
-    import openpyxl
-
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
-        if size > MAX_UNPACKED_BYTES:
-            raise UserError(
-                f"{path}: it unpacks to {size >> 20:,} MiB, and the limit is "
-                f"{MAX_UNPACKED_BYTES >> 20} MiB. Save the table as CSV UTF-8."
-            )
-        with warnings.catch_warnings(action="ignore"):  # about styles and drop-down lists
-            values, formulas = (openpyxl.load_workbook(path, data_only=d) for d in (True, False))
+            if size > MAX_UNPACKED_BYTES:
+                raise UserError(
+                    f"{path}: it unpacks to {size >> 20:,} MiB, and the limit is "
+                    f"{MAX_UNPACKED_BYTES >> 20} MiB. Save the table as CSV UTF-8."
+                )
+            with warnings.catch_warnings(action="ignore"):  # about styles and drop-down lists
+                return _visible_sheets(path, archive)
     except UserError:
         raise
     except OSError as error:
@@ -35,30 +40,62 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
             f"{path}: this is not a workbook that can be read ({error}). Save it again without a "
             "password, or as CSV UTF-8."
         ) from None
-    return {
-        sheet.title: _cells(sheet, formulas[sheet.title], f"{path}, sheet {sheet.title}")
-        for sheet in values.worksheets
-        if sheet.sheet_state == "visible"
-    }
+
+
+def _visible_sheets(path: Path, archive: zipfile.ZipFile) -> dict[str, list[list[str]]]:
+    from openpyxl import load_workbook
+    from openpyxl.worksheet.cell_range import CellRange
+
+    sheets = {}
+    with (
+        closing(load_workbook(path, read_only=True, data_only=True)) as values,
+        closing(load_workbook(path, read_only=True)) as formulas,
+    ):
+        for sheet in values.worksheets:
+            if sheet.sheet_state != "visible":
+                continue
+            where = f"{path}, sheet {sheet.title}"
+            # openpyxl lists merged ranges only in the mode that builds every cell of them.
+            xml = archive.read(sheet._worksheet_path)
+            merged = [CellRange(text.decode()) for text in _MERGED_RANGE.findall(xml)]
+            if sum(area.size["rows"] * area.size["columns"] for area in merged) > MAX_CELLS:
+                raise UserError(
+                    f"{where}: over {MAX_CELLS:,} of its cells are merged. Unmerge them, or save "
+                    "it as CSV UTF-8."
+                )
+            sheets[sheet.title] = _cells(sheet, formulas[sheet.title], where)
+            _fill_merged(sheets[sheet.title], merged)
+    return sheets
 
 
 def _cells(sheet: Any, formulas: Any, where: str) -> list[list[str]]:
-    if sheet.max_row * sheet.max_column > MAX_CELLS:
-        raise UserError(f"{where}: it spans over {MAX_CELLS:,} cells. Save it as CSV UTF-8.")
-    rows = []
+    """Rows of equal length."""
+    for view in (sheet, formulas):
+        view.reset_dimensions()  # some programs store a wrong size, which would cut the table short
+    rows: list[list[str]] = []
+    width = 1
     for row, as_typed in zip(sheet.iter_rows(), formulas.iter_rows(), strict=True):
+        width = max(width, len(row))
+        if (len(rows) + 1) * width > MAX_CELLS:
+            raise UserError(f"{where}: it spans over {MAX_CELLS:,} cells. Save it as CSV UTF-8.")
         for cell, typed in zip(row, as_typed, strict=True):
             if typed.data_type == "f" and cell.value is None and cell.data_type == "n":
                 raise UserError(
-                    f"{where}: the formula in {cell.coordinate} has no stored value. Open the "
+                    f"{where}: the formula in {typed.coordinate} has no stored value. Open the "
                     "workbook in a spreadsheet program, and save it."
                 )
         rows.append([_text(cell.value) for cell in row])
-    # A value in a cell that is merged down several rows belongs to each of them.
-    for merged in sheet.merged_cells.ranges:
-        for row in rows[merged.min_row : merged.max_row]:
-            row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
-    return rows
+    return [row + [""] * (width - len(row)) for row in rows]
+
+
+def _fill_merged(rows: list[list[str]], merged: list[Any]) -> None:
+    """A value in a cell that is merged down several rows belongs to each of them."""
+    for area in merged:
+        column, covered = area.min_col - 1, rows[area.min_row - 1 : area.max_row]
+        for row in covered:
+            if column < len(row):
+                hidden = row[column + 1 : area.max_col]  # LibreOffice keeps what a merge covers
+                row[column : area.max_col] = [covered[0][column], *[""] * len(hidden)]
 
 
 def _text(value: Any) -> str:

@@ -115,6 +115,47 @@ def test_a_damaged_or_huge_workbook_is_refused(tmp_path):
         read(path)
 
 
+def with_sheet_edited(path, old, new):
+    """openpyxl itself would build every cell of a huge range, so the XML is changed instead."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    assert any(old in data for data in members.values())
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data.replace(old, new))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b"D1:D2", b"D1:Z1048576", "of its cells are merged"),
+        (b"</sheetData>", b'<row r="9000"><c r="XFD9000"/></row></sheetData>', "it spans over"),
+    ],
+)
+def test_a_small_workbook_that_describes_millions_of_cells_is_refused(tmp_path, old, new, message):
+    path = workbook(tmp_path / "labels.xlsx", ROWS, merged="D1:D2")
+    with pytest.raises(UserError, match=message):
+        read(with_sheet_edited(path, old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b"D1:D2", b"D1:D1048576"),
+        (b'<dimension ref="A1:D3"', b'<dimension ref="A1:A1"'),
+        (
+            b"</mergeCells>",
+            b'</mergeCells><hyperlinks><hyperlink ref="E1:Z1048576" location="A1"/></hyperlinks>',
+        ),
+    ],
+    ids=["a merged column", "a wrong size", "a link over the sheet"],
+)
+def test_ranges_beyond_the_table_do_not_change_it(tmp_path, old, new):
+    path = workbook(tmp_path / "labels.xlsx", ROWS, merged="D1:D2")
+    assert read(with_sheet_edited(path, old, new)) == EXPECTED
+
+
 @pytest.mark.parametrize("last", ["Total,1", "-,", "```"])
 def test_a_row_of_a_results_table_that_is_no_episode_is_refused(tmp_path, last):
     (tmp_path / "results.csv").write_text(f"episode,success\n1,1\n2,0\n{last}\n")
