@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from densejudge.data_prep.readers import read_episodes
     from densejudge.data_prep.routing.router import Router
     from densejudge.eval.figures.opd import opd
+    from densejudge.eval.rollouts.api import audit
     from densejudge.models.judge import Grade, Judge
     from densejudge.models.opening import load_judge
     from densejudge.models.shaping import ProgressReward
@@ -21,6 +22,7 @@ __all__ = [
     "ProgressReward",
     "Router",
     "UserError",
+    "audit",
     "load_judge",
     "opd",
     "read_episodes",
@@ -35,6 +37,7 @@ _HOMES = {
     "Judge": "models.judge",
     "load_judge": "models.opening",
     "ProgressReward": "models.shaping",
+    "audit": "eval.rollouts.api",
     "opd": "eval.figures.opd",
 }
 

@@ -19,13 +19,13 @@ from densejudge.errors import UserError
 from densejudge.eval.figures.bootstrap import Undefined, estimate, statistic_of
 from densejudge.eval.figures.metrics import accuracy, auc, srcc
 from densejudge.eval.rollouts.cache import ResultCache
-from densejudge.eval.rollouts.curves import Curve
 from densejudge.eval.rollouts.judges import AuditJudges
 from densejudge.eval.rollouts.reading import read_rollouts, with_input_curves
 from densejudge.eval.rollouts.results import AuditResults, compute_results
 from densejudge.eval.rollouts.rollout import Rollouts
-from densejudge.eval.rollouts.rollout_metrics import final_success_score
 from densejudge.eval.rollouts.settings import AuditSettings
+from densejudge.eval.rollouts.verdicts import with_verdicts
+from densejudge.eval.scoring.sampling import Curve
 
 METRICS = {"success": accuracy, "MP": srcc, "PPL": srcc, "CRA": srcc, "STR": srcc}
 
@@ -50,22 +50,32 @@ def main(argv: Sequence[str] | None = None) -> None:
         if rollout.labels.progress is not None
         and (args.operators or rollout.labels.source != "teleop")
     ]
-    judges = AuditJudges.from_checkpoints([args.judge])
+    judges = AuditJudges.of([args.judge])
     if not unlabelled or judges.prm is None:
         raise UserError("this needs a PRM, and rollouts with true progress.")
     judged, _ = judges.judge(
         replace(rollouts, kept=unlabelled), settings, ResultCache(args.output_dir)
     )
+    judged = only_with_verdicts(judged, settings)
     true, source = with_input_curves(judged, settings.rate, use_true_progress=True)
 
     for title, ours, theirs in [
         ("as recorded", judged, true),
         ("with idle tails", with_idle_tails(judged), with_idle_tails(true)),
     ]:
-        results = compute_results(ours, "judge", judges.calibration, settings, judges.trust)
+        results = compute_results(ours, "judge", settings, judges.trust)
         console.print(f"\n{results.data}, {title}: {len(results.episodes)} episodes", style="bold")
-        compare(results, compute_results(theirs, source, None, truth_settings))
+        compare(results, compute_results(theirs, source, truth_settings))
     console.print(f"\nMethod: {'; '.join(results.metric_settings.descriptions())}.")
+
+
+def only_with_verdicts(rollouts: Rollouts, settings: AuditSettings) -> Rollouts:
+    decided, _ = with_verdicts(rollouts, settings)
+    kept = [r for r in decided.kept if r.verdict and r.verdict.success is not None]
+    if not kept:
+        raise UserError("the judge gives no verdict on these episodes. Give --success_threshold.")
+    console.print(f"Left out, since the judge gives no verdict: {len(decided.kept) - len(kept)}")
+    return replace(rollouts, kept=kept)
 
 
 def with_idle_tails(rollouts: Rollouts) -> Rollouts:
@@ -77,10 +87,8 @@ def with_idle_tails(rollouts: Rollouts) -> Rollouts:
     length = 2 * max(len(curve.progress) for curve in curves.values())
 
     def idle(curve: Curve) -> Curve:
-        tail = (0, length - len(curve.progress))
-        return Curve(
-            np.pad(curve.progress, tail, "edge"), np.pad(curve.success_scores, tail, "edge")
-        )
+        points = np.minimum(np.arange(length), len(curve.progress) - 1)
+        return Curve(curve.readings.at(points.tolist()), None)
 
     return replace(rollouts, kept=[replace(r, curve=idle(curve)) for r, curve in curves.items()])
 
@@ -108,7 +116,7 @@ def compare(judged: AuditResults, true: AuditResults) -> None:
         "Per episode: accuracy for success, else SRCC. Means: judge / truth.", style="dim"
     )
     succeeded = np.array([episode.figures["success"] for episode in true.episodes], bool)
-    p_success = np.array([final_success_score(episode.rollout) for episode in judged.episodes])
+    p_success = np.array([episode.p_success for episode in judged.episodes])
     if (figure := estimate(statistic_of(auc, succeeded, p_success), scenes))["interval"]:
         console.print(
             "Success AUC: {:.3f} ({:.2f}-{:.2f})".format(figure["value"], *figure["interval"])

@@ -58,9 +58,10 @@ def estimate(
     return figure
 
 
-def paired_difference(own: Statistic, other: Statistic, groups: Sequence[object]) -> Figure:
-    """`own` less `other` on the same resamples, with both of their values as its baselines."""
-    return estimate(lambda items: own(items) - other(items), groups, {"this": own, "other": other})
+def paired_difference(this: Statistic, other: Statistic, groups: Sequence[object]) -> Figure:
+    """`this` less `other` on the same resamples, with both of their values as its baselines."""
+    baselines = {"this": this, "other": other}
+    return estimate(lambda items: this(items) - other(items), groups, baselines)
 
 
 def share(values: NDArray[np.floating], groups: Sequence[object]) -> Figure:

@@ -13,14 +13,14 @@ from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.streams import Stream, digest, digest_each, read_in_order
 from densejudge.data_prep.episodes.video import Video
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CACHE_FOLDER = "judgements"
 _FRAMES_IN_A_DIGEST = 64
 
 
 @dataclass(frozen=True)
 class ResultCache:
-    output_dir: Path
+    output_dir: Path | None  # None: nothing is stored
     earlier_dir: Path | None = None  # another audit's, which is only read
 
     def get_or_compute(self, work: Callable[[], Any], episode: Episode, *depends_on: object) -> Any:
@@ -38,15 +38,21 @@ class ResultCache:
         `work` is given the indices of the episodes that have no stored result, and is not called
         if there are none.
         """
+        if self.output_dir is None and self.earlier_dir is None:
+            return list(work(list(range(len(episodes)))))
         files = [_file_name(*pair) for pair in zip(episodes, depends_on, strict=True)]
         results = {file: self._read(file) for file in files}
         missing = [files.index(file) for file, result in results.items() if result is None]
         if missing:
             for index, result in zip(missing, work(missing), strict=True):
                 results[files[index]] = result
-                (self.output_dir / CACHE_FOLDER).mkdir(parents=True, exist_ok=True)
-                (self.output_dir / files[index]).write_text(json.dumps(result))
+                self._write(files[index], result)
         return [results[file] for file in files]
+
+    def _write(self, file: Path, result: Any) -> None:
+        if self.output_dir is not None:
+            (self.output_dir / CACHE_FOLDER).mkdir(parents=True, exist_ok=True)
+            (self.output_dir / file).write_text(json.dumps(result))
 
     def _read(self, file: Path) -> Any:
         for folder in filter(None, [self.output_dir, self.earlier_dir]):
@@ -66,7 +72,10 @@ def _episode_digest(episode: Episode) -> str:
     """A digest of all that a judge can see. The episode's fingerprint covers one camera only."""
     facts = (episode.instruction, episode.fps, episode.cameras, episode.joint_names)
     setting = (episode.labels.robot, episode.origin.cameras_chosen, episode.origin.joints)
-    arrays = [b"" if a is None else a.tobytes() for a in (episode.joints, episode.goal)]
+    arrays = [
+        b"" if array is None else array.tobytes()
+        for array in (episode.joints, episode.goal, episode.frame_times)
+    ]
     pictures = [
         part.encode() for stream in episode.streams.values() for part in _stream_digests(stream)
     ]

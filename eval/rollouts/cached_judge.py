@@ -1,86 +1,104 @@
-"""A judge that returns cached results, and loads its model only when one is missing."""
+"""One judge of an audit. A checkpoint's judgements are cached, so it loads only when needed."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
-from typing import Any, cast
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from densejudge.data_prep.episodes.episode import Episode
+from densejudge.data_prep.episodes.episode import Episode, Part
+from densejudge.data_prep.episodes.stage_levels import StageLevels
 from densejudge.data_prep.episodes.streams import digest
 from densejudge.errors import UserError
 from densejudge.eval.figures.opd import checked_curve
 from densejudge.eval.rollouts.cache import ResultCache
-from densejudge.eval.rollouts.curves import Curve, sampled_frames
 from densejudge.eval.rollouts.rollout import JudgeLoadError
 from densejudge.eval.rollouts.trust import JudgeTrust
-from densejudge.eval.scorecard.scorer import SCORECARD_FILE
-from densejudge.models.batched import BatchedJudge
-from densejudge.models.checkpoint import (
-    CARD_FILE,
-    is_untuned,
-    read_card,
-    seen_fingerprints,
-    weights_digest,
-)
-from densejudge.models.judge import Grade, Judge, Readings
-from densejudge.models.loading import checkpoint_folder
+from densejudge.eval.scoring.sampling import Curve, judge_at_rate, sampled_frames
+from densejudge.models.judge import Judge, Readings
 from densejudge.models.opening import load_judge
-from densejudge.models.prm import PrmJudge
-from densejudge.models.untuned import UntunedJudge
+from densejudge.models.track_record import SCORECARD_FILE
+from densejudge.models.verdict import Grade
 from densejudge.text import read_json
 
 
 class CachedJudge:
-    def __init__(self, checkpoint: str) -> None:
-        self.name, self.folder = checkpoint, checkpoint_folder(checkpoint)
-        self.is_untuned = untuned = is_untuned(self.folder)
-        self.card = UntunedJudge.card_for(checkpoint) if untuned else read_card(self.folder)
-        self.is_prm = self.card.kind == PrmJudge.kind
-        self.reads_instruction = not self.card.settings.get("comparison_only")
-        self.split_by_fingerprint = seen_fingerprints(self.folder)
-        # An untuned backbone has no card, and its folder names its revision.
-        self.checkpoint_digest = digest(
-            bytes(self.folder.resolve())
-            if untuned
-            else (self.folder / CARD_FILE).read_bytes() + weights_digest(self.folder).encode()
-        )
-        self._judge: Judge | None = None
+    """A `Judge` that is already open is never cached, since nothing tells when it has changed."""
 
-    def curves(self, episodes: Sequence[Episode], rate: float, cache: ResultCache) -> list[Curve]:
-        frames = [sampled_frames(episode, rate).tolist() for episode in episodes]
+    def __init__(self, judge: str | Judge) -> None:
+        self.reads_instruction = True
+        self.split_by_fingerprint: dict[str, Part] = {}
+        self.stage_levels: dict[str, StageLevels] = {}
+        self._scorecard: dict[str, Any] = {}
+        self._has_given_threshold = getattr(judge, "given_threshold", None) is not None
+        self._is_cached = not isinstance(judge, Judge)
+        if isinstance(judge, Judge):
+            self._judge: Judge | None = judge
+            self.folder: Path | None = judge.folder
+            self.name = str(judge.folder or type(judge).__name__)
+            self.gives_curves, self.gives_grades = judge.native == "progress", True
+            self.reads_instruction = judge.reads_instruction
+            self.checkpoint_digest = digest(self.name.encode())
+        else:
+            from densejudge.models.loading import checkpoint_folder  # imports torch
 
-        def read(indices: list[int]) -> list[dict[str, Any]]:
-            batch = [episodes[index] for index in indices]
-            prm = self._load_once(batch)
-            return list(map(_as_json, prm.read_many(batch, [frames[index] for index in indices])))
+            self._judge, self.folder, self.name = None, checkpoint_folder(judge), judge
+        if self.folder is not None:
+            self._read_folder(self.folder)
+        # Whether a verdict is withheld depends on the scorecard as well as on the weights.
+        self._cache_key = self.checkpoint_digest, digest(repr(self._scorecard).encode())
 
-        results = cache.get_or_compute_many(
-            read, episodes, [(self.checkpoint_digest, own) for own in frames]
-        )
-        return [
-            Curve(
-                progress=np.array(stored["progress"]),
-                success_scores=np.array(stored["p_success"]),
-                frames=np.array(own, np.intp),
-                spread=np.array(stored["spread"]),
-            )
-            for stored, own in zip(results, frames, strict=True)
-        ]
+    def _read_folder(self, folder: Path) -> None:
+        # Imported here, so that an audit with no checkpoint does not wait for torch.
+        from densejudge.models import checkpoint
+        from densejudge.models.loading import judge_class
 
-    def unfamiliar(self, episodes: Sequence[Episode], cache: ResultCache) -> list[list[str]]:
-        def find(indices: list[int]) -> list[list[str]]:
-            batch = [episodes[index] for index in indices]
-            return cast(BatchedJudge[Any, Any], self._load_once(batch)).unfamiliar(batch)
-
-        keys = [(self.checkpoint_digest, "unfamiliar")] * len(episodes)
-        return cache.get_or_compute_many(find, episodes, keys)
+        if checkpoint.is_untuned(folder):  # it has no card, and its folder names its revision
+            self.gives_curves = self.gives_grades = True
+            self.checkpoint_digest = digest(bytes(folder.resolve()))
+            return
+        card = checkpoint.read_card(folder)
+        self.gives_curves = judge_class(card, folder).native == "progress"
+        self.gives_grades = not self.gives_curves
+        self.reads_instruction = not card.settings.get("comparison_only")
+        self.split_by_fingerprint = checkpoint.seen_fingerprints(folder)
+        self.stage_levels = card.training.stage_levels
+        card_bytes = (folder / checkpoint.CARD_FILE).read_bytes()
+        self.checkpoint_digest = digest(card_bytes + checkpoint.weights_digest(folder).encode())
+        if (folder / SCORECARD_FILE).is_file():
+            scorecard = read_json(folder / SCORECARD_FILE)
+            self._scorecard = scorecard if isinstance(scorecard, dict) else {}
 
     def trust(self, outputs: Collection[str]) -> JudgeTrust:
-        path = self.folder / SCORECARD_FILE
-        scorecard = read_json(path) if path.is_file() else {}
-        verdict = scorecard.get("verdict", {}) if isinstance(scorecard, dict) else {}
-        return JudgeTrust(self.name, {k: v for k, v in verdict.items() if k in outputs})
+        """What its scorecard says of these outputs."""
+        verdict = self._scorecard.get("verdict", {})
+        return JudgeTrust(
+            self.name,
+            {output: finding for output, finding in verdict.items() if output in outputs},
+            self._scorecard.get("progress", {}).get("regressions"),
+            has_given_threshold=self._has_given_threshold,
+        )
+
+    def curves(
+        self, episodes: Sequence[Episode], rate: float, cache: ResultCache
+    ) -> list[tuple[Curve, Grade]]:
+        """Each episode's curve, and the grade that holds this judge's verdict on it."""
+
+        def judge(indices: list[int]) -> list[dict[str, Any]]:
+            batch = [episodes[index] for index in indices]
+            judged = judge_at_rate(self._load_once(batch), batch, rate, with_start=False)
+            return [
+                {"readings": _as_json(readings), "grade": grade.as_json()}
+                for readings, _, grade in judged
+            ]
+
+        frames = [sampled_frames(episode, rate) for episode in episodes]
+        keys = [(*self._cache_key, sampled.tolist()) for sampled in frames]
+        results = self._usable(cache).get_or_compute_many(judge, episodes, keys)
+        return [
+            (Curve(_from_json(stored["readings"]), sampled), Grade.from_json(stored["grade"]))
+            for stored, sampled in zip(results, frames, strict=True)
+        ]
 
     def grades(
         self, episodes: Sequence[Episode], cache: ResultCache, *, required: bool
@@ -89,29 +107,35 @@ class CachedJudge:
 
         def grade(indices: list[int]) -> list[dict[str, Any]]:
             batch = [episodes[index] for index in indices]
-            return [asdict(grade) for grade in self._load_once(batch).grade_many(batch)]
+            return [grade.as_json() for grade in self._load_once(batch).grade_many(batch)]
 
+        keys = [self._cache_key] * len(episodes)
         try:
-            results = cache.get_or_compute_many(
-                grade, episodes, [(self.checkpoint_digest,)] * len(episodes)
-            )
+            results = self._usable(cache).get_or_compute_many(grade, episodes, keys)
         except UserError as error:
             # `judge_in_batches` tries a failed batch again, one episode at a time.
             if required or len(episodes) > 1:
                 raise
             return [Grade(error=str(error))]
-        return [Grade(**stored | {"notes": tuple(stored["notes"])}) for stored in results]
+        return list(map(Grade.from_json, results))
+
+    def _usable(self, cache: ResultCache) -> ResultCache:
+        return cache if self._is_cached else ResultCache(None)
 
     def _load_once(self, episodes: Sequence[Episode]) -> Judge:
         if self._judge is None:
             try:
-                self._judge = load_judge(self.folder)
+                self._judge = load_judge(self.folder or self.name)
             except UserError as error:
                 raise JudgeLoadError(error) from None
             self._judge.show_cameras(episodes[:1])
         return self._judge
 
 
-def _as_json(readings: Readings) -> dict[str, Any]:
+def _as_json(readings: Readings) -> dict[str, list[float]]:
     checked_curve(readings.progress, "the judge's curve")
-    return {name: values.tolist() for name, values in vars(readings).items()}
+    return {name: np.asarray(values, float).tolist() for name, values in vars(readings).items()}
+
+
+def _from_json(stored: dict[str, list[float]]) -> Readings:
+    return Readings(**{name: np.array(values) for name, values in stored.items()})

@@ -2,11 +2,26 @@
 
 from itertools import pairwise
 
-from densejudge.eval.rollouts.leaderboard import FIGURES, Ranking
-from densejudge.eval.rollouts.means import Difference
+from densejudge.eval.rollouts.leaderboard import Ranking
+from densejudge.eval.rollouts.means import Difference, Doubt
+from densejudge.eval.rollouts.policy_figures import FIGURES
+
+DOUBTS: dict[Doubt, str] = {
+    "unchecked judge": "only by a judge that is not known to be good",
+    "different tasks": "they did not try the same mix of tasks",
+    "not judged": "the episodes with no verdict could undo that",
+}
+_REMEDIES: dict[Doubt, str] = {
+    "unchecked judge": "Success rates that random labels correct would settle it.",
+    "different tasks": "Compare them by task.",
+    "not judged": "Label those episodes.",
+}
 
 
-def comparison_sentences(ranking: Ranking, figure: str) -> list[str]:
+def comparison_sentences(ranking: Ranking, figure: str | None) -> list[str]:
+    """A sentence for each policy and the next one down. There are none if nobody is ranked."""
+    if figure is None:
+        return []
     gaps = ranking.differences.get(figure, {})
     neighbours = pairwise(row.policy for row in ranking.rows)
     return [_sentence(*pair, gaps[pair], figure) for pair in neighbours if pair in gaps]
@@ -19,16 +34,19 @@ def _sentence(one: str, other: str, gap: Difference, figure: str) -> str:
     if gap.value < 0:  # on the scenes that both ran, the order can differ from the ranking's
         one, other = other, one
     size = abs(gap.value) * (100 if FIGURES[figure] == (0, 1) else 1)
+    points = f"by {size:.{2 if size < 10 else 3}g} points"
     p = "p < 0.001" if gap.p < 0.001 else f"p = {gap.p:.2g}"
-    test = f"by {size:.{2 if size < 10 else 3}g} points ({where}, {p})"
-    if not gap.within_noise:
-        return f"{one} beats {other} {test}."
+    if gap.is_real:
+        return f"{one} beats {other} {points} ({where}, {p})."
+    if gap.doubt and not gap.within_noise:  # with no p-value, which would be read as proof
+        doubt, remedy = DOUBTS[gap.doubt], _REMEDIES[gap.doubt]
+        return f"{one} leads {other} {points} ({where}), but {doubt}. {remedy}"
     remedy = f"about {_roughly(gap.more_rollouts)} more rollouts of each"
     if gap.more_labels:
         remedy = f"about {_roughly(gap.more_labels)} more random labels of theirs, or {remedy},"
     return (
-        f"{one} leads {other} {test}, which is within noise. If the gap is real, {remedy} would "
-        "show it."
+        f"{one} leads {other} {points} ({where}, {p}), which is within noise. If the gap is real, "
+        f"{remedy} would show it."
     )
 
 

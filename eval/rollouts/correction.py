@@ -2,7 +2,7 @@
 
 This is prediction-powered inference with a tuned weight (Angelopoulos and others, 2023). For a
 verdict of yes or no it has a simple form: the episodes that the judge passes succeed as often as
-the labelled ones among them do, and so do those that it fails.
+the labelled ones among them do. So do those that it fails, and those that it gives no verdict on.
 """
 
 from collections.abc import Hashable, Sequence
@@ -40,33 +40,44 @@ class CorrectedRate:
     expected: Sample  # each episode's label, or else its chance of success given the verdict
     labels: int  # the random ones
     unlabelled: int
+    unknown: list[Hashable]  # the scenes with no verdict, if no random label stands in for those
     hidden_variance: float  # what the unlabelled outcomes would add to the variance of the mean
     label_variance: float  # of the mean, from labelling only a sample
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome]) -> "CorrectedRate | None":
         """None if every outcome is labelled, or too few are at random."""
-        known = [o for o in outcomes if o.verdict is not None or o.label is not None]
-        judged = [o for o in known if o.verdict is not None and (o.label is None or o.is_random)]
-        labels = sum(o.is_random for o in judged)
-        if labels < MIN_RANDOM_LABELS or labels == len(judged):
+        sampled = [o for o in outcomes if o.label is None or o.is_random]
+        labels = sum(outcome.is_random for outcome in sampled)
+        if labels < MIN_RANDOM_LABELS or labels == len(sampled):
             return None
-        chances, hidden_variance, label_variance = {}, 0.0, 0.0
-        for verdict in (False, True):
-            group = [o for o in judged if o.verdict == verdict]
-            sample = [bool(o.label) for o in group if o.is_random]
-            chances[verdict] = fmean(sample) if sample else float(verdict)
+        chances: dict[bool | None, float] = {}
+        hidden_variance = label_variance = 0.0
+        for verdict in (False, True, None):
+            group = [outcome for outcome in sampled if outcome.verdict is verdict]
+            sample = [bool(outcome.label) for outcome in group if outcome.is_random]
+            if verdict is None and not sample:
+                continue
+            chances[verdict] = fmean(sample) if sample else float(bool(verdict))
             # Smoothed, since a judge that was right ten times in ten can still be wrong.
             smoothed = (sum(sample) + 1) / (len(sample) + 2)
             variance, unlabelled = smoothed * (1 - smoothed), len(group) - len(sample)
-            hidden_variance += variance * unlabelled / len(known) ** 2
+            hidden_variance += variance * unlabelled
             label_variance += variance * unlabelled * len(group) / max(len(sample), 1)
-        expected = [
-            (o.scene, chances[bool(o.verdict)] if o.label is None else float(o.label))
-            for o in known
+        values = [
+            (o.scene, chances.get(o.verdict) if o.label is None else float(o.label))
+            for o in outcomes
         ]
-        label_variance /= len(known) ** 2
-        return cls(expected, labels, len(judged) - labels, hidden_variance, label_variance)
+        expected = [(scene, value) for scene, value in values if value is not None]
+        unknown = [scene for scene, value in values if value is None]
+        return cls(
+            expected,
+            labels,
+            unlabelled=len(sampled) - labels - len(unknown),
+            unknown=unknown,
+            hidden_variance=hidden_variance / len(expected) ** 2,
+            label_variance=label_variance / len(expected) ** 2,
+        )
 
     def mean(self) -> Mean:
         """Wilson's interval, for the number of labelled episodes that would be as informative."""
@@ -83,10 +94,10 @@ def corrected_difference(one: CorrectedRate | Sample, other: CorrectedRate | Sam
     rates = [side for side in (one, other) if isinstance(side, CorrectedRate)]
     ours, theirs = (s.expected if isinstance(s, CorrectedRate) else s for s in (one, other))
     plain = difference(ours, theirs)
-    if not rates:
+    from_labels = sum(rate.label_variance for rate in rates)
+    if not from_labels:  # every episode that is counted has a label
         return plain
     from_rollouts = variance_of_difference(ours, theirs) + sum(r.hidden_variance for r in rates)
-    from_labels = sum(rate.label_variance for rate in rates)
     z = abs(plain.value) / sqrt(from_rollouts + from_labels)
     gap = Difference(plain.value, max(plain.p, 2 * NormalDist().cdf(-z)), plain.pairs)
     if not gap.within_noise or gap.is_tie:
@@ -104,13 +115,10 @@ def corrected_difference(one: CorrectedRate | Sample, other: CorrectedRate | Sam
     )
 
 
-def looks_random(outcomes: Sequence[Outcome]) -> bool:
-    """False if the judge passes a very different share of the labelled episodes."""
+def is_labelled_evenly(one: Sequence[Outcome], other: Sequence[Outcome]) -> bool:
+    """False if so different a share of two groups is labelled that chance cannot explain it."""
     counts = [
-        [
-            sum(o.verdict is verdict and o.is_random for o in outcomes),
-            sum(o.verdict is verdict and o.label is None for o in outcomes),
-        ]
-        for verdict in (False, True)
+        [sum(o.is_random for o in group), sum(o.label is None for o in group)]
+        for group in (one, other)
     ]
     return bool(scipy.stats.fisher_exact(counts).pvalue >= _UNLIKELY)

@@ -1,32 +1,18 @@
-"""Progress curves: sampling, smoothing, and finding stalls and regressions."""
+"""Smooth a progress curve, and find its stalls and regressions."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.episodes.episode import FloatArray
 from densejudge.eval.figures.metrics import BoolArray
 from densejudge.eval.figures.opd import STAGNANT_STEP
 from densejudge.models.success import runs
 from densejudge.models.watching import SMALLEST_REGRESSION
 
-Frames = NDArray[np.intp]
-
 SHORTEST_STALL = 3  # steps
 MIN_STALL_SHARE = 1 / 40  # of a curve's steps, so that a long curve needs a longer stall
-
-
-@dataclass(frozen=True, eq=False)
-class Curve:
-    """Values at each sampled point. The start is not among them: OPD takes its progress to be 0."""
-
-    progress: FloatArray
-    success_scores: FloatArray  # what the success threshold is applied to
-    frames: Frames | None = None  # None without a video
-    spread: FloatArray | None = None  # the judge's uncertainty
 
 
 class Span(NamedTuple):
@@ -35,19 +21,6 @@ class Span(NamedTuple):
     kind: Literal["stall", "regression"]
     start: int
     end: int
-
-
-def sampled_frames(episode: Episode, rate: float) -> Frames:
-    """The frames to judge: `rate` each second after the start, and the last frame."""
-    last, stride = len(episode) - 1, max(1.0, episode.fps / rate)
-    return np.unique([*np.arange(stride, last, stride).round(), last]).astype(np.intp)
-
-
-def evenly_spaced_frames(episode: Episode, points: int) -> Frames:
-    """Frames for a curve that came without any: every frame, or evenly spaced up to the last."""
-    if points == len(episode):
-        return np.arange(points)
-    return np.linspace(0, len(episode) - 1, points + 1)[1:].round().astype(np.intp)
 
 
 def without_small_turns(progress: FloatArray, smallest: float) -> FloatArray:

@@ -1,53 +1,41 @@
-"""Rank the policies, over all tasks and on each, and test which differences are significant."""
+"""Rank the policies, over all tasks and on each, and test which differences are real."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import inf
 from typing import get_args
 
 from densejudge.errors import UserError
-from densejudge.eval.figures.opd import MILESTONES
-from densejudge.eval.rollouts.correction import (
-    MIN_RANDOM_LABELS,
-    CorrectedRate,
-    Outcome,
-    corrected_difference,
-    looks_random,
-)
-from densejudge.eval.rollouts.embodied_clue import adaptation
-from densejudge.eval.rollouts.means import Difference, Mean, Sample, mean, proportion
+from densejudge.eval.rollouts.correction import MIN_RANDOM_LABELS, Outcome
+from densejudge.eval.rollouts.means import Difference, Mean
+from densejudge.eval.rollouts.policy_figures import PolicyFigures
 from densejudge.eval.rollouts.rollout import Rollout
 from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics
 from densejudge.eval.rollouts.settings import AuditSettings, RankingFigure
+from densejudge.eval.rollouts.success_rates import Basis, checked_outcomes
+from densejudge.eval.rollouts.task_mix import task_mix_notes, unlike_pairs
 
-VERDICTS = ("success", "judged_success", "labelled_success", "grader_success")
-# Every figure, in the order of the tables' columns, with its range.
-FIGURES = {
-    **dict.fromkeys([*VERDICTS, "MP", *MILESTONES, "PPL", "CRA", "STR"], (0, 1)),
-    **dict.fromkeys(["DRR", "FNS", "SQS"], (0, 1)),
-    "seconds_to_success": (0, inf),
-    "points_to_success": (1, inf),
-    **dict.fromkeys(["score", "labelled_score"], (1, 10)),
-    "p_teleop": (0, 1),
-    **dict.fromkeys(["steps", "seconds"], (0, inf)),
-    "reward": (-inf, inf),
-    "capability": (0, 100),
-}
 _RANKED_BY = get_args(RankingFigure)
 _COMPARED = (*_RANKED_BY, "CRA", "STR", "seconds_to_success")
-_SIMILAR_MIX = 0.1  # the largest share of episodes by which two policies' tasks may differ
+
+Pair = tuple[str, str]
 
 
 @dataclass(frozen=True)
 class PolicyRow:
-    policy: str
+    policy: str  # with its step, if the policy has several
+    policy_without_step: str
+    step: int | None
     rank: int | None  # None if the policy has no value for the ranking figure
     is_tied: bool
     episodes: int
     left_out: int
+    not_judged: int  # of its episodes, those with neither a verdict nor a label
+    assisted: int
     means: dict[str, Mean]
+    success_from: Basis | None
     random_labels: int  # that its success rate is corrected by
 
 
@@ -55,164 +43,164 @@ class PolicyRow:
 class Ranking:
     task: str | None  # None: all tasks
     rows: list[PolicyRow]  # the best first
-    differences: dict[str, dict[tuple[str, str], Difference]]  # by figure; the better ranked first
+    differences: dict[str, dict[Pair, Difference]]  # by figure; the better ranked first
 
-    def within_noise_of(self, policy: str, figure: str) -> list[str]:
-        close = [pair for pair, gap in self.differences.get(figure, {}).items() if gap.within_noise]
+    def within_noise_of(self, policy: str, figure: str | None) -> list[str]:
+        gaps = self.differences.get(figure, {}) if figure else {}
+        close = [pair for pair, gap in gaps.items() if gap.within_noise]
         return [other for pair in close if policy in pair for other in pair if other != policy]
+
+    def by_step(self) -> dict[str, list[PolicyRow]]:
+        """The rows of each policy that has several training steps, in the order of those."""
+        by_policy = defaultdict(list)
+        for row in sorted(self.rows, key=lambda row: (row.policy_without_step, row.step or 0)):
+            if row.step is not None:
+                by_policy[row.policy_without_step].append(row)
+        return {policy: rows for policy, rows in by_policy.items() if len(rows) > 1}
 
 
 @dataclass(frozen=True)
 class Leaderboard:
-    ranked_by: str
+    ranked_by: str | None  # None: too few episodes have an outcome, and nobody is ranked
     rankings: list[Ranking]  # over all tasks, then for each
     notes: list[str]
 
 
 def leaderboard(
-    episodes: Sequence[RolloutMetrics], left_out: Sequence[Rollout], settings: AuditSettings
+    episodes: Sequence[RolloutMetrics],
+    left_out: Sequence[Rollout],
+    settings: AuditSettings,
+    checked: Collection[str],
 ) -> Leaderboard:
-    known = [name for name in _RANKED_BY if any(name in episode.figures for episode in episodes)]
-    if not known:
+    """`checked` has the figures on which the judge is known to be good."""
+    rollouts = [episode.rollout for episode in episodes]
+    outcomes, could_be_random = checked_outcomes(rollouts)
+    by_task = defaultdict(list)
+    for episode in episodes:
+        by_task[episode.rollout.task].append(episode)
+    overall = _by_policy(episodes, left_out, outcomes, settings)
+    ranked_by = _ranking_figure(episodes, list(overall.values()), settings)
+
+    rankings = [_ranking(None, overall, left_out, ranked_by, checked)]
+    for task in sorted(by_task):
+        left_out_of_task = [rollout for rollout in left_out if rollout.task == task]
+        policies = _by_policy(by_task[task], left_out_of_task, outcomes, settings)
+        rankings.append(_ranking(task, policies, left_out_of_task, ranked_by, checked))
+    notes = [
+        *_correction_notes(list(outcomes.values()), rankings[0], could_be_random),
+        *task_mix_notes(rollouts, [row.policy for row in rankings[0].rows]),
+    ]
+    return Leaderboard(ranked_by, rankings, notes)
+
+
+def _by_policy(
+    episodes: Sequence[RolloutMetrics],
+    left_out: Sequence[Rollout],
+    outcomes: Mapping[Rollout, Outcome],
+    settings: AuditSettings,
+) -> dict[str, PolicyFigures]:
+    """A policy whose episodes are all left out is here too, with no figures."""
+    grouped: dict[str, list[RolloutMetrics]] = {rollout.policy: [] for rollout in left_out}
+    for episode in episodes:
+        grouped.setdefault(episode.rollout.policy, []).append(episode)
+    return {
+        policy: PolicyFigures.of(policy_episodes, outcomes, settings.native_weight)
+        for policy, policy_episodes in grouped.items()
+    }
+
+
+def _ranking_figure(
+    episodes: Sequence[RolloutMetrics], policies: Sequence[PolicyFigures], settings: AuditSettings
+) -> str | None:
+    known = [name for name in _RANKED_BY if any(name in policy.means for policy in policies)]
+    is_withheld = any(episode.not_judged for episode in episodes)
+    if not known and not is_withheld and not any("success" in e.figures for e in episodes):
         raise UserError(
             f"{episodes[0].rollout.dataset}: there is no curve, verdict or success label to rank "
             "by. Give --judge CHECKPOINT."
         )
-    if settings.rank_by not in (None, *known):
+    if settings.rank_by in known:
+        return settings.rank_by
+    if is_withheld and settings.rank_by in (None, "success", "judged_success"):
+        # A judge that has no grounds for a verdict has none for ranking by its curves or scores.
+        return "success" if "success" in known else None
+    if settings.rank_by is not None and known:
         raise UserError(
             f"--rank_by is {settings.rank_by}, which no episode has. Choose {' or '.join(known)}."
         )
-    ranked_by = settings.rank_by or known[0]
-    tasks = sorted({episode.rollout.task for episode in episodes})
-    correct = looks_random(_outcomes(episodes))
-    rankings = [
-        _ranking(
-            task,
-            [episode for episode in episodes if task in (None, episode.rollout.task)],
-            Counter(rollout.policy for rollout in left_out if task in (None, rollout.task)),
-            ranked_by,
-            settings.native_weight,
-            correct,
-        )
-        for task in (None, *tasks)
-    ]
-    return Leaderboard(ranked_by, rankings, _correction_notes(episodes, rankings[0], correct))
-
-
-def task_mix_notes(episodes: Sequence[RolloutMetrics]) -> list[str]:
-    """Warnings if the means pool several languages, or two policies ran different task mixes."""
-    languages = sorted({e.rollout.labels.language for e in episodes if e.rollout.labels.language})
-    notes = [f"The leaderboard pools the runs in {', '.join(languages)}."] if languages[1:] else []
-    mixes = {
-        policy: Counter((e.rollout.task, e.rollout.labels.language) for e in own)
-        for policy, own in _by_policy(episodes).items()
-    }
-    for (one, ours), (other, theirs) in combinations(mixes.items(), 2):
-        common = sum(min(ours[key] / ours.total(), theirs[key] / theirs.total()) for key in ours)
-        if common < 1 - _SIMILAR_MIX:
-            return [
-                *notes,
-                f"{one} and {other} did not try the same mix of tasks and languages, so their "
-                "overall means are not like for like. Compare them by task.",
-            ]
-    return notes
+    return known[0] if known else None
 
 
 def _ranking(
     task: str | None,
-    episodes: Sequence[RolloutMetrics],
-    left_out: Counter[str],
-    ranked_by: str,
-    native_weight: float,
-    correct: bool,
+    policies: Mapping[str, PolicyFigures],
+    left_out: Sequence[Rollout],
+    ranked_by: str | None,
+    checked: Collection[str],
 ) -> Ranking:
-    by_policy = _by_policy(episodes)
-    means = {
-        policy: _means(by_policy.get(policy, []), native_weight)
-        for policy in {*by_policy, *left_out}
-    }
-    corrected = {
-        policy: rate
-        for policy, own in by_policy.items()
-        if correct and (rate := CorrectedRate.of(_outcomes(own)))
-    }
-    for policy, rate in corrected.items():
-        means[policy]["success"] = rate.mean()
+    rollouts = [episode.rollout for figures in policies.values() for episode in figures.episodes]
+    examples = {rollout.policy: rollout for rollout in (*left_out, *rollouts)}
+    left_out_counts = Counter(rollout.policy for rollout in left_out)
 
-    def sort_key(policy: str, name: str) -> float:
-        return -round(means[policy][name].value, 9) if name in means[policy] else inf
+    def sort_key(policy: str, figure: str | None) -> float:
+        mean = policies[policy].means.get(figure) if figure else None
+        return inf if mean is None else -round(mean.value, 9)
 
-    # Policies that tie share a rank. MP only decides which of them is listed first.
-    order = sorted(means, key=lambda p: (sort_key(p, ranked_by), sort_key(p, "MP"), p))
+    order = sorted(
+        policies, key=lambda p: (examples[p].policy_without_step, examples[p].labels.step or 0)
+    )
+    if ranked_by:  # Policies that tie share a rank. MP only decides which of them is listed first.
+        order.sort(key=lambda policy: (sort_key(policy, ranked_by), sort_key(policy, "MP")))
     keys = [sort_key(policy, ranked_by) for policy in order]
-    rows = [
-        PolicyRow(
-            policy,
-            rank=None if key == inf else 1 + keys.index(key),
-            is_tied=key != inf and keys.count(key) > 1,
-            episodes=len(by_policy.get(policy, [])),
-            left_out=left_out[policy],
-            means=means[policy],
-            random_labels=corrected[policy].labels if policy in corrected else 0,
+    rows = []
+    for policy, key in zip(order, keys, strict=True):
+        episodes, success = policies[policy].episodes, policies[policy].rates.get("success")
+        rows.append(
+            PolicyRow(
+                policy,
+                examples[policy].policy_without_step,
+                examples[policy].labels.step,
+                rank=None if key == inf else 1 + keys.index(key),
+                is_tied=key != inf and keys.count(key) > 1,
+                episodes=len(episodes),
+                left_out=left_out_counts[policy],
+                not_judged=sum("success" not in episode.figures for episode in episodes),
+                assisted=sum(bool(episode.rollout.labels.assisted) for episode in episodes),
+                means=policies[policy].means,
+                success_from=success.basis if success else None,
+                random_labels=success.random_labels if success else 0,
+            )
         )
-        for policy, key in zip(order, keys, strict=True)
-    ]
-    differences = {}
-    for name in _COMPARED if task is None else [ranked_by]:
-        samples: dict[str, CorrectedRate | Sample] = {
-            p: corrected[p] if name == "success" and p in corrected else _sample(by_policy[p], name)
-            for p in order
-            if name in means[p]
-        }
-        if pairs := list(combinations(samples, 2)):
-            differences[name] = {
-                (a, b): corrected_difference(samples[a], samples[b]) for a, b in pairs
-            }
-    return Ranking(task, rows, differences)
+    if ranked_by is None:
+        return Ranking(task, rows, {})
+    in_order = {policy: policies[policy] for policy in order}
+    return Ranking(task, rows, _differences(in_order, set(unlike_pairs(rollouts, order)), checked))
 
 
-def _means(episodes: Sequence[RolloutMetrics], native_weight: float) -> dict[str, Mean]:
-    means = {
-        name: proportion(sample)
-        if name in (*VERDICTS, *MILESTONES)
-        else mean(sample, *_range(name, sample))
-        for name in FIGURES
-        if (sample := _sample(episodes, name))
-    }
-    for language in ("en", "zh", "zh_routed"):
-        if sample := _sample(
-            [e for e in episodes if e.rollout.labels.language == language], "success"
-        ):
-            means[f"success_{language}"] = proportion(sample)
-    chinese = adaptation(episodes, native_weight)
-    return means | ({"adaptation": chinese} if chinese else {})
-
-
-def _range(name: str, sample: Sample) -> tuple[float, float]:
-    is_scaled = name == "reward" and all(0 <= value <= 1 for _, value in sample)
-    return (0, 1) if is_scaled else FIGURES[name]
-
-
-def _outcomes(episodes: Sequence[RolloutMetrics]) -> list[Outcome]:
-    """A label is taken as a random one unless its table says otherwise."""
-    return [
-        Outcome(
-            e.rollout.scene or e,
-            e.verdict("judged_success"),
-            (labels := e.rollout.labels).success,
-            labels.success is not None and labels.label_order in (None, "random"),
-        )
-        for e in episodes
-    ]
+def _differences(
+    policies: Mapping[str, PolicyFigures], unlike: Collection[Pair], checked: Collection[str]
+) -> dict[str, dict[Pair, Difference]]:
+    """`unlike` has the pairs that tried different tasks."""
+    differences: dict[str, dict[Pair, Difference]] = defaultdict(dict)
+    for figure in _COMPARED:
+        having = [policy for policy in policies if figure in policies[policy].means]
+        for pair in combinations(having, 2):
+            one, other = policies[pair[0]], policies[pair[1]]
+            gap = one.minus(other, figure)
+            if not (one.is_earned(figure, checked) and other.is_earned(figure, checked)):
+                gap = gap._replace(doubt="unchecked judge")
+            elif pair in unlike and not gap.pairs:
+                gap = gap._replace(doubt="different tasks")
+            differences[figure][pair] = gap
+    return dict(differences)
 
 
 def _correction_notes(
-    episodes: Sequence[RolloutMetrics], overall: Ranking, is_random: bool
+    outcomes: Sequence[Outcome], overall: Ranking, could_be_random: bool
 ) -> list[str]:
-    outcomes = _outcomes(episodes)
-    if all(o.label is None for o in outcomes):
+    if all(outcome.label is None or outcome.verdict is None for outcome in outcomes):
         return []
-    if not is_random:
+    if not could_be_random:
         return [
             "Success rates are not corrected for the judge's errors: it passes so different a "
             "share of the labelled episodes that those cannot be a random sample."
@@ -223,26 +211,9 @@ def _correction_notes(
             f"Success rates are corrected for the judge's errors by {labels} labels, which are "
             "taken to be a random sample. Their intervals cover those errors."
         )
-    in_doubt = {
-        e.rollout.policy
-        for e, outcome in zip(episodes, outcomes, strict=True)
-        if outcome.label is None and outcome.verdict is not None
-    }
-    if plain := [r.policy for r in overall.rows if not r.random_labels and r.policy in in_doubt]:
+    if uncorrected := [row.policy for row in overall.rows if row.success_from == "judge"]:
         notes.append(
-            f"The success rate of {', '.join(plain)} is not corrected for the judge's errors. That "
-            f"takes {MIN_RANDOM_LABELS} random labels for each policy."
+            f"The success rate of {', '.join(uncorrected)} is not corrected for the judge's "
+            f"errors. That takes {MIN_RANDOM_LABELS} random labels for each policy."
         )
     return notes
-
-
-def _sample(episodes: Sequence[RolloutMetrics], name: str) -> Sample:
-    """Each episode's scene and its value of one figure. One with no seed is a scene of its own."""
-    return [(e.rollout.scene or e, e.figures[name]) for e in episodes if name in e.figures]
-
-
-def _by_policy(episodes: Sequence[RolloutMetrics]) -> dict[str, list[RolloutMetrics]]:
-    by_policy = defaultdict(list)
-    for episode in episodes:
-        by_policy[episode.rollout.policy].append(episode)
-    return dict(by_policy)

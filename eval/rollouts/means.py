@@ -6,11 +6,13 @@ would give five failures in five the interval 0 to 0.
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from math import ceil
 from statistics import NormalDist, fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from densejudge.data_prep.episodes.episode import FloatArray
@@ -21,6 +23,8 @@ _POWER = 0.8  # the chance that the rollouts which are asked for show a real dif
 _FEWEST_SCENES = 6  # with fewer, a paired test cannot reach significance
 
 Sample = Sequence[tuple[Hashable, float]]  # values, each with the scene that it comes from
+# Why a difference may not be the policies' own, however small its p-value.
+Doubt = Literal["unchecked judge", "different tasks", "not judged"]
 
 
 class Mean(NamedTuple):
@@ -37,6 +41,7 @@ class Difference(NamedTuple):
     # If it is within noise: about how many would settle it, were the difference as it seems.
     more_rollouts: int | None = None  # of each policy
     more_labels: int | None = None  # of the two together, if labels alone could do it
+    doubt: Doubt | None = None
 
     @property
     def is_tie(self) -> bool:
@@ -45,6 +50,11 @@ class Difference(NamedTuple):
     @property
     def within_noise(self) -> bool:
         return self.p >= SIGNIFICANCE
+
+    @property
+    def is_real(self) -> bool:
+        """Whether one policy can be said to beat the other."""
+        return not self.within_noise and self.doubt is None
 
 
 def proportion(sample: Sample) -> Mean:
@@ -72,14 +82,14 @@ def difference(one: Sample, other: Sample) -> Difference:
     If at least half of each sample's scenes are in both, the test is paired on those scenes.
     """
     ours, theirs, is_paired = _scene_means(one, other)
-    random = np.random.default_rng(0)
     if is_paired:
-        signs = 2.0 * random.integers(2, size=(_SHUFFLES, len(ours)), dtype=np.int8) - 1
-        permuted = signs @ (ours - theirs) / len(ours)
+        permuted = _random_signs(len(ours)) @ (ours - theirs) / len(ours)
     else:
-        shuffled = random.permuted(np.tile([*ours, *theirs], (_SHUFFLES, 1)), axis=1)
-        permuted = shuffled[:, : len(ours)].mean(axis=1) - shuffled[:, len(ours) :].mean(axis=1)
-    gap = _permutation_test(float(ours.mean() - theirs.mean()), permuted, len(ours) * is_paired)
+        pooled = np.concatenate([ours, theirs])
+        drawn = _random_subsets(len(ours), len(pooled)) @ pooled
+        permuted = drawn / len(ours) - (pooled.sum() - drawn) / len(theirs)
+    pairs = len(ours) if is_paired else 0
+    gap = _permutation_test(float(ours.mean() - theirs.mean()), permuted, pairs)
     if not gap.within_noise or gap.is_tie:
         return gap
     count = min(len(ours), len(theirs))
@@ -112,6 +122,20 @@ def _scene_means(one: Sample, other: Sample) -> tuple[FloatArray, FloatArray, bo
     if 2 * len(shared) >= max(len(ours), len(theirs)):
         return np.array([ours[s] for s in shared]), np.array([theirs[s] for s in shared]), True
     return np.array([*ours.values()]), np.array([*theirs.values()]), False
+
+
+@lru_cache(maxsize=16)  # every figure of a pair of policies is tested on the same shuffles
+def _random_signs(count: int) -> NDArray[np.int8]:
+    """[shuffles, count] of 1 and -1."""
+    bits = np.random.default_rng(0).integers(2, size=(_SHUFFLES, count), dtype=np.int8)
+    return 2 * bits - 1
+
+
+@lru_cache(maxsize=16)
+def _random_subsets(size: int, count: int) -> NDArray[np.bool_]:
+    """[shuffles, count], with `size` true values in each row."""
+    first = np.tile(np.arange(count) < size, (_SHUFFLES, 1))
+    return np.random.default_rng(0).permuted(first, axis=1)
 
 
 def _permutation_test(observed: float, permuted: FloatArray, pairs: int) -> Difference:

@@ -1,20 +1,18 @@
 """Check an audit's output folder, and write its tables there."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from densejudge.data_prep.tables.rows import write_table
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.cache import CACHE_FOLDER
-from densejudge.eval.rollouts.leaderboard import FIGURES, VERDICTS
 from densejudge.eval.rollouts.results import AuditResults
-from densejudge.eval.rollouts.rollout import Rollout
+from densejudge.eval.rollouts.tables import Row, audit_tables
 from densejudge.folders import require_writable
 from densejudge.processes import all_gather, is_first_process
 from densejudge.staging import staged
@@ -23,8 +21,8 @@ from densejudge.text import read_json
 FORMAT_VERSION = 1
 RECORD_FILE, REPORT_FILE = "audit.json", "report.html"
 TABLES = ("episodes.csv", "leaderboard.csv", "differences.csv")
-
-Row = dict[str, Any]
+# An audit that ranks nobody still has these columns, so that a program can read them as blank.
+_EVEN_IF_BLANK = ("rank", "success", "judged_success")
 
 
 @dataclass(frozen=True)
@@ -89,106 +87,29 @@ def replacing_results(output_dir: Path) -> Iterator[Path]:
 
 
 def write_tables(results: AuditResults, inputs: AuditInputs, output_dir: Path) -> None:
-    columns = results.metric_settings.columns()
     record = {
         "format_version": FORMAT_VERSION,
         **asdict(inputs),
         "verdicts": {judge.name: judge.verdict for judge in results.judges},
-        "method": columns,
+        "method": results.metric_settings.columns(),
         "episodes": len(results.episodes),
         "left_out": {rollout.id: cause for rollout, cause in results.left_out.items()},
+        "seen_by_judge": [rollout.id for rollout in results.seen_by_judge],
+        "not_judged": sum(results.not_judged.values()),
         "agreement": {
             who: asdict(agreement) | {"share": agreement.share._asdict()}
             for who, agreement in results.agreements.items()
         },
+        "findings": [finding.text for finding in results.findings],
         "notes": results.notes,
     }
     text = json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False)
     (output_dir / RECORD_FILE).write_text(text, encoding="utf-8")
-    for name, rows in zip(TABLES, (_episodes, _leaderboard_rows, _differences), strict=True):
-        _write(output_dir / name, list(rows(results)), columns | {"format_version": FORMAT_VERSION})
-
-
-def _write(path: Path, rows: Sequence[Row], on_every_row: Mapping[str, object]) -> None:
-    if rows:
-        blank = dict.fromkeys(name for row in rows for name in row)
-        write_table(path, [_rounded(blank | row) | dict(on_every_row) for row in rows])
+    for name, rows in audit_tables(results).items():
+        if rows:
+            versioned = [_rounded(row) | {"format_version": FORMAT_VERSION} for row in rows]
+            write_table(output_dir / f"{name}.csv", versioned, always=_EVEN_IF_BLANK)
 
 
 def _rounded(row: Row) -> Row:
     return {name: round(v, 6) if isinstance(v, float) else v for name, v in row.items()}
-
-
-def _episodes(results: AuditResults) -> Iterator[Row]:
-    for episode in results.episodes:
-        grade, unfamiliar = episode.rollout.grade, episode.rollout.unfamiliar
-        yield {
-            **_id_columns(episode.rollout),
-            **{name: episode.figures.get(name) for name in FIGURES},
-            **{name: episode.verdict(name) for name in VERDICTS},
-            "diagnosis": episode.diagnosis,
-            "lost_in": episode.lost_in,
-            "cause": grade and grade.cause,
-            "source": grade and grade.source,
-            "reasoning": grade and grade.reasoning,
-            "grade_notes": grade and "; ".join(grade.notes),
-            "grade_error": grade and grade.error,
-            "familiar": None if unfamiliar is None else not unfamiliar,
-            "seen_in": episode.rollout.seen_in,
-        }
-    for rollout, cause in results.left_out.items():
-        yield _id_columns(rollout) | {"left_out": cause}
-
-
-def _id_columns(rollout: Rollout) -> Row:
-    return {
-        "episode": rollout.id,
-        "policy": rollout.policy,
-        "task": rollout.task,
-        "instruction": rollout.instruction,
-        "seed": rollout.labels.seed,
-        "language": rollout.labels.language,
-    }
-
-
-def _leaderboard_rows(results: AuditResults) -> Iterator[Row]:
-    ranked_by = results.leaderboard.ranked_by
-    for ranking in results.leaderboard.rankings:
-        for row in ranking.rows:
-            yield {
-                "scope": "overall" if ranking.task is None else "task",
-                "task": ranking.task,
-                "rank": row.rank,
-                "policy": row.policy,
-                "episodes": row.episodes,
-                "left_out": row.left_out,
-                "ranked_by": ranked_by,
-                "random_labels": row.random_labels or None,
-                "within_noise_of": ", ".join(ranking.within_noise_of(row.policy, ranked_by)),
-                **{
-                    name + suffix: part
-                    for name, mean in row.means.items()
-                    for suffix, part in zip(("", "_low", "_high", "_n"), mean, strict=True)
-                },
-            }
-
-
-def _differences(results: AuditResults) -> Iterable[Row]:
-    return (
-        {
-            "scope": "overall" if ranking.task is None else "task",
-            "task": ranking.task,
-            "figure": figure,
-            "policy": policy,
-            "other": other,
-            "difference": gap.value,
-            "p": gap.p,
-            "paired_scenes": gap.pairs,
-            "within_noise": gap.within_noise,
-            "more_rollouts": gap.more_rollouts,
-            "more_labels": gap.more_labels,
-        }
-        for ranking in results.leaderboard.rankings
-        for figure, gaps in ranking.differences.items()
-        for (policy, other), gap in gaps.items()
-    )

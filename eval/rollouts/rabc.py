@@ -14,6 +14,7 @@ from densejudge.data_prep.readers.lerobot_scores import SCORES_FOLDER, write_sco
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.output import FORMAT_VERSION
 from densejudge.eval.rollouts.results import AuditResults
+from densejudge.staging import staged
 
 RABC_FOLDER = "rabc"
 SCORE_NAME, SIGNAL = "densejudge", "densejudge.progress"
@@ -32,8 +33,8 @@ def write_rabc(
 ) -> list[str]:
     """Write each dataset's progress for LeRobot up to 0.6 and from 0.7, and say how to use it.
 
-    The curves are whole and unsmoothed, and linear between their points. An episode that was not
-    audited is NaN, for which LeRobot uses its fallback weight.
+    The curves are whole and unsmoothed, and linear between their points. An episode with no curve
+    is NaN, for which LeRobot uses its fallback weight.
     """
     if not numbers:
         return []
@@ -45,29 +46,31 @@ def write_rabc(
         "curves_from": metric_settings.curves,
         "rate": metric_settings.rate,
     }
-    (output_dir / RABC_FOLDER).mkdir(exist_ok=True)
     summaries = []
     for dataset, name in short_names(list(numbers)).items():
         table = numbers[dataset]
         episodes, frames = (table[column].to_numpy() for column in ("episode_index", "frame_index"))
         progress = np.full(len(table), np.nan, np.float32)
-        for rollout in (episode.rollout for episode in results.episodes):
+        for rollout in results.everything_read:
             if rollout.dataset == dataset and (curve := rollout.curve) and curve.frames is not None:
                 rows = np.flatnonzero(episodes == int(rollout.id.rpartition("/")[2]))
                 progress[rows[np.argsort(frames[rows])]] = np.interp(
                     np.arange(len(rows)), [0, *curve.frames], [0, *curve.progress]
                 )
         path = output_dir / RABC_FOLDER / f"{name.replace('/', '-')}.parquet"
-        own_id = repo_id or "/".join(Path(dataset).absolute().parts[-2:])
+        dataset_id = repo_id or "/".join(Path(dataset).absolute().parts[-2:])
         scores = path.with_name(path.stem) / SCORES_FOLDER / f"{SCORE_NAME}.parquet"
-        scores.parent.mkdir(parents=True, exist_ok=True)
-        write_scores(scores, table.append_column(SIGNAL, pa.array(progress)), SIGNAL, own_id, about)
-        table = table.append_column("progress_sparse", pa.array(progress))
-        metadata = {"densejudge": json.dumps(about | {"smoothing": 0})}
-        pq.write_table(table.replace_schema_metadata(metadata), path)
+        with staged(scores.parent) as scratch:
+            signal = table.append_column(SIGNAL, pa.array(progress))
+            write_scores(scratch / scores.name, signal, SIGNAL, dataset_id, about)
+        with staged(path.parent) as scratch:
+            sparse = table.append_column("progress_sparse", pa.array(progress))
+            metadata = {"densejudge": json.dumps(about | {"smoothing": 0})}
+            pq.write_table(sparse.replace_schema_metadata(metadata), scratch / path.name)
         summaries.append(
             f"Wrote {path}: {len(table)} frames, {np.isnan(progress).sum()} of them NaN. For "
-            f"LeRobot 0.7, copy {scores.parent} into the dataset, which it must open as {own_id} "
-            f"(--repo_id), and train with score_name={SCORE_NAME} and signal_name={SIGNAL}."
+            f"LeRobot 0.7, copy {scores.parent} into the dataset, which it must open as "
+            f"{dataset_id} (--repo_id), and train with score_name={SCORE_NAME} and "
+            f"signal_name={SIGNAL}."
         )
     return summaries

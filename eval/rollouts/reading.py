@@ -26,10 +26,12 @@ from densejudge.data_prep.tables.labels import LABEL_FILES
 from densejudge.data_prep.tables.rows import OUTCOMES
 from densejudge.errors import UserError
 from densejudge.eval.figures.opd import checked_curve
-from densejudge.eval.rollouts.curves import Curve, evenly_spaced_frames, sampled_frames
-from densejudge.eval.rollouts.rollout import UNNAMED_TASK, Rollout, Rollouts
+from densejudge.eval.rollouts.rollout import Rollout, Rollouts
 from densejudge.eval.rollouts.settings import DEFAULT_RATE
+from densejudge.eval.scoring.ready_curves import grade_of_ready_curve
+from densejudge.eval.scoring.sampling import Curve, Frames, sampled_frames
 from densejudge.limits import check_instruction
+from densejudge.models.judge import UNNAMED_TASK
 
 CurveSource = Literal["judge", "input", "true progress"]
 
@@ -55,10 +57,11 @@ def read_rollouts(
     policies, policy_notes = _usual_spellings([r.policy for r in everything], "policy")
     tasks, task_notes = _usual_spellings([r.task for r in everything], "task")
     everything = [replace(r, policy=policies[r.policy], task=tasks[r.task]) for r in everything]
+    everything = _with_checkpoints_apart(everything)
     names = ", ".join(short_names(paths).values())
     simulated = any("simulated" in (rollout.labels.robot or "").lower() for rollout in everything)
     return Rollouts(
-        names + " (simulated)" * simulated,
+        f"{names} (simulated)" if simulated else names,
         [rollout for rollout in everything if rollout.id not in episodes.skipped],
         {r: episodes.skipped[r.id] for r in everything if r.id in episodes.skipped},
         episodes.notes + notes + policy_notes + task_notes,
@@ -95,12 +98,15 @@ def with_input_curves(
 ) -> tuple[Rollouts, CurveSource | None]:
     """The rollouts with the input's curves, or else with true progress if that is allowed."""
     if any(rollout.input_curve is not None for rollout in rollouts.kept):
-        return rollouts.map(lambda r: replace(r, curve=_input_curve(r, rate)), "Reading"), "input"
+        return rollouts.map(lambda r: _with_input_curve(r, rate), "Reading"), "input"
     if use_true_progress and any(rollout.labels.progress is not None for rollout in rollouts.kept):
-        return rollouts.map(
-            lambda r: replace(r, curve=_true_curve(r, rate)), "Reading"
-        ), "true progress"
+        return rollouts.map(lambda r: _with_true_curve(r, rate), "Reading"), "true progress"
     return rollouts, None
+
+
+def _with_input_curve(rollout: Rollout, rate: float | None) -> Rollout:
+    curve = _input_curve(rollout, rate)
+    return replace(rollout, curve=curve, curve_grade=grade_of_ready_curve(curve.progress))
 
 
 def _input_curve(rollout: Rollout, rate: float | None) -> Curve:
@@ -110,20 +116,28 @@ def _input_curve(rollout: Rollout, rate: float | None) -> Curve:
     if rollout.episode is None:
         if rate is not None:
             raise UserError("its curve has no video to give it times. Leave out --rate.")
-        return Curve(progress, progress)
-    frames = evenly_spaced_frames(rollout.episode, len(progress))
+        return Curve.of_progress(progress, None)
+    frames = _evenly_spaced_frames(rollout.episode, len(progress))
     if rate is not None:
         kept = np.unique(np.searchsorted(frames, sampled_frames(rollout.episode, rate)))
         progress, frames = progress[kept], frames[kept]
-    return Curve(progress, progress, frames)
+    return Curve.of_progress(progress, frames)
 
 
-def _true_curve(rollout: Rollout, rate: float | None) -> Curve:
+def _evenly_spaced_frames(episode: Episode, points: int) -> Frames:
+    """Frames for a curve that came without any: every frame, or evenly spaced up to the last."""
+    if points == len(episode):
+        return np.arange(points)
+    return np.linspace(0, len(episode) - 1, points + 1)[1:].round().astype(np.intp)
+
+
+def _with_true_curve(rollout: Rollout, rate: float | None) -> Rollout:
     if rollout.episode is None or rollout.labels.progress is None:
         raise UserError("it has no true progress, though others do. Give --judge.")
     frames = sampled_frames(rollout.episode, rate or DEFAULT_RATE)
     progress = rollout.labels.progress[frames].astype(float)
-    return Curve(progress, progress, frames)
+    grade = replace(grade_of_ready_curve(progress), notes=())  # the truth needs no validation
+    return replace(rollout, curve=Curve.of_progress(progress, frames), curve_grade=grade)
 
 
 def _datasets_in(path: str) -> list[str]:
@@ -170,6 +184,20 @@ def _with_policies(
         else []
     )
     return [replace(r, policy=names[r]) if r in names else r for r in rollouts], notes
+
+
+def _with_checkpoints_apart(rollouts: Sequence[Rollout]) -> list[Rollout]:
+    """Add the step to the name of a policy that has several, so that each is ranked by itself."""
+    steps = defaultdict(set)
+    for rollout in rollouts:
+        steps[rollout.policy].add(rollout.labels.step)
+
+    def name(rollout: Rollout) -> str:
+        if rollout.labels.step is None or len(steps[rollout.policy]) == 1:
+            return rollout.policy
+        return f"{rollout.policy} @ {rollout.labels.step}"
+
+    return [replace(r, policy=name(r), policy_without_step=r.policy) for r in rollouts]
 
 
 def _is_outcome_folder(name: str) -> bool:

@@ -3,22 +3,17 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray, Labels, Origin, Part
 from densejudge.data_prep.episodes.summary import outcomes_line
 from densejudge.errors import UserError
-from densejudge.eval.rollouts.curves import Curve
 from densejudge.eval.scorecard.section import judge_in_batches
-
-if TYPE_CHECKING:  # an audit of ready curves does not wait for torch
-    from densejudge.models.judge import Grade
+from densejudge.eval.scoring.sampling import Curve
+from densejudge.models.judge import UNNAMED_TASK as UNNAMED_TASK
+from densejudge.models.notes import UNFAMILIAR, Note
+from densejudge.models.verdict import Grade
 
 log = logging.getLogger(__name__)
-
-UNNAMED_TASK = "unnamed task"
 
 
 class JudgeLoadError(Exception):
@@ -37,16 +32,18 @@ class Filmstrip:
 class Rollout:
     id: str
     dataset: str  # the path it was read from
-    policy: str
+    policy: str  # as in "act @ 2000", if the policy has several training steps
+    policy_without_step: str = ""
     task: str
     instruction: str
     labels: Labels
     episode: Episode | None  # None: the input has a curve or labels, and no video
     input_curve: FloatArray | None  # progress that came with the data, from some other judge
     seen_in: Part | None = None  # the split that had it when a judge was trained
-    curve: Curve | None = None
-    grade: "Grade | None" = None
-    unfamiliar: tuple[str, ...] | None = None  # how it is new to a judge. None: they cannot tell
+    curve: Curve | None = None  # without the start, whose progress OPD takes to be 0
+    curve_grade: Grade | None = None  # from the judge of the curve
+    grade: Grade | None = None  # from the grader
+    verdict: Grade | None = None  # the one of those two that decides, at the audit's threshold
     filmstrip: Filmstrip | None = None
 
     @property
@@ -59,7 +56,22 @@ class Rollout:
         """The time of the start and of each point of the curve."""
         if self.episode is None or self.curve is None or self.curve.frames is None:
             return None
-        return np.array([0, *self.curve.frames]) / self.episode.fps
+        return self.episode.seconds([0, *self.curve.frames])
+
+    @property
+    def unfamiliar(self) -> tuple[Note, ...] | None:
+        """The ways in which it is unlike a judge's training data. None if no judge can tell."""
+        grades = [g for g in (self.curve_grade, self.grade) if g and g.familiar is not None]
+        notes = [note for grade in grades for note in grade.notes if note.kind in UNFAMILIAR]
+        return tuple(dict.fromkeys(notes)) if grades else None
+
+    @property
+    def can_check_the_judge(self) -> bool:
+        """Whether its label would be a fair test of a verdict.
+
+        After a takeover, a label may be of the task's outcome or of the policy's.
+        """
+        return self.seen_in is None and not self.labels.assisted
 
 
 @dataclass(frozen=True)
@@ -70,7 +82,7 @@ class Rollouts:
     kept: list[Rollout]
     left_out: dict[Rollout, str] = field(default_factory=dict)  # with the cause
     notes: list[str] = field(default_factory=list)
-    seen_by_judge: list[Rollout] = field(default_factory=list)  # those that --held_out removed
+    seen_by_judge: list[Rollout] = field(default_factory=list)  # in its training or validation
 
     def __post_init__(self) -> None:
         if not self.kept:

@@ -12,13 +12,16 @@ from densejudge.eval.rollouts.curves import (
     without_idle_tail,
     without_small_turns,
 )
-from densejudge.eval.rollouts.events import Event, main_events
+from densejudge.eval.rollouts.events import Event, Finish, how_it_failed, main_events
 from densejudge.eval.rollouts.reading import CurveSource
 from densejudge.eval.rollouts.rollout import Rollout
 from densejudge.eval.rollouts.settings import DEFAULT_RATE, DEFAULT_SMOOTHING, AuditSettings
-from densejudge.models.success import done_from, is_success
+from densejudge.eval.rollouts.verdicts import VerdictSource
+from densejudge.models.success import done_from
 
 _FINISHED_BY_A_JUDGE = 0.9  # a learned judge seldom says 1
+_OPD_1_5_OF_THE_OUTCOME = ("M100", "SQS", "FNS")
+_TAKEN_OVER = "a person took over"
 
 
 @dataclass(frozen=True)
@@ -31,24 +34,33 @@ class MetricSettings:
     smoothing: float
     sustain: int
     whole_curve: bool
-    threshold: float | None  # None: a grader's own verdict stands
+    verdicts: VerdictSource | None  # None: no judge was asked
     success_completes: bool
 
     @classmethod
     def from_settings(
-        cls, settings: AuditSettings, curves: CurveSource | None, threshold: float | None
+        cls, settings: AuditSettings, curves: CurveSource | None, verdicts: VerdictSource | None
     ) -> "MetricSettings":
-        smoothing = settings.smoothing
+        default_smoothing = DEFAULT_SMOOTHING if curves == "judge" else 0.0
         return cls(
             curves=curves,
             opd_version=settings.opd_version,
             rate=settings.rate or (None if curves == "input" else DEFAULT_RATE),
-            smoothing=DEFAULT_SMOOTHING * (curves == "judge") if smoothing is None else smoothing,
+            smoothing=default_smoothing if settings.smoothing is None else settings.smoothing,
             sustain=settings.sustain,
             whole_curve=settings.whole_curve,
-            threshold=threshold,
+            verdicts=verdicts,
             success_completes=settings.success_completes,
         )
+
+    @property
+    def threshold(self) -> float | None:
+        return self.verdicts.threshold if self.verdicts else None
+
+    @property
+    def curves_decide(self) -> bool:
+        """Whether the verdicts are from the judge of the curves, and not from a grader."""
+        return self.verdicts is not None and self.verdicts.judge == "curves"
 
     @property
     def finished_from(self) -> float:
@@ -74,18 +86,19 @@ class MetricSettings:
         """These settings in words, for the terminal and the report."""
         if self.curves is None:
             return ["no progress curves"]
-        score = "chance of success" if self.curves == "judge" else "progress"
-        return [
+        phrases = [
             f"OPD {self.opd_version}",
             f"curves from {'' if self.curves == 'true progress' else 'the '}{self.curves}",
             f"{self.rate:g} points a second" if self.rate else "points as given",
             f"turns under {self.smoothing:g} flattened" if self.smoothing else "no smoothing",
-            f"a success ends with {score} ≥ {self.threshold:.4g}",
-            *(["done counts as progress 1"] if self.success_completes else []),
-            "whole curves"
-            if self.whole_curve
-            else f"idling at {self.finished_from:g} or more is not counted",
         ]
+        if self.curves_decide and self.threshold is not None:
+            score = "chance of success" if self.curves == "judge" else "progress"
+            phrases.append(f"a success ends with {score} ≥ {self.threshold:.4g}")
+        if self.success_completes:
+            phrases.append("done counts as progress 1")
+        idling = f"idling at {self.finished_from:g} or more is not counted"
+        return [*phrases, "whole curves" if self.whole_curve else idling]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,29 +115,90 @@ class RolloutMetrics:
         return bool(self.figures[name]) if name in self.figures else None
 
     @property
+    def p_success(self) -> float | None:
+        """The judge's chance of success, which it gives even if it withholds the verdict."""
+        return self.figures.get("p_success")
+
+    @property
+    def threshold(self) -> float | None:
+        return self.rollout.verdict.success_threshold if self.rollout.verdict else None
+
+    @property
+    def not_judged(self) -> str | None:
+        """Why the judge withheld its verdict, or could not give one, and the next step."""
+        grade = self.rollout.verdict
+        if grade is None or grade.success is not None:
+            return None
+        if grade.withheld:
+            return f"{grade.withheld.sentence}."
+        return "The judge's answer could not be read. Label the episode." if grade.error else None
+
+    @property
+    def why_failed(self) -> str | None:
+        """A failure's cause: by its label, else by the grader, else from its curve."""
+        labels, grade = self.rollout.labels, self.rollout.grade
+        if self.verdict("success") is not False:
+            return None
+        if labels.cause or labels.assisted:
+            return labels.cause or _TAKEN_OVER
+        if grade and grade.cause:
+            return grade.cause
+        return None if self.smoothed is None else how_it_failed(self.smoothed, self.spans)
+
+    @property
     def diagnosis(self) -> str:
-        lost = [] if self.lost_in is None else [f"lost in {self.lost_in}"]
-        text = "; ".join([*(event.text for event in self.events), *lost])
+        parts = [event.text for event in self.events]
+        if self.rollout.labels.assisted:
+            parts.append(_TAKEN_OVER)
+        if self.lost_in is not None:
+            parts.append(f"lost in {self.lost_in}")
+        text = "; ".join(parts)
         return text[:1].upper() + text[1:]
 
 
 def final_success_score(rollout: Rollout) -> float | None:
     """What the threshold is applied to."""
-    if rollout.curve is not None:
-        return float(rollout.curve.success_scores[-1])
-    return rollout.grade.p_success if rollout.grade else None
+    return rollout.verdict.p_success if rollout.verdict else None
 
 
 def compute_metrics(rollout: Rollout, settings: MetricSettings) -> RolloutMetrics:
-    labels, grade, curve = rollout.labels, rollout.grade, rollout.curve
-    judged = grade.success if grade else None
-    if (score := final_success_score(rollout)) is not None and settings.threshold is not None:
-        judged = is_success(score, settings.threshold)
+    figures = _figures_of_the_whole(rollout)
+    if rollout.curve is None:
+        return RolloutMetrics(rollout, figures)
+
+    success = bool(figures["success"]) if "success" in figures else None
+    done = _judged_done_from(rollout, settings)
+    progress = without_small_turns(rollout.curve.progress, settings.smoothing)
+    if settings.success_completes and success and done is not None:
+        progress[done:] = 1
+    measured = progress
+    if not settings.whole_curve and progress[-1] >= settings.finished_from:
+        measured = without_idle_tail(progress, settings.smoothing)
+    figures |= opd(measured, settings.opd_version, success)
+    if success is None and settings.opd_version == "1.5":  # `opd` guessed the outcome from MP
+        figures = {k: v for k, v in figures.items() if k not in _OPD_1_5_OF_THE_OUTCOME}
+
+    finish = _finish(rollout, progress, done, settings.smoothing) if success else None
+    seconds = rollout.seconds
+    if finish is not None:
+        figures["points_to_success"] = finish.point
+        if seconds is not None:
+            figures["seconds_to_success"] = float(seconds[finish.point])
+    smoothed, spans = np.array([0, *progress]), stalls_and_regressions(measured)
+    events = main_events(smoothed, spans, finish, seconds)
+    return RolloutMetrics(rollout, figures, smoothed, len(measured), tuple(spans), tuple(events))
+
+
+def _figures_of_the_whole(rollout: Rollout) -> dict[str, float]:
+    """The figures that come from labels and grades, and need no curve."""
+    labels, grade, verdict = rollout.labels, rollout.grade, rollout.verdict
+    judged = verdict.success if verdict else None
     success = judged if labels.success is None else labels.success
     known = {
-        "success": success,
+        "success": False if labels.assisted else success,
         "judged_success": judged,
         "labelled_success": labels.success,
+        "p_success": verdict.p_success if verdict else None,
         "score": grade.score if grade else None,
         "labelled_score": labels.score,
         "grader_success": grade.success if grade else None,
@@ -133,37 +207,27 @@ def compute_metrics(rollout: Rollout, settings: MetricSettings) -> RolloutMetric
         "reward": labels.reward,
         "seconds": labels.seconds,
     }
-    figures = {name: float(value) for name, value in known.items() if value is not None}
-    if curve is None or settings.threshold is None:
-        return RolloutMetrics(rollout, figures)
-
-    done = done_from(curve.success_scores, settings.threshold, settings.sustain)
-    progress = without_small_turns(curve.progress, settings.smoothing)
-    if settings.success_completes and success and done is not None:
-        progress[done:] = 1
-    measured = progress
-    if not settings.whole_curve and progress[-1] >= settings.finished_from:
-        measured = without_idle_tail(progress, settings.smoothing)
-    figures |= opd(measured, settings.opd_version, success)
-
-    finish = _finishing_point(rollout, progress, done, settings.smoothing) if success else None
-    if finish is not None:
-        figures["points_to_success"] = finish
-        if rollout.seconds is not None:
-            figures["seconds_to_success"] = float(rollout.seconds[finish])
-    smoothed, spans = np.array([0, *progress]), stalls_and_regressions(measured)
-    events = main_events(smoothed, spans, finish, rollout.seconds)
-    return RolloutMetrics(rollout, figures, smoothed, len(measured), tuple(spans), tuple(events))
+    return {name: float(value) for name, value in known.items() if value is not None}
 
 
-def _finishing_point(
-    rollout: Rollout, progress: FloatArray, done: int | None, smoothing: float
-) -> int:
+def _judged_done_from(rollout: Rollout, settings: MetricSettings) -> int | None:
+    """The index from which the curve stays done, if its judge passes the episode."""
+    verdict, curve = rollout.verdict, rollout.curve
+    if not (settings.curves_decide and curve and verdict and verdict.success):
+        return None
+    if verdict.success_threshold is None:
+        return None
+    return done_from(curve.p_success, verdict.success_threshold, settings.sustain)
+
+
+def _finish(rollout: Rollout, progress: FloatArray, done: int | None, smoothing: float) -> Finish:
     """When a success finished: by its label, else by the judge, else when its curve levels off."""
     frames = rollout.curve.frames if rollout.curve else None
     if rollout.labels.done_frame is not None and frames is not None:
-        return min(int(np.searchsorted(frames, rollout.labels.done_frame)) + 1, len(frames))
+        point = int(np.searchsorted(frames, rollout.labels.done_frame)) + 1
+        return Finish(min(point, len(frames)), "label")
     if done is not None:
-        return done + 1
+        return Finish(done + 1, "judge")
     # A curve that stays low has not seen the success at all, and says nothing of its time.
-    return len(without_idle_tail(progress, smoothing) if progress[-1] >= 0.5 else progress)
+    until_level = without_idle_tail(progress, smoothing) if progress[-1] >= 0.5 else progress
+    return Finish(len(until_level), None)

@@ -32,10 +32,10 @@ class AuditSettings(Settings):
     """Fit the threshold to the success labels. By default, only to a filled-in to_label.csv."""
     instruction: str | None = None
     """The task of every episode, in place of their own."""
-    held_out: bool = False
-    """Leave out the episodes of a judge's training and validation. By default they are marked."""
+    held_out: bool | None = None
+    """Leave out what a judge was trained or validated on, as by default. false includes it."""
     rank_by: RankingFigure | None = None
-    """success, judged_success, MP, PPL, score or capability. By default the first that is known."""
+    """success, judged_success, MP, PPL, score or capability. By default success, if it is known."""
     step_cap: PositiveInt | None = None
     """The limit on steps, for capability. By default 60, or the most steps of any episode."""
     native_weight: float = Field(0.6, ge=0, le=1)

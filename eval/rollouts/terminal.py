@@ -1,4 +1,4 @@
-"""The overall leaderboard, on the terminal."""
+"""The findings and the overall leaderboard, on the terminal."""
 
 from rich import box
 from rich.table import Table
@@ -25,26 +25,48 @@ def print_results(results: AuditResults) -> None:
         console.print(results.familiarity, style="bold")
 
     overall, ranked_by = results.leaderboard.rankings[0], results.leaderboard.ranked_by
+    console.print(f"\n{_heading(results)}", style="bold")
+    _print_leaderboard(results)
+    console.print(f"Method: {'; '.join(results.metric_settings.descriptions())}.\n", style="dim")
+    sentences = [finding.text for finding in results.findings]
+    further_down = comparison_sentences(overall, ranked_by)[1:]  # the findings have the first
+    for sentence in [*sentences, *further_down]:
+        console.print(sentence)
+    for who, agreement in results.agreements.items():
+        console.print(f"{who} {agreement}.")
+    for note in results.notes:
+        console.print(f"Note: {note}")
+
+
+def _heading(results: AuditResults) -> str:
+    parts = [f"{len(results.episodes)} episodes", f"{len(results.left_out)} left out"]
+    if results.seen_by_judge:
+        parts.append(f"{len(results.seen_by_judge)} more known to the judge")
+    if results.not_judged:
+        parts.append(f"{sum(results.not_judged.values())} not judged")
+    ranked_by = results.leaderboard.ranked_by
+    parts.append(f"ranked by {ranked_by}" if ranked_by else "not ranked")
+    return f"{results.data}: {', '.join(parts)}"
+
+
+def _print_leaderboard(results: AuditResults) -> None:
+    rows = results.leaderboard.rankings[0].rows
     # As many figures as fit 80 columns. Without labels, judged_success equals success.
-    wanted = ["success", *(["judged_success"] if results.agreements else [])]
-    wanted += (
-        [*_OPD, "score"]
-        if results.metric_settings.curves
-        else ["score", "capability", "adaptation"]
-    )
-    shown = [name for name in wanted if any(name in s.means for s in overall.rows)]
+    wanted = ["success", "judged_success"] if results.agreements else ["success"]
+    if results.metric_settings.curves:
+        wanted += [*_OPD, "score"]
+    else:
+        wanted += ["score", "capability", "adaptation"]
+    shown = [name for name in wanted if any(name in row.means for row in rows)]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
     for name in ("", "policy", "n"):
         table.add_column(name, overflow="fold")
     for name in shown:
         table.add_column(name.removesuffix("_success"), justify="right", no_wrap=True)
-    for row in overall.rows:
+    for row in rows:
         cells = (_cell(name, row.means.get(name)) for name in shown)
-        rank = f"{'=' * row.is_tied}{row.rank or ''}"
+        rank = f"={row.rank}" if row.is_tied else str(row.rank or "")
         table.add_row(rank, row.policy, str(row.episodes), *cells)
-
-    counts = f"{len(results.episodes)} episodes, {len(results.left_out)} left out"
-    console.print(f"\n{results.data}: {counts}, ranked by {ranked_by}", style="bold")
     console.print(table)
     if "judged_success" in shown:
         console.print(
@@ -53,13 +75,6 @@ def print_results(results: AuditResults) -> None:
     if "MP" in shown:
         legend = "; ".join(f"{name} is {meaning}" for name, meaning in _OPD.items())
         console.print(f"Out of 100, {legend}.", style="dim")
-    console.print(f"Method: {'; '.join(results.metric_settings.descriptions())}.", style="dim")
-    for sentence in [*comparison_sentences(overall, ranked_by), *results.lost_stages]:
-        console.print(sentence)
-    for who, agreement in results.agreements.items():
-        console.print(f"{who} {agreement}.")
-    for note in results.notes:
-        console.print(f"Note: {note}")
 
 
 def _cell(name: str, mean: Mean | None) -> str:

@@ -4,29 +4,28 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.errors import UserError
-from densejudge.eval.rollouts.curves import Frames, sampled_frames
 from densejudge.eval.scorecard.section import judge_in_batches
-from densejudge.models.judge import Grade, Judge
+from densejudge.eval.scoring.sampling import Curve, Frames, judge_at_rate
+from densejudge.models.judge import Judge
+from densejudge.models.verdict import Grade
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class ScoredEpisode:
+class ScoredEpisode(Curve):
+    """An episode's curve from its first frame to its last, and its grade."""
+
+    frames: Frames
     episode: Episode
-    frames: Frames  # from the first to the last
-    progress: FloatArray
-    p_success: FloatArray
     threshold: float
     grade: Grade
 
     @property
     def seconds(self) -> FloatArray:
-        return self.frames / self.episode.fps
+        return self.episode.seconds(self.frames.tolist())
 
     @property
     def verdict(self) -> str:
@@ -39,13 +38,10 @@ def score_episodes(
     """The episodes that could be judged, and by id, the cause for each of the others."""
 
     def score(batch: list[Episode]) -> list[ScoredEpisode]:
-        frames = [np.union1d([0], sampled_frames(episode, rate)) for episode in batch]
-        with judge.reusing_answers():
-            readings = judge.read_many(batch, [own.tolist() for own in frames])
-            grades = judge.success_many(batch)
+        judged = judge_at_rate(judge, batch, rate, with_start=True)
         return [
-            ScoredEpisode(episode, at, own.progress, own.p_success, judge.success_threshold, grade)
-            for episode, at, own, grade in zip(batch, frames, readings, grades, strict=True)
+            ScoredEpisode(readings, frames, episode, judge.success_threshold, grade)
+            for episode, (readings, frames, grade) in zip(batch, judged, strict=True)
         ]
 
     scored, causes = judge_in_batches(episodes, score, "Judging")

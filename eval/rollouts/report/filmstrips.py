@@ -12,9 +12,9 @@ from PIL import Image, ImageOps
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.streams import read_in_order
 from densejudge.eval.rollouts.cache import ResultCache
-from densejudge.eval.rollouts.curves import sampled_frames
 from densejudge.eval.rollouts.rollout import Filmstrip, Rollout, Rollouts
 from densejudge.eval.rollouts.settings import DEFAULT_RATE
+from densejudge.eval.scoring.sampling import sampled_frames
 
 # The frames of one episode that a report keeps: as many as its share of the whole, within limits.
 _FEWEST_FRAMES, _MOST_FRAMES, _FRAMES_IN_A_REPORT = 48, 240, 24_000

@@ -33,16 +33,16 @@ def test_the_interval_covers_the_truth_and_is_narrower_than_the_labels_own(
         assert 0 <= corrected.low <= corrected.value <= corrected.high <= 1
         covered.append(corrected.low <= rate <= corrected.high)
         widths.append((corrected.high - corrected.low, high - low))
-    own, labels_alone = np.mean(widths, axis=0)
+    corrected_width, labels_alone = np.mean(widths, axis=0)
     assert np.mean(covered) >= 0.93
-    assert own < labels_alone
+    assert corrected_width < labels_alone
 
 
 def test_a_judge_that_favours_one_policy_does_not_make_it_win():
     random, wins = np.random.default_rng(0), []
     for _ in range(100):
         fooling, plain = (simulated(random, 0.5, 120, 30, passes, 0) for passes in (0.5, 0))
-        by_judge = difference(*([(o.scene, o.verdict) for o in own] for own in (fooling, plain)))
+        by_judge = difference(*([(o.scene, o.verdict) for o in side] for side in (fooling, plain)))
         corrected = corrected_difference(CorrectedRate.of(fooling), CorrectedRate.of(plain))
         wins.append((not by_judge.within_noise, not corrected.within_noise))
     by_judge, corrected = np.mean(wins, axis=0)
@@ -93,8 +93,8 @@ def test_an_audit_corrects_its_rates_by_random_labels_and_by_no_others(audit, tm
 
 def test_an_audit_says_who_wins_or_what_would_settle_it(audit, capsys):
     perfect = [case | {"progress": [1.0]} for case in cases([], "pi", 400)]
-    audit([*cases([], count=400), *perfect])
-    assert "pi beats act by 50 points (on 400 shared scenes, p < 0.001)" in capsys.readouterr().out
+    audit([*cases(range(400), count=400), *(case | {"label": True} for case in perfect)])
+    assert "pi beats act by 75 points (on 400 shared scenes, p < 0.001)" in capsys.readouterr().out
 
     halved = [case | {"progress": [0.5]} for case in cases([], "pi", 400)]
     labelled = [*range(3), *range(200, 203)]

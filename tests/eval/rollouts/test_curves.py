@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 from densejudge.eval.rollouts.curves import (
     Span,
-    sampled_frames,
     stalls_and_regressions,
     without_small_turns,
 )
+from densejudge.eval.scoring.sampling import sampled_frames
 from tests.support.episodes import make_episode
 
 curves = st.lists(st.floats(0, 1), min_size=1, max_size=40).map(np.array)

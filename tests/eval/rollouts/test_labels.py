@@ -48,7 +48,7 @@ def test_thirty_labels_fit_the_threshold_and_keep_the_other_labels(audit, tmp_pa
     second = audit(TIMID, "--labels", sheet, "--columns", "policy=Model")
     assert list(second.overall) == ["pi"]
     assert float(second.overall["pi"]["success"]) == pytest.approx(1 / 3, abs=0.03)
-    assert "each label is left out of the fit" in second.notes
+    assert "Each label is left out of the fit" in second.notes
 
     audit(TIMID)
     assert sheet.read_bytes() == filled

@@ -103,7 +103,7 @@ def test_an_audit_that_dies_while_writing_leaves_the_earlier_results(audit, monk
     def die(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("densejudge.eval.audit.write_report", die)
+    monkeypatch.setattr("densejudge.eval.rollouts.run.write_report", die)
     with pytest.raises(KeyboardInterrupt):
         audit([case("a", STUCK), case("b", DONE, policy="pi")])
     assert {file.name: file.read_bytes() for file in folder.glob("*.*")} == before

@@ -242,7 +242,7 @@ def test_names_reasoning_and_errors_stay_text(opened, tmp_path):
     graded = [replace(r, grade=grade) for r, grade in zip(rollouts.kept, grades, strict=True)]
     rollouts = replace(rollouts, name=MARKUP, kept=graded, left_out={graded[0]: MARKUP})
     found = compute_results(
-        rollouts.with_notes(MARKUP), None, None, AuditSettings(), [JudgeTrust(MARKUP, {})]
+        rollouts.with_notes(MARKUP), None, AuditSettings(), [JudgeTrust(MARKUP, {})]
     )
     write_report(found, [MARKUP], (), tmp_path / "report.html")
     page = opened(tmp_path)
