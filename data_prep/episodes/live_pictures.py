@@ -69,4 +69,4 @@ def _find_start(opening: list[Thumbnail]) -> int:
         return 0
     if not opening[-1].is_blank:
         start += frames_before_exposure(opening[start:])
-    return start + frames_before_cut(opening[start : start + FRAMES_AT_AN_END], None)
+    return start + frames_before_cut(opening[start : start + FRAMES_AT_AN_END])

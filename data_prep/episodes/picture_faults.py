@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
-from statistics import median
+from math import log
+from statistics import fmean
 
 from densejudge.data_prep.episodes.thumbnails import Thumbnail
 
@@ -21,7 +22,10 @@ _MAX_MOVES = 3  # a camera that moves between more of its samples is meant to mo
 _COVERED_DETAIL = 0.35  # as a share of the start's
 _CUT_RATIO = 4.0  # a cut is this many times the largest step beside it
 _SMALLEST_CUT = 1.0  # in steps of an 8-bit colour
-_SETTLING_GAIN, _SETTLED_GAIN = 1.6, 1.05
+_CUT_SHARE = 0.3
+_ALIKE_STEPS = 0.85  # if the steps at the two ends are this alike, either frame may be the stray
+_OFF_THE_PATH = 0.7  # in a steady motion, the nearest frame is a third as far as the next three
+_SETTLING_GAIN, _SETTLED_GAIN = 1.6, 1.03  # in all, and from one frame to the next
 
 
 class Fault(StrEnum):
@@ -63,33 +67,53 @@ def view_fault(start: Thumbnail, now: Thumbnail) -> Fault | None:
     return Fault.COVERED if now.detail < _COVERED_DETAIL * start.detail else Fault.DISPLACED
 
 
-def frames_before_cut(inward: Sequence[Thumbnail], other_end: Thumbnail | None) -> int:
-    """How many frames at one end belong to another episode. `inward` runs from that end.
+def frames_beyond_cuts(head: Sequence[Thumbnail], tail: Sequence[Thumbnail]) -> tuple[int, int]:
+    """How many frames at the start, and at the end, are of another episode. Both lists run inward.
 
-    An environment that resets itself leaves such frames: the last episode's end at the start, or
-    the next one's start at the end. So they tend to look like this episode's `other_end`.
+    An environment that resets itself leaves such frames: the end of the episode before, or the
+    start of the next.
     """
+    if min(len(head), len(tail)) < FRAMES_AT_AN_END:
+        return 0, 0
+    change = head[MAX_STRAY_FRAMES].distance(tail[MAX_STRAY_FRAMES])
+    counts = frames_before_cut(head, change), frames_before_cut(tail, change)
+    if any(counts):
+        return counts
+    # In a video of few frames every step is large, and no cut stands out. A stray frame still
+    # repeats the episode's other end, and is no nearer to its neighbour than to the next frames.
+    steps = [end[0].distance(end[1]) for end in (head, tail)]
+    if max(steps) <= max(_SMALLEST_CUT, _CUT_RATIO * head[0].distance(tail[0])):
+        return 0, 0
+    at_start, at_end = (
+        step > _ALIKE_STEPS * max(steps)
+        and step > _OFF_THE_PATH * fmean(end[0].distance(frame) for frame in end[2:5])
+        for step, end in zip(steps, (head, tail), strict=True)
+    )
+    return int(at_start), int(at_end)
+
+
+def frames_before_cut(inward: Sequence[Thumbnail], episode_change: float = 0) -> int:
+    """How many frames at one end lie beyond a step that is far larger than those beside it.
+
+    A cut undoes a whole episode, so it must also be much of `episode_change`, if that is known.
+    """
+    if len(inward) < FRAMES_AT_AN_END:
+        return 0
     steps = [one.distance(next_one) for one, next_one in pairwise(inward)]
-    if len(steps) < FRAMES_AT_AN_END - 1:
-        return 0
     count = 1 + max(range(MAX_STRAY_FRAMES), key=steps.__getitem__)
-    cut, others = steps[count - 1], steps[: count - 1] + steps[count:]
-    stray, kept = inward[count - 1], inward[count]
-    if cut < _SMALLEST_CUT or not kept.differs_visibly(stray):
-        return 0
-    if cut > _CUT_RATIO * max(others):
-        return count
-    is_other_end = other_end is not None and stray.distance(other_end) < cut / _CUT_RATIO
-    return count if is_other_end and cut > 1.5 * median(others) else 0
+    cut = steps.pop(count - 1)
+    least = max(_SMALLEST_CUT, _CUT_RATIO * max(steps), _CUT_SHARE * episode_change)
+    return count if cut > least and inward[count].differs_visibly(inward[count - 1]) else 0
 
 
 def frames_before_exposure(start: Sequence[Thumbnail]) -> int:
     """How many of these first frames are dark or glaring, while a camera finds its exposure."""
-
-    def gain(frame: Thumbnail) -> float:
-        low, high = sorted((max(frame.brightness, 1), max(start[-1].brightness, 1)))
-        return high / low
-
-    if gain(start[0]) < _SETTLING_GAIN:
+    levels = [log(max(frame.brightness, 1)) for frame in start]
+    if abs(levels[-1] - levels[0]) < log(_SETTLING_GAIN):
         return 0
-    return next(count for count, frame in enumerate(start) if gain(frame) < _SETTLED_GAIN)
+    for count, (level, next_level) in enumerate(pairwise(levels)):
+        # The robot's own shadow can go on changing the brightness, but slowly.
+        is_near = abs(levels[-1] - level) < log(_SETTLING_GAIN) / 2
+        if is_near and abs(next_level - level) < log(_SETTLED_GAIN):
+            return count
+    return len(start) - 1

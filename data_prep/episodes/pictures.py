@@ -18,8 +18,8 @@ from densejudge.data_prep.episodes.picture_faults import (
     MAX_STRAY_FRAMES,
     CameraMotion,
     Fault,
-    frames_before_cut,
     frames_before_exposure,
+    frames_beyond_cuts,
     view_fault,
 )
 from densejudge.data_prep.episodes.streams import read_in_order
@@ -72,7 +72,7 @@ class Pictures:
         return [self._faults[frame] for frame in frames]
 
     def shown(self, frames: Sequence[int]) -> list[int]:
-        """For each frame, the one of `trimmed` to judge: itself, or the last sound one before it."""
+        """For each frame, the one of `trimmed` to judge: itself, or else the last sound one."""
         if not self.kept or self._episode.is_excerpt:
             return list(frames)
         first, last = self.kept[0], self.kept[-1]
@@ -142,11 +142,7 @@ class Pictures:
         frames = frames[self._count_badly_exposed(frames) :]
 
         head, tail = (self._read(end[:FRAMES_AT_AN_END]) for end in (frames, frames[::-1]))
-        at_start, at_end = frames_before_cut(head, tail[0]), frames_before_cut(tail, head[0])
-        if at_start and at_end and head[0].distance(tail[0]) < head[0].distance(head[at_start]):
-            # The two ends look alike, so only one may be stray: the one beyond the larger cut.
-            cuts = [end[n - 1].distance(end[n]) for end, n in ((head, at_start), (tail, at_end))]
-            at_start, at_end = (at_start, 0) if cuts[0] > cuts[1] else (0, at_end)
+        at_start, at_end = frames_beyond_cuts(head, tail)
         return frames[at_start : len(frames) - at_end]
 
     def _count_blank(self, frames: range) -> int:
