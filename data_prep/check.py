@@ -8,11 +8,13 @@ from itertools import count
 from pathlib import Path
 
 from rich.table import Table
+from tqdm import tqdm
 
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.episodes.causes import describe_causes
 from densejudge.data_prep.episodes.contact_sheet import draw_contact_sheet
 from densejudge.data_prep.episodes.episode import Episode
+from densejudge.data_prep.episodes.pictures import Pictures
 from densejudge.data_prep.episodes.splits import split_episodes
 from densejudge.data_prep.episodes.streams import read_in_order
 from densejudge.data_prep.episodes.summary import (
@@ -22,6 +24,7 @@ from densejudge.data_prep.episodes.summary import (
     require_instructions,
 )
 from densejudge.data_prep.episodes.targets import assume_demonstrations, require_outcomes
+from densejudge.data_prep.episodes.views import with_unusual_view
 from densejudge.data_prep.readers import MAX_SKIPS_LOGGED
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.data_prep.tables.label_form import write_label_form
@@ -35,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = new_parser(__doc__)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="A folder, manifest or Hub id.")
     parser.add_argument(
-        "--decode", action="store_true", help="Decode every frame, not just the first (slower)."
+        "--decode", action="store_true", help="Check every frame, not only the ends (slower)."
     )
     parser.add_argument(
         "--output_dir", help="Where the contact sheet goes. By default a new folder under runs/."
@@ -57,13 +60,16 @@ def main(argv: Sequence[str] | None = None) -> None:
     for note in [*episodes.notes, *data_warnings(episodes)]:
         console.print(f"Note: {note}")
 
-    errors = len(episodes.skipped)
+    errors, undecodable = len(episodes.skipped), set()
     for id, cause in list(episodes.skipped.items())[MAX_SKIPS_LOGGED:]:  # reading named the rest
         console.print(f"Skipped episode {id}: {cause}", style="yellow")
     for episode in episodes if args.decode else ():
         if error_message := _first_decoding_error(episode):
             console.print(f"Episode {episode.id} cannot be used: {error_message}", style="red")
             errors += 1
+            undecodable.add(episode)
+    decodable = [episode for episode in episodes if episode not in undecodable]
+    errors += _check_pictures(decodable, every_frame=args.decode)
 
     trainable = assume_demonstrations(episodes)
     console.print(describe_outcomes(trainable))
@@ -84,9 +90,37 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(1)
 
 
+def _check_pictures(episodes: Sequence[Episode], *, every_frame: bool) -> int:
+    """Name the episodes with broken pictures. Returns how many cannot show their outcome."""
+    faults = 0
+    for episode in tqdm(episodes, desc="Checking pictures", leave=False, disable=None):
+        try:
+            pictures = Pictures(episode)
+            fault, notes = pictures.describe_end_fault(), [pictures.describe_stray_frames()]
+            if every_frame and not fault:
+                notes.append(pictures.describe_broken_frames())
+            if not fault and pictures.is_still:
+                notes.append("nothing moves in it")
+        except UserError as error:
+            fault, notes = str(error).removesuffix("."), []
+        if fault:
+            console.print(f"Episode {episode.id} cannot show its outcome: {fault}.", style="red")
+            faults += 1
+        for note in filter(None, notes):
+            console.print(f"Note: Episode {episode.id}: {note}.")
+    if unusual := with_unusual_view(episodes):
+        console.print(
+            f"Note: The main camera of {len(unusual)} episode(s) is unlike that of the rest: "
+            f"{', '.join(episode.id for episode in unusual)}. If cameras were swapped or moved, "
+            "correct those episodes, or leave them out with --episodes.",
+            style="yellow",
+        )
+    return faults
+
+
 def _output_folder(asked: str | None, paths: Sequence[str]) -> Path | None:
     """None if no folder was asked for and the usual one cannot be used."""
-    folder = Path(asked).expanduser() if asked else new_run_folder("check")
+    folder = Path(asked).expanduser() if asked else new_run_folder("check", paths)
     try:
         for path in paths:
             if folder.resolve().is_relative_to(Path(path).expanduser().resolve()):

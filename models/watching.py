@@ -24,7 +24,7 @@ State = Literal["running", "done", "stuck", "slipping"]
 DEFAULT_PATIENCE_SECONDS = 5.0
 _SETTLING_SECONDS = 0.5  # a judge can see "done" a moment before the gripper lets go
 SMALLEST_REGRESSION = 0.1
-_SMALLEST_GAIN = 0.05  # a judge's jitter is less
+SMALLEST_GAIN = 0.05  # a judge's jitter is less
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,13 @@ class ProgressTrend:
         lowest, gain = self._recent[0], 0.0
         for value in self._recent:
             lowest, gain = min(lowest, value), max(gain, value - lowest)
-        if len(self._recent) == self._recent.maxlen and gain < _SMALLEST_GAIN:
+        if len(self._recent) == self._recent.maxlen and gain < SMALLEST_GAIN:
             return "stuck"
         values = list(self._recent)
         since_peak = values[values.index(max(values)) :]
         has_fallen = since_peak[0] - progress >= SMALLEST_REGRESSION
         return (
-            "slipping" if has_fallen and progress - min(since_peak) < _SMALLEST_GAIN else "running"
+            "slipping" if has_fallen and progress - min(since_peak) < SMALLEST_GAIN else "running"
         )
 
 

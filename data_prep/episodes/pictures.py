@@ -84,10 +84,18 @@ class Pictures:
         if not self.kept:
             return None
         counts = {"start": self.kept.start, "end": len(self._episode) - self.kept.stop}
-        parts = [f"{count} at the {end}" for end, count in counts.items() if count]
+        parts = [f"{count} frame(s) at the {end}" for end, count in counts.items() if count]
         if not parts:
             return None
         return f"{' and '.join(parts)} left out, as blank, badly exposed or from another episode"
+
+    def describe_broken_frames(self) -> str | None:
+        """This one decodes every frame."""
+        faults = zip(self.kept, self.faults(self.kept), strict=True)
+        if not (broken := {frame: fault for frame, fault in faults if fault}):
+            return None
+        kinds = " or ".join(sorted(set(broken.values())))
+        return f"the view is {kinds} in {len(broken)} frame(s), from {min(broken)} to {max(broken)}"
 
     def describe_end_fault(self) -> str | None:
         if not self.kept:

@@ -60,19 +60,20 @@ def test_the_sheet_shows_frames_upright_and_goes_into_a_new_folder(tmp_path):
     assert list(video.parent.iterdir()) == [video]
 
 
-def test_nothing_is_written_among_the_recordings(tmp_path, capsys):
-    video = write_video(tmp_path / "pour.mp4", numbered_frames(2))
+def test_nothing_is_written_among_the_recordings(tmp_path, monkeypatch):
+    video = write_video(tmp_path / "data/pour.mp4", numbered_frames(2))
+    monkeypatch.chdir(video.parent)
     main(["."])
-    assert "There is no contact sheet" in capsys.readouterr().out
+    assert len(list(tmp_path.glob("runs/*/contact_sheet.png"))) == 1
     with pytest.raises(UserError, match="inside the recordings"):
         main([".", "--output_dir", "sheet"])
-    assert list(tmp_path.iterdir()) == [video]
+    assert list(video.parent.iterdir()) == [video]
 
 
 @pytest.mark.parametrize("text", ["打开抽屉 😀", "抽屉\u202e\x07 مرحبا", "抽屉" + "long " * 300])
 def test_any_text_is_drawn_and_a_missing_font_is_named(tmp_path, capsys, monkeypatch, text):
     monkeypatch.setattr(lettering, "FONT_FILES", ())
-    write_video(tmp_path / "data/a.mp4", numbered_frames(1))
+    write_video(tmp_path / "data/a.mp4", numbered_frames(1, first=5))
     (tmp_path / "data/labels.csv").write_text(f"episode,instruction\na,{text}\n", encoding="utf-8")
     main(["data", "--output_dir", "out"])
     assert (tmp_path / "out/contact_sheet.png").exists()

@@ -23,6 +23,7 @@ from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.processes import all_gather, is_first_process, is_raised_everywhere
 from densejudge.train.runs.data import RunData, stable_subset
 from densejudge.train.runs.familiarity import measure_familiarity
+from densejudge.train.runs.patience import measure_patience
 from densejudge.train.runs.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,13 @@ class Evaluator:
         with self.judge.reusing_answers():
             self.calibrate(self.judge, held_out.episodes)
             section = self.scorer.section(native_section(self.judge), self.judge, held_out)
+            if self.judge.native == "progress":
+                card.calibration.patience = measure_patience(
+                    self.judge,
+                    self.data.split.train,
+                    held_out.episodes,
+                    self.settings.scored_frames,
+                )
         if section["status"] != OK:
             log.warning(f"Validation at step {step} was {section['status']}")
         self._validation, metrics = section, _validation_metrics(section)
