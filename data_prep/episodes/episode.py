@@ -19,7 +19,7 @@ from densejudge.data_prep.episodes.streams import (
     from_array,
 )
 from densejudge.errors import UserError
-from densejudge.limits import check_episode_length, check_frame_size
+from densejudge.limits import check_episode_length, check_fps, check_frame_size
 
 FloatArray = NDArray[np.floating]
 Source = Literal["policy", "teleop"]
@@ -93,6 +93,7 @@ class Labels:
     trajectory: str | None = None  # shared by the clips, views and relabellings of one recording
     dataset: str | None = None  # the source dataset, if the episode is from a collection of them
     stages: tuple[Stage, ...] | None = None  # its subtasks, or its several tasks, in order
+    other_columns: Mapping[str, str] | None = None  # the label table's unused cells, by header
 
 
 @dataclass(frozen=True)
@@ -174,6 +175,7 @@ class Episode:
         id: str = "live",
     ) -> "Episode":
         """An episode of live frames: uint8 [n, height, width, 3], or a dict of them by camera."""
+        check_fps(fps, "fps")
         by_camera = frames if isinstance(frames, Mapping) else {"main": frames}
         arrays = {name: _checked_copy(by_camera[name], 4, name) for name in main_first(by_camera)}
         positions = None if joints is None else np.array(joints, dtype=np.float32)
@@ -210,7 +212,10 @@ class Episode:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Identifies the recording by content, so that a copy under another name is known."""
+        """Identifies the recording by its stored content.
+
+        A copy under another name has the same one, and no flag for reading changes it.
+        """
         return self.known_fingerprint or self.streams[self.cameras[0]].fingerprint()
 
     def frames(self, indices: Sequence[int], camera: str | None = None) -> Pixels:

@@ -131,6 +131,34 @@ class Selection:
         return _fingerprint_from_a_few_frames(self)
 
 
+@dataclass(frozen=True)
+class Corrected:
+    """Another stream's frames, mirrored top to bottom or with red and blue swapped."""
+
+    stream: Stream
+    flip: bool
+    swap_red_blue: bool
+
+    def __len__(self) -> int:
+        return len(self.stream)
+
+    def read(self, indices: Sequence[int]) -> list[Pixels]:
+        return [
+            correct(frame, self.flip, self.swap_red_blue) for frame in self.stream.read(indices)
+        ]
+
+    def read_in_order(self, indices: Sequence[int]) -> Iterator[Pixels]:
+        for frame in read_in_order(self.stream, indices):
+            yield correct(frame, self.flip, self.swap_red_blue)
+
+    def fingerprint(self) -> str:
+        return digest(self.stream.fingerprint().encode(), bytes([self.flip, self.swap_red_blue]))
+
+
+def correct(frame: Pixels, flip: bool, swap_red_blue: bool) -> Pixels:
+    return np.ascontiguousarray(frame[:: -1 if flip else 1, :, :: -1 if swap_red_blue else 1])
+
+
 # The loaders are named functions, bound with `partial`, so that an episode can be pickled to a
 # data loader's worker.
 def from_array(frames: Pixels, indices: Sequence[int]) -> list[Pixels]:

@@ -33,6 +33,8 @@ def describe(episodes: Sequence[Episode]) -> dict[str, str]:
     labels = []
     for label in (field.name for field in fields(Labels) if field.default is None):
         known = [v for episode in episodes if (v := getattr(episode.labels, label)) is not None]
+        if label == "other_columns":
+            continue
         if known and label in _LABELS_COUNTED_BY_VALUE:
             labels.append(f"{label}: {format_counts(known)}")
         elif known and label == "hops":

@@ -54,12 +54,6 @@ class Video:
         ticks = self.frame_index.ticks[self.numbers.start : self.numbers.stop]
         return ticks * self.frame_index.seconds_per_tick
 
-    def uneven_times(self) -> NDArray[np.floating] | None:
-        """Each frame's seconds from the first. None if `fps` gives them to within half a frame."""
-        times = self.seconds - self.seconds[0]
-        error = np.abs(times * self.fps - np.arange(len(times))).max()
-        return times if error > 0.5 and np.diff(times).all() else None
-
     def first(self, length: int) -> "Video":
         return replace(self, numbers=self.numbers[:length])
 

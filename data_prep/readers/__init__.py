@@ -10,6 +10,8 @@ from pathlib import Path
 
 from densejudge.data_prep.episodes.episode import JointLog, Origin, Wording
 from densejudge.data_prep.readers import pairs, roboreward
+from densejudge.data_prep.readers.choosing import Choice, choose_episodes
+from densejudge.data_prep.readers.corrections import PerPath, corrections_by_path
 from densejudge.data_prep.readers.fetching import fetch_dataset
 from densejudge.data_prep.readers.formats import find_recordings, list_dataset, tables_alone
 from densejudge.data_prep.readers.listing import printable
@@ -32,6 +34,7 @@ from densejudge.data_prep.readers.side_tables import (
 )
 from densejudge.data_prep.readers.table import read_table
 from densejudge.data_prep.tables.labels import parse_columns, read_label_table
+from densejudge.data_prep.tables.matching import Candidate
 from densejudge.data_prep.tables.scores import Scale
 from densejudge.data_prep.tables.wordings import (
     normalise_text,
@@ -69,6 +72,10 @@ def read_episodes(
     cameras: str | Sequence[str] | None = None,
     joints: str | None = None,
     score_scale: str | None = None,
+    episodes: Choice | None = None,
+    fps: PerPath[float] = None,
+    flip: PerPath[bool] = None,
+    swap_red_blue: PerPath[bool] = None,
     need_video: bool = True,
 ) -> Episodes:
     """Read LeRobot datasets, manifests, folders of videos, RoboReward or pair records.
@@ -85,6 +92,11 @@ def read_episodes(
         cameras: The cameras to keep, the main one first.
         joints: The LeRobot column that holds the joint positions.
         score_scale: The worst and best of the table's scores, such as `"0-100"`.
+        episodes: Only these: ids or ranges, such as `"0-9,12"` or `range(10)`, or a file of ids.
+        fps: The true frames a second, in place of the stored or assumed rate.
+        flip: Whether the frames are stored upside down. By default, as their format has it.
+        swap_red_blue: Whether the frames are stored as BGR. By default, as their format has it.
+            Like `outcomes`, these three take a mapping with a value for each path.
         need_video: If false, a path may hold only curves or only a label table.
 
     An episode with a missing or broken file is logged, and listed in the result's `skipped`.
@@ -102,6 +114,7 @@ def read_episodes(
     if undecodable := [given for given in paths if printable(given) != given]:
         raise UserError(f"{printable(undecodable[0])}: this name is not UTF-8. Rename it.")
     overrides = parse_overrides(outcomes, paths)
+    corrections = corrections_by_path(paths, fps, flip, swap_red_blue)
     places = {given: locate(given) for given in paths}
     for place in places.values() if not need_video else ():
         if pairs.pair_file(place):
@@ -140,9 +153,12 @@ def read_episodes(
         if len(paths) > 1:
             for recording in found.recordings:
                 recording.id = f"{names[given]}/{recording.id}"
+                recording.other_ids = tuple(f"{names[given]}/{id}" for id in recording.other_ids)
     if shared_table is not None:
         result.notes += _apply_labels(shared_table, list(datasets.values()), renames, scale)
 
+    ids = [recording.id for found in datasets.values() for recording in found.recordings]
+    chosen = set(ids) if episodes is None else choose_episodes(episodes, ids)
     for given, found in datasets.items():
         if wordings := own_wordings_table(places[given]):
             found.notes += _attach_wordings(wordings, found.recordings)
@@ -159,7 +175,14 @@ def read_episodes(
             policy = default_policy(names[given], places[given])
             for recording in found.recordings:
                 recording.labels.setdefault("policy", policy)
-        open_all(found, origin, cameras, need_video, result)
+        # Only now, since outcomes and the units of joints are judged on the whole dataset.
+        kept = [recording for recording in found.recordings if recording.id in chosen]
+        if episodes is not None:
+            count = f"{len(kept):,} of its {len(found.recordings):,}"
+            result.notes.append(f"{given}: --episodes chooses {count} episodes.")
+        found.recordings = kept
+        if kept:
+            open_all(found, origin, cameras, corrections[given], need_video, result)
     for id, cause in islice(result.skipped.items(), MAX_SKIPS_LOGGED):
         log.warning(f"Skipped episode {id}: {cause}")
     if (more := len(result.skipped) - MAX_SKIPS_LOGGED) > 0:
@@ -208,8 +231,12 @@ def _note_unread_tables(found: Found, files: Sequence[Path], read: Sequence[Path
 def _apply_labels(
     path: Path, datasets: Sequence[Found], columns: Mapping[str, str], scale: Scale
 ) -> list[str]:
-    ids = [recording.id for found in datasets for recording in found.recordings]
-    table = read_label_table(path, ids, columns, scale)
+    candidates = [
+        Candidate(recording.id, recording.other_ids, recording.fingerprint)
+        for found in datasets
+        for recording in found.recordings
+    ]
+    table = read_label_table(path, candidates, columns, scale)
     doubt = column_doubt(table.unused_columns, path.name)
     if not doubt and table.has_success_column:
         doubt = f"{path.name} gives them no outcome"
@@ -218,10 +245,12 @@ def _apply_labels(
             if values := table.values.get(recording.id):
                 reason = {"success_reason": path.name} if "success" in values else {}
                 recording.label(values | reason)
+            if cells := table.other_columns.get(recording.id):
+                recording.labels["other_columns"] = cells
             if values is not None:
                 found.doubt = found.doubt or doubt
     listed = {"are not used": table.unused_columns, "are averaged as raters": table.rater_columns}
-    return [
+    return table.notes + [
         f"These columns of {path.name} {how}: {', '.join(c)}." for how, c in listed.items() if c
     ]
 

@@ -1,6 +1,8 @@
 """Cameras, joints and outcomes in named arrays, as HDF5, Zarr and RLDS hold them."""
 
 import math
+import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,7 +13,6 @@ from numpy.typing import NDArray
 from densejudge.data_prep.episodes.cameras import words
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream
 from densejudge.data_prep.readers.conventions import (
-    add_note,
     camera_order,
     is_colour_view,
     natural_key,
@@ -93,6 +94,21 @@ def open_frames(load: LoadRows, header: Header, where: str, upside_down: bool = 
     return LazyStream(length, partial(_read_frames, load, bounds, channels_first, upside_down))
 
 
+def require_written(load: LoadRows, length: int, where: str) -> None:
+    """A recorder that makes its array in advance, and stops early, leaves frames of zeros."""
+
+    def is_zeros(row: int) -> bool:
+        return not load([row]).any()
+
+    # A single black frame, or a camera that shows nothing, is left to the check of pictures.
+    if length > 2 and is_zeros(length - 1) and is_zeros(length - 2) and not is_zeros(0):
+        first = bisect_left(range(length), True, key=is_zeros)
+        raise UserError(
+            f"{where}: frames {first} to {length - 1} are black, as if they were never written. "
+            "Cut them off, or record the episode again."
+        )
+
+
 def _value_range(frames: Array, where: str) -> tuple[int, int]:
     lowest, highest = float(frames.min()), float(frames.max())
     for low, high in [(0, 1), (-1, 1), (0, 255)] if frames.dtype.kind == "f" else [(0, 255)]:
@@ -147,37 +163,56 @@ def joint_arrays(headers: Mapping[str, Header], asked: str | None, where: object
     return arms or [name for name in tables if name in ("state", "robot_state")][:1]
 
 
-def set_joints(recording: Recording, arrays: Mapping[str, Array], frames: int, where: str) -> None:
+def set_joints(
+    found: Found, recording: Recording, arrays: Mapping[str, Array], frames: int, where: str
+) -> None:
     for name, array in arrays.items():
         if abs(len(array) - frames) > MAX_FRAMES_APART or not len(array):
             raise UserError(
                 f"{where}: {name} has {len(array)} rows for {frames} frames. Save them at one "
                 "rate, or choose another array with --joints."
             )
-    if arrays:
-        rows = [array[np.minimum(np.arange(frames), len(array) - 1)] for array in arrays.values()]
-        recording.joints = np.hstack(rows).astype(np.float32)
-        recording.joint_column = "+".join(arrays)
+    if not arrays:
+        return
+    rows = [array[np.minimum(np.arange(frames), len(array) - 1)] for array in arrays.values()]
+    joints, names = np.hstack(rows).astype(np.float32), "+".join(arrays)
+    if not joints.any():
+        found.note_episode(recording.id, f"have only zeros in {names}, so no joints are read")
+    elif _ends_unwritten(joints):
+        found.note_episode(
+            recording.id, f"end with rows of zeros in {names}, so no joints are read"
+        )
+    else:
+        recording.joints, recording.joint_column = joints, names
+
+
+def _ends_unwritten(joints: Array) -> bool:
+    """Whether the log jumps to rows of zeros, by a far larger step than the robot ever made."""
+    written = joints[: np.flatnonzero(joints.any(axis=1))[-1] + 1]
+    largest_step = np.abs(np.diff(written, axis=0)).max(initial=0)
+    is_several_joints = np.count_nonzero(written[-1]) > 1  # a lone gripper may well snap to 0
+    jumps = np.abs(written[-1]).max() > 2 * largest_step
+    return bool(len(joints) - len(written) > 1 and is_several_joints and jumps)
 
 
 def as_text(value: Any) -> str:
-    """The first text that is not empty in a string, bytes or an array of them."""
+    """The first text that is not empty in a string, bytes or an array of them.
+
+    Bytes that are not UTF-8 become surrogates, for which the episode is skipped later.
+    """
     for item in np.ravel(value) if isinstance(value, np.ndarray | list) else [value]:
-        text = item.decode(errors="replace") if isinstance(item, bytes) else item
-        if isinstance(text, str) and (text := text.strip('\0" \t\r\n')):
-            return text
+        text = item.decode(errors="surrogateescape") if isinstance(item, bytes) else item
+        if isinstance(text, str):
+            text = text.strip("\0 \t\r\n")
+            # LIBERO puts quotation marks around the whole instruction.
+            if text := re.sub(r'^"([^"]*)"$', r"\1", text).strip():
+                return text
     return ""
 
 
 def stated_rate(values: Iterable[Any]) -> float | None:
     numbers = (v for v in values if isinstance(v, int | float | np.integer | np.floating))
     return next((float(number) for number in numbers if 0 < number <= 10_000), None)
-
-
-def set_rate(found: Found, recording: Recording, stated: float | None, usual: float) -> None:
-    recording.fps = stated or usual
-    if stated is None:
-        add_note(found, f"No frame rate is recorded, so {usual:g} frames a second is assumed.")
 
 
 def set_success(found: Found, recording: Recording, value: Any) -> None:
@@ -191,9 +226,16 @@ def set_success(found: Found, recording: Recording, value: Any) -> None:
         outcome = None
     if outcome is None:
         found.holds_rollouts = True
-        add_note(found, "Some success flags are unclear or undone, so those outcomes are unknown.")
+        found.add_note("Some success flags are unclear or undone, so those outcomes are unknown.")
     else:
         recording.labels["success"] = outcome
+
+
+def set_assisted(found: Found, recording: Recording, flags: Iterable[Any]) -> None:
+    """Read the arrays that mark the steps in which a person took over, if there are any."""
+    if numeric := [one for one in map(np.asarray, flags) if one.dtype.kind in "fiub"]:
+        recording.labels["assisted"] = any((one > 0).any() for one in numeric)
+        found.doubt = found.doubt or "its files record where a person took over"
 
 
 def label_from_rewards(found: Found, episodes: Sequence[tuple[Recording, Array]]) -> None:
@@ -209,9 +251,9 @@ def label_from_rewards(found: Found, episodes: Sequence[tuple[Recording, Array]]
     if not is_sparse or not any(rewards.any() for _, rewards in unlabelled):
         found.holds_rollouts = True
         cause = "are all 0" if is_sparse else "are not just 0 and 1"
-        add_note(found, f"The rewards {cause}, so they do not show that any episode succeeded.")
+        found.add_note(f"The rewards {cause}, so they do not show that any episode succeeded.")
         return
-    add_note(found, "Rewards give the outcomes: 1 at the end is a success, and never 1 a failure.")
+    found.add_note("Rewards give the outcomes: 1 at the end is a success, and never 1 a failure.")
     for recording, rewards in unlabelled:
         if not rewards.any() or (rewards[-1] and not rewards[0]):
             recording.labels["success"] = bool(rewards[-1])

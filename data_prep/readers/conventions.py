@@ -1,17 +1,10 @@
-"""Conventions that several formats share: the order of files, camera names and instructions."""
+"""Conventions that several formats share: the order of files, and the names of cameras."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from densejudge.data_prep.episodes.cameras import words
-from densejudge.data_prep.episodes.episode import Wording
-from densejudge.data_prep.readers.names import is_generic, parse_name
-from densejudge.data_prep.readers.recording import Found, Recording
-from densejudge.errors import UserError
-from densejudge.text import read_json
-
-INSTRUCTION_FILE = "task_instruction.json"
 
 CAMERA_WORDS = frozenset({"cam", "camera", "view", "image", "images"})
 VIEW_WORDS = CAMERA_WORDS | (
@@ -29,10 +22,6 @@ _NOT_COLOUR_WORDS = frozenset(
     | {"goal", "goals", "thumb", "thumbs", "thumbnail", "thumbnails"}
 )
 _MAIN_WORDS = frozenset({"main", "primary", "agentview", "high", "top", "front", "head", "static"})
-_STORAGE_WORDS = frozenset(
-    {"data", "dataset", "datasets", "replay", "buffer", "hdf", "h", "zarr", "raw", "train", "val"}
-    | {"test", "traj", "trajectory", "frames", "images", "image", "demo", "v", "gif", "gifs"}
-)
 
 
 def natural_key(name: object) -> list[tuple[str, int]]:
@@ -60,52 +49,3 @@ def camera_order(names: Iterable[str]) -> list[str]:
 
 def relative_name(path: Path, root: Path) -> str:
     return root.resolve().name if path == root else path.relative_to(root).as_posix()
-
-
-def add_note(found: Found, note: str) -> None:
-    if note not in found.notes:
-        found.notes.append(note)
-
-
-def describe_from_files(
-    found: Found, recording: Recording, folder: Path, root: Path, names: Sequence[str]
-) -> None:
-    """Fill in a missing instruction: from the nearest instruction file, else from a name.
-
-    `names` are tried in order, and then the names of the folders from `folder` up to `root`.
-    """
-    if recording.instruction or recording.fault or instruct_from_file(recording, folder, root):
-        return
-    folders = [place for place in (folder, *folder.parents) if place.is_relative_to(root)]
-    for name in [*names, *(place.absolute().name for place in folders)]:
-        text = parse_name(name)[0]
-        says_something = {w for w in words(text) if not w.isdigit()} - _STORAGE_WORDS
-        is_commit = re.fullmatch("[0-9a-f]{40}", name)  # a folder of the Hub's cache
-        if says_something and not (is_generic(name) or is_commit or is_camera_name(name)):
-            instruct_from_name(found, recording, text)
-            return
-
-
-def instruct_from_file(recording: Recording, folder: Path, root: Path) -> bool:
-    """Take the instruction and its other wordings from the nearest instruction file, if any."""
-    folders = [place for place in (folder, *folder.parents) if place.is_relative_to(root)]
-    for place in [*folders, root.resolve().parent] if folder == root else folders:
-        if (place / INSTRUCTION_FILE).is_file() and (texts := _texts(place / INSTRUCTION_FILE)):
-            recording.instruction = texts[0]
-            recording.wordings = tuple(Wording(texts[0], text) for text in texts[1:])
-            return True
-    return False
-
-
-def instruct_from_name(found: Found, recording: Recording, instruction: str) -> None:
-    recording.instruction = instruction
-    if not any(note.startswith("Names give") for note in found.notes):
-        found.notes.append(f"Names give the instructions, such as {instruction!r}.")
-
-
-def _texts(path: Path) -> list[str]:
-    texts = read_json(path)
-    texts = [texts] if isinstance(texts, str) else texts
-    if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
-        raise UserError(f'{path}: write it as a list of texts, such as ["clean the table"].')
-    return [text.strip() for text in texts if text.strip()]

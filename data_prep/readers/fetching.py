@@ -7,7 +7,7 @@ downloaded first, and then the files that it names.
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from PIL import Image
@@ -15,18 +15,24 @@ from rich.filesize import decimal
 
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
 from densejudge.data_prep.readers import (
+    hdf5,
     image_folders,
     manifest,
     pairs,
     rlds,
+    robopulse_plus_plus,
     roboreward,
     side_tables,
     unlisted,
     videos,
     zarr_store,
 )
-from densejudge.data_prep.readers.conventions import INSTRUCTION_FILE
 from densejudge.data_prep.readers.images import ARCHIVE, ImageStore
+from densejudge.data_prep.readers.instructions import (
+    INSTRUCTION_FILE,
+    INSTRUCTION_FILES,
+    METADATA_FILES,
+)
 from densejudge.data_prep.readers.lerobot_meta import (
     INFO_FILE,
     read_entries,
@@ -34,14 +40,14 @@ from densejudge.data_prep.readers.lerobot_meta import (
     video_pattern,
 )
 from densejudge.data_prep.tables.labels import LABEL_FILES
-from densejudge.data_prep.tables.rows import read_rows
+from densejudge.data_prep.tables.rows import Row, read_rows
 from densejudge.data_prep.tables.wordings import WORDING_FILES
 from densejudge.errors import UserError
 from densejudge.hub_dataset import HubDataset
 
 _SIDE_FILES = {
     *(*LABEL_FILES, *WORDING_FILES),
-    *(INSTRUCTION_FILE, videos.STAGES_FILE, videos.CURVE_FILE),
+    *(*INSTRUCTION_FILES, videos.STAGES_FILE, videos.CURVE_FILE),
 }
 # Several JSON files are downloaded to see which holds pair records only if they are this small.
 _MAX_BYTES_TO_INSPECT = 100_000_000
@@ -69,19 +75,38 @@ def fetch_dataset(id: str, part: str) -> Path:
             f"a file of pair records. The parts: {dataset.describe_parts(part)}."
         )
     # An episode's folder of videos takes its instruction from the folder above.
-    dataset.download([*needed, posixpath.join(posixpath.dirname(folder), INSTRUCTION_FILE)])
+    from_above = posixpath.join(posixpath.dirname(folder), INSTRUCTION_FILE)
+    dataset.download([*needed, from_above, *_instruction_files(needed)])
     return dataset.folder / part
+
+
+def _instruction_files(names: Iterable[str]) -> set[str]:
+    """The files that may hold the instructions of these recordings, among other things."""
+    files: set[Path] = set()
+    for name in names:
+        if (format := unlisted.format_of(name)) is None:
+            continue
+        files.update(folder / file for folder in Path(name).parents for file in METADATA_FILES)
+        if format != image_folders.FORMAT:
+            files.add(Path(name).with_suffix(".json"))
+        if format == hdf5.FORMAT:
+            files.add(hdf5.robotwin_file(Path(name), "instructions", ".json"))
+    return {file.as_posix() for file in files}
 
 
 def _needed_by_file(dataset: HubDataset, name: str) -> list[str]:
     dataset.download([name])
     path = dataset.folder / name
     if roboreward.metadata_files(path):
-        return [name, *_named_in_rows(dataset, path, ["file_name"])]
+        return [name, *_named_in_rows(dataset, path, _cell("file_name"))]
     if pairs.pair_file(path):
         return [name, *_pair_images(dataset, path)]
+    if robopulse_plus_plus.rows_file(path):
+        folders = _named_in_rows(dataset, path, _cell(robopulse_plus_plus.FOLDER_KEY))
+        inside = tuple(f"{folder}/" for folder in folders)
+        return [name, *(image for image in dataset.sizes if image.startswith(inside))]
     if path.suffix.lower() in (".jsonl", ".ndjson"):
-        return [name, *_named_in_rows(dataset, path, manifest.FILE_KEYS)]
+        return [name, *_named_in_rows(dataset, path, manifest.named_files)]
     return [name, *_rlds_metadata([name])]
 
 
@@ -160,7 +185,9 @@ def _needed_by_metadata(dataset: HubDataset, folder: str) -> list[str]:
     splits = ("", *roboreward.SPLIT_FOLDERS)
     dataset.download(posixpath.join(folder, split, roboreward.METADATA_FILE) for split in splits)
     if tables := roboreward.metadata_files(dataset.folder / folder):
-        return [name for table in tables for name in _named_in_rows(dataset, table, ["file_name"])]
+        return [
+            name for table in tables for name in _named_in_rows(dataset, table, _cell("file_name"))
+        ]
 
     records = [n for n in own if n.lower().endswith(pairs.SUFFIXES) and not _is_side_file(n)]
     is_large = sum(dataset.sizes[name] for name in records) > _MAX_BYTES_TO_INSPECT
@@ -194,12 +221,17 @@ def _lerobot_files(dataset: HubDataset, folder: str) -> Iterator[str]:
         yield from (name for name in dataset.files_below(folder) if name.lower().endswith(suffixes))
 
 
-def _named_in_rows(dataset: HubDataset, table: Path, keys: Iterable[str]) -> Iterator[str]:
+def _named_in_rows(
+    dataset: HubDataset, table: Path, paths_of: Callable[[Row], list[str]]
+) -> Iterator[str]:
     folder = dataset.name_of(table.parent)
     for row in read_rows(table):
-        for value in filter(None, map(row.cells.get, keys)):
-            name = str(value).strip().replace("\\", "/")
-            yield posixpath.normpath(posixpath.join(folder, name))
+        for name in paths_of(row):
+            yield posixpath.normpath(posixpath.join(folder, name.replace("\\", "/")))
+
+
+def _cell(key: str) -> Callable[[Row], list[str]]:
+    return lambda row: [str(row.cells[key]).strip()] if row.cells.get(key) else []
 
 
 def _pair_images(dataset: HubDataset, path: Path) -> list[str]:

@@ -5,19 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
-from densejudge.data_prep.readers import pairs, roboreward, unlisted
+from densejudge.data_prep.readers import pairs, robopulse_plus_plus, roboreward, unlisted
 from densejudge.data_prep.readers.lerobot import INFO_FILE, read_lerobot
-from densejudge.data_prep.readers.lerobot_meta import read_info
 from densejudge.data_prep.readers.listing import (
     Listing,
+    files_in,
     list_files,
-    skip_undecodable_names,
+    skip_undecodable_text,
     unreadable_recordings,
 )
 from densejudge.data_prep.readers.manifest import MANIFEST_FILE, read_manifest
-from densejudge.data_prep.readers.names import column_doubt
 from densejudge.data_prep.readers.recording import Found
-from densejudge.data_prep.readers.side_tables import files_in, own_table
+from densejudge.data_prep.readers.side_tables import own_table
 from densejudge.data_prep.readers.table import is_label_table
 from densejudge.data_prep.readers.videos import read_videos, video_files
 from densejudge.errors import UserError
@@ -29,14 +28,14 @@ def find_recordings(path: Path, joints: str | None, listing: Listing) -> Found:
     """`listing` is `list_dataset(path)`."""
     if (path / INFO_FILE).is_file():
         found = read_lerobot(path, joints)
-        unread = (column for column in read_info(path).features if column != "next.success")
-        found.doubt = found.doubt or column_doubt(unread, "the dataset")
     elif (manifest := named(path, MANIFEST_FILE)).is_file():
         found = read_manifest(manifest)
     elif metadata := roboreward.metadata_files(path):
         found = roboreward.read_roboreward(metadata)
     elif records := pairs.pair_file(path):
         found = pairs.read_pairs(records)
+    elif rows := robopulse_plus_plus.rows_file(path):
+        found = robopulse_plus_plus.read_robopulse_plus_plus(rows)
     elif path.suffix.lower() in (".jsonl", ".ndjson") and path.is_file():
         found = read_manifest(path)
     elif inner := [file for file in listing.files if file.as_posix().endswith(f"/{INFO_FILE}")]:
@@ -61,7 +60,10 @@ def find_recordings(path: Path, joints: str | None, listing: Listing) -> Found:
     else:
         found = Found("unknown", [])
     found.recordings += unreadable_recordings(listing, path)
-    skip_undecodable_names(found, path)
+    found.notes += [
+        f"{folder} holds densejudge's results, and is not read." for folder in listing.outputs
+    ]
+    skip_undecodable_text(found, path)
     if not found.recordings:
         raise UserError(
             f"{path}: it holds no episodes. Give a LeRobot dataset, a .jsonl manifest, a folder "
@@ -78,7 +80,11 @@ def list_dataset(path: Path) -> Listing:
         return Listing(files_in(path) + files_in(path / "meta"))
     if (manifest := named(path, MANIFEST_FILE)).is_file():
         return Listing([file for file in files_in(path) if file != manifest])
-    if roboreward.metadata_files(path) or pairs.pair_file(path):
+    if (
+        roboreward.metadata_files(path)
+        or pairs.pair_file(path)
+        or robopulse_plus_plus.rows_file(path)
+    ):
         return Listing()
     return list_files(path)
 
@@ -94,6 +100,8 @@ def tables_alone(places: Mapping[str, Path], columns: Mapping[str, str]) -> dict
 
     def table(path: Path) -> Path | None:
         if not (path / INFO_FILE).exists() and unlisted.is_unlisted(path):
+            return None
+        if robopulse_plus_plus.rows_file(path):
             return None
         if path.is_file():
             return path if is_label_table(path, columns) else None

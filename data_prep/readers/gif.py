@@ -12,8 +12,9 @@ import numpy as np
 from PIL import GifImagePlugin, Image
 
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream
-from densejudge.data_prep.readers import arrays, conventions
+from densejudge.data_prep.readers import conventions
 from densejudge.data_prep.readers.images import same_size
+from densejudge.data_prep.readers.instructions import InstructionFinder
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
 from densejudge.limits import check_episode_length, check_frame_size
@@ -26,35 +27,38 @@ _USUAL_FPS = 10  # the rate at which browsers play a GIF that gives no delays
 _TRAILER = b";"
 
 
-def read_gifs(files: Sequence[Path], root: Path, joints: str | None) -> Found:
+def read_gifs(files: Sequence[Path], root: Path) -> Found:
     episodes: dict[Path, dict[str, Path]] = defaultdict(dict)
     for file in files:
         if not conventions.is_camera_name(file.stem):
             episodes[file.with_suffix("")]["main"] = file
         elif conventions.is_colour_view(file.stem):
             episodes[file.parent][file.stem] = file
-    found = Found(FORMAT, [])
+    found = Found(FORMAT)
+    instructions = InstructionFinder(found, root)
     for place, cameras in episodes.items():
         recording = Recording(id=conventions.relative_name(place, root))
         order = conventions.camera_order(cameras)
         recording.cameras = {name: partial(_open_camera, cameras[name]) for name in order}
+        main = cameras[order[0]]
         try:
-            arrays.set_rate(found, recording, _mean_rate(cameras[order[0]]), _USUAL_FPS)
+            _set_times(recording, main)
         except UserError as error:
             recording.fault = str(error)
-        name = Path(recording.id).name
-        conventions.describe_from_files(found, recording, cameras[order[0]].parent, root, [name])
+        names = [Path(recording.id).name, *instructions.folder_names(main)]
+        instructions.fill_in(recording, main, names)
         found.recordings.append(recording)
     return found
 
 
-def _mean_rate(path: Path) -> float | None:
+def _set_times(recording: Recording, path: Path) -> None:
+    delays = []  # how many milliseconds each frame is shown for
     with _opened(path) as image:
-        milliseconds, length = 0, _length(image, path)
-        for frame in range(length):
+        for frame in range(_length(image, path)):
             _seek(image, frame, path)
-            milliseconds += image.info.get("duration", 0)
-    return 1000 * length / milliseconds if milliseconds else None
+            delays.append(image.info.get("duration", 0))
+    recording.set_rate(1000 * len(delays) / sum(delays) if any(delays) else None, _USUAL_FPS)
+    recording.seconds = np.cumsum([0, *delays[:-1]]) / 1000
 
 
 def _open_camera(path: Path) -> Stream:

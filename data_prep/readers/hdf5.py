@@ -1,15 +1,10 @@
-"""HDF5 files: robomimic's and LIBERO's `data/demo_N`, and ALOHA's file for each episode.
-
-A file is opened for each read and closed after it, so threads and forked workers share nothing.
-"""
+"""HDF5 in the layouts of robomimic and LIBERO (`data/demo_N`), of ALOHA, and of RoboTwin."""
 
 from __future__ import annotations
 
 import json
-import math
-import posixpath
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,20 +12,35 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from densejudge.data_prep.episodes.cameras import words
-from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream, decode_image
 from densejudge.data_prep.readers import arrays, conventions
 from densejudge.data_prep.readers.arrays import Array, Header
-from densejudge.data_prep.readers.images import same_size
+from densejudge.data_prep.readers.hdf5_file import (
+    IMAGE_GROUPS,
+    datasets_in,
+    errors_named,
+    first_array,
+    is_encoded,
+    location,
+    open_camera,
+    opened,
+    read_whole,
+    subgroup,
+)
+from densejudge.data_prep.readers.instructions import (
+    InstructionFinder,
+    list_of_texts,
+    set_instruction,
+)
 from densejudge.data_prep.readers.names import (
     hints_at_outcome,
     hints_at_policy,
     is_generic,
+    is_takeover_flag,
     parse_name,
 )
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
-from densejudge.limits import MAX_IMAGE_BYTES, check_array_size, check_bytes, check_chunk_size
-from densejudge.text import refuse_lfs_pointer
+from densejudge.text import read_json
 
 if TYPE_CHECKING:
     from h5py import Dataset, File, Group
@@ -38,7 +48,21 @@ if TYPE_CHECKING:
 FORMAT = "HDF5"
 SUFFIXES = (".hdf5", ".h5")
 
-_ROBOMIMIC_FPS, _ALOHA_FPS = 20, 50
+
+@dataclass(frozen=True)
+class _Layout:
+    name: str
+    cameras: str  # the group of an episode that holds its frames
+    joints: str  # the group that holds its joints
+    usual_fps: float
+
+
+_ROBOMIMIC = _Layout("robomimic", "obs", "obs", 20)  # a file holds many episodes, in data/
+_ALOHA = _Layout("ALOHA", "observations", "observations", 50)
+_ROBOTWIN = _Layout("RoboTwin", "observation", "joint_action", 30)
+
+_LIBERO_CAMERA = "agentview_rgb"
+_ROBOTWIN_MAIN_CAMERA, _ROBOTWIN_JOINTS = "head_camera", "vector"
 _ALOHA_JOINTS = tuple(
     f"{side}_{joint}"
     for side in ("left", "right")
@@ -52,123 +76,206 @@ _ALOHA_JOINTS = tuple(
         "gripper",
     )
 )
-_IMAGE_GROUPS = ("images/", "rgb_images/")
-_MIN_ENCODED_BYTES = 64  # a shorter row of bytes cannot be an image file
-_MAX_LINKS = 8
-_MAX_GROUP_DEPTH = 3
-_ERRORS = (OSError, KeyError, ValueError, TypeError, RuntimeError)  # h5py raises each of these
 
 
 def read_hdf5(files: Sequence[Path], root: Path, joints: str | None) -> Found:
-    found = Found(FORMAT, [])
-    rewards: list[tuple[Recording, Array]] = []
+    reader = _Reader(root, joints)
     for path in files:
         name = path.relative_to(root).with_suffix("").as_posix()
         try:
-            with _opened(path) as file:
-                found.recordings += _read_file(found, file, name, root, joints, rewards)
+            with opened(path) as file:
+                reader.found.recordings += reader.read_file(file, name)
         except UserError as error:
-            found.recordings.append(Recording(id=name, fault=str(error)))
-    arrays.label_from_rewards(found, rewards)
-    return found
+            reader.found.recordings.append(Recording(id=name, fault=str(error)))
+    arrays.label_from_rewards(reader.found, reader.rewards)
+    return reader.found
 
 
-def _read_file(
-    found: Found,
-    file: File,
-    name: str,
-    root: Path,
-    joints: str | None,
-    rewards: list[tuple[Recording, Array]],
-) -> list[Recording]:
-    path = Path(file.filename)
-    is_aloha = _group(file, "observations") is not None
-    data = file if is_aloha else _group(file, "data")
-    if data is None or not len(data):
-        raise UserError(
-            f"{path}: it has neither data/demo_N/obs, as robomimic writes, nor observations, as "
-            "ALOHA writes. Convert it to one of those, or move it away."
+def robotwin_file(episode: Path, folder: str, suffix: str) -> Path:
+    """What RoboTwin keeps of `data/episode0.hdf5` in a folder beside `data`."""
+    return episode.parent.parent / folder / f"{episode.stem}{suffix}"
+
+
+class _Reader:
+    """Reads the files of one dataset."""
+
+    def __init__(self, root: Path, joints: str | None) -> None:
+        self.found, self.joints = Found(FORMAT), joints
+        self.instructions = InstructionFinder(self.found, root)
+        self.rewards: list[tuple[Recording, Array]] = []
+        self._robotwin_tasks: dict[Path, str] = {}  # by folder
+
+    def read_file(self, file: File, name: str) -> list[Recording]:
+        path, layout = Path(file.filename), _layout_of(file)
+        data = subgroup(file, "data") if layout is _ROBOMIMIC else file
+        if data is None or not len(data):
+            raise UserError(
+                f"{path}: it has neither data/demo_N/obs, as robomimic writes, nor observations, "
+                "as ALOHA writes, nor observation/CAMERA/rgb, as RoboTwin writes. Convert it to "
+                "one of those, or move it away."
+            )
+        members, masks = {name: "/"}, {}
+        if layout is _ROBOMIMIC:
+            members = {f"{name}/{demo}": demo for demo in data}
+            masks = _outcome_masks(self.found, file)
+        file_settings = _settings(file) | _settings(data)
+        recordings = []
+        for id in sorted(members, key=conventions.natural_key):
+            recording = Recording(id=id)
+            try:
+                with errors_named(path):
+                    if (episode := subgroup(data, members[id])) is None:
+                        continue
+                    settings = file_settings | _settings(episode)
+                    self._read_frames_and_joints(recording, episode, layout, settings)
+                    self._read_instruction(recording, episode, layout, settings)
+                    self._read_outcome(recording, episode, settings)
+            except UserError as error:
+                recording.fault = str(error)
+            if (outcome := masks.get(members[id])) is not None:
+                recording.labels["success"] = outcome and recording.labels.get("success", True)
+            recordings.append(recording)
+        return recordings
+
+    def _read_frames_and_joints(
+        self, recording: Recording, episode: Group, layout: _Layout, settings: dict[str, Any]
+    ) -> None:
+        path, where = Path(episode.file.filename), location(episode)
+        datasets = _datasets_of(episode, layout.cameras)
+        headers = _headers(datasets)
+        encoded = [
+            n for n, d in datasets.items() if conventions.is_colour_view(n) and is_encoded(d)
+        ]
+        cameras = conventions.camera_order([*arrays.camera_names(headers), *encoded])
+        if not cameras:
+            raise UserError(
+                f"{where}: its observations hold no colour frames. Give a file with images, such "
+                "as robomimic's dataset_states_to_obs.py writes with --camera_names."
+            )
+        if layout is _ROBOTWIN:
+            cameras.sort(key=lambda name: _camera_name(name, layout) != _ROBOTWIN_MAIN_CAMERA)
+        recording.flipped = self._is_upside_down(settings, cameras)
+        swapped = bool(encoded) and self._is_swapped(episode, layout, settings)
+        if swapped:
+            recording.swapped_cameras = frozenset(_camera_name(name, layout) for name in encoded)
+        for name in cameras:
+            swap = swapped if name in encoded else None
+            opener = partial(open_camera, path, datasets[name].name, recording.flipped, swap)
+            recording.cameras[_camera_name(name, layout)] = opener
+        frames = min(headers[name].shape[0] for name in cameras)
+        arrays.check_length(frames, where)
+        recording.set_rate(
+            arrays.stated_rate(map(settings.get, arrays.RATE_NAMES)), layout.usual_fps
         )
-    members = {name: "/"} if is_aloha else {f"{name}/{demo}": demo for demo in data}
-    settings = _settings(file) | _settings(data)
-    masks = {} if is_aloha else _outcome_masks(found, file)
-    recordings = []
-    for id in sorted(members, key=conventions.natural_key):
-        recording = Recording(id=id)
-        try:
-            with _errors_named(path):
-                if (episode := _group(data, members[id])) is None:
-                    continue
-                own = settings | _settings(episode)
-                _read_episode(found, recording, episode, own, joints, is_aloha)
-                if (values := _first_array(episode, ("rewards", "reward"))) is not None:
-                    rewards.append((recording, values.astype(np.float32)))
-        except UserError as error:
-            recording.fault = str(error)
-        if (outcome := masks.get(members[id])) is not None:
-            recording.labels["success"] = outcome and recording.labels.get("success", True)
-        task = " ".join(words(arrays.as_text(settings.get("env_name"))))
-        names = [] if is_aloha else [task, path.stem]
-        conventions.describe_from_files(found, recording, path.parent, root, names)
-        recordings.append(recording)
-    return recordings
 
+        if layout.joints != layout.cameras:
+            datasets = _datasets_of(episode, layout.joints)
+        has_vector = layout is _ROBOTWIN and _ROBOTWIN_JOINTS in datasets
+        asked = self.joints or (_ROBOTWIN_JOINTS if has_vector else None)
+        chosen = arrays.joint_arrays(_headers(datasets), asked, where)
+        logs = {name: read_whole(datasets[name]) for name in chosen}
+        arrays.set_joints(self.found, recording, logs, frames, where)
+        width = 0 if recording.joints is None else recording.joints.shape[1]
+        if layout is _ALOHA and chosen == ["qpos"] and width == len(_ALOHA_JOINTS):
+            recording.joint_names = _ALOHA_JOINTS
 
-def _read_episode(
-    found: Found,
-    recording: Recording,
-    episode: Group,
-    settings: dict[str, Any],
-    joints: str | None,
-    is_aloha: bool,
-) -> None:
-    path, where = Path(episode.file.filename), _where(episode)
-    observations = _group(episode, "observations" if is_aloha else "obs")
-    datasets = {} if observations is None else dict(_datasets(observations))
-    headers = {name: Header(d.shape or (), d.dtype) for name, d in datasets.items()}
-    encoded = [n for n, d in datasets.items() if conventions.is_colour_view(n) and _is_encoded(d)]
-    cameras = conventions.camera_order([*arrays.camera_names(headers), *encoded])
-    if not cameras:
-        raise UserError(
-            f"{where}: its observations hold no colour frames. Give a file with images, such as "
-            "robomimic's dataset_states_to_obs.py writes with --camera_names."
+    def _is_upside_down(self, settings: dict[str, Any], cameras: Sequence[str]) -> bool:
+        convention = arrays.as_text(settings.get("macros_image_convention"))
+        if convention == "opengl":
+            self.found.flip_note = self.found.flip_note or (
+                "Frames are stored upside down (opengl), and are turned upright. --flip false "
+                "reads them as they are stored."
+            )
+        elif not convention and _LIBERO_CAMERA in cameras:
+            self.found.flip_note = (
+                "The cameras are named as LIBERO's, whose frames are usually stored upside down, "
+                "but the file does not say. They are read as stored: if the contact sheet of "
+                "`densejudge data check` is upside down, give --flip."
+            )
+        return convention == "opengl"
+
+    def _is_swapped(self, episode: Group, layout: _Layout, settings: dict[str, Any]) -> bool:
+        """ALOHA and RoboTwin give RGB frames to OpenCV's encoder, which takes them for BGR."""
+        by_aloha = layout is _ALOHA and (settings.get("compress") or "compress_len" in episode)
+        if by_aloha or layout is _ROBOTWIN:
+            self.found.swap_note = self.found.swap_note or (
+                f"Red and blue of the compressed frames are swapped back, as {layout.name}'s "
+                "recorder needs. --swap_red_blue false reads them as they are stored."
+            )
+            return True
+        self.found.swap_note = (
+            "The compressed frames are read as they are stored, but many recorders swap red and "
+            "blue. If the contact sheet of `densejudge data check` shows that, give "
+            "--swap_red_blue."
         )
-    upside_down = arrays.as_text(settings.get("macros_image_convention")) == "opengl"
-    if upside_down:
-        conventions.add_note(
-            found, "Frames are stored upside down (opengl), and are turned upright."
-        )
-    # ALOHA gives RGB frames to OpenCV's encoder, which takes them for BGR.
-    swapped = is_aloha and (bool(settings.get("compress")) or "compress_len" in episode)
-    if encoded and is_aloha:
-        how = "swapped back, as ALOHA's recorder needs" if swapped else "read as they are stored"
-        conventions.add_note(found, f"Red and blue of the compressed frames are {how}.")
-    for name in cameras:
-        short = name.partition("/")[2] if name.startswith(_IMAGE_GROUPS) else name
-        inner, swap = datasets[name].name, swapped if name in encoded else None
-        recording.cameras[short] = partial(_open_camera, path, inner, upside_down, swap)
+        return False
 
-    frames = min(headers[name].shape[0] for name in cameras)
-    arrays.check_length(frames, where)
-    chosen = arrays.joint_arrays(headers, joints, where)
-    arrays.set_joints(recording, {name: _whole(datasets[name]) for name in chosen}, frames, where)
-    if is_aloha and chosen == ["qpos"] and headers["qpos"].shape[1] == len(_ALOHA_JOINTS):
-        recording.joint_names = _ALOHA_JOINTS
-    rate = arrays.stated_rate(map(settings.get, arrays.RATE_NAMES))
-    arrays.set_rate(found, recording, rate, _ALOHA_FPS if is_aloha else _ROBOMIMIC_FPS)
-
-    texts = (arrays.as_text(settings.get(name)) for name in arrays.INSTRUCTION_NAMES)
-    recording.instruction = next(filter(None, texts), "") or arrays.as_text(
-        _first_array(episode, arrays.INSTRUCTION_NAMES)
-    )
-    flags = [_first_array(episode, arrays.SUCCESS_NAMES), *map(settings.get, arrays.SUCCESS_NAMES)]
-    if (flag := next((one for one in flags if one is not None), None)) is not None:
-        arrays.set_success(found, recording, flag)
-    elif (dones := _first_array(episode, ["dones"])) is not None and not dones.any():
-        found.holds_rollouts = True
-        conventions.add_note(
-            found, "Some episodes are never marked as done, so they may have failed."
+    def _read_instruction(
+        self, recording: Recording, episode: Group, layout: _Layout, settings: dict[str, Any]
+    ) -> None:
+        path = Path(episode.file.filename)
+        texts = (arrays.as_text(settings.get(name)) for name in arrays.INSTRUCTION_NAMES)
+        recording.instruction = next(filter(None, texts), "") or arrays.as_text(
+            first_array(episode, arrays.INSTRUCTION_NAMES)
         )
+        if layout is _ROBOTWIN and not recording.instruction:
+            self._read_robotwin_wordings(recording, path.absolute())
+        self.instructions.from_files(recording, path)
+        if environment := " ".join(words(arrays.as_text(settings.get("env_name")))):
+            # The file marks this name as its task, so it is taken even if it has no verb.
+            self.instructions.from_names(recording, [f"task={environment}"])
+        self.instructions.from_names(recording, [path.stem, *self.instructions.folder_names(path)])
+
+    def _read_robotwin_wordings(self, recording: Recording, episode: Path) -> None:
+        """Each episode has wordings of its own: `seen` ones to train on, and `unseen` to test."""
+        path = robotwin_file(episode, "instructions", ".json")
+        if not path.is_file():
+            return
+        values = read_json(path)
+        lists = values if isinstance(values, dict) else {"seen": values}
+        seen, unseen = (list_of_texts(lists.get(key, []), path) for key in ("seen", "unseen"))
+        if seen or unseen:
+            set_instruction(recording, seen or unseen, unseen if seen else ())
+            # A folder holds one task. Otherwise its wordings would be each other's negatives.
+            recording.task = self._robotwin_tasks.setdefault(path.parent, recording.instruction)
+
+    def _read_outcome(self, recording: Recording, episode: Group, settings: dict[str, Any]) -> None:
+        found = self.found
+        flags = [
+            first_array(episode, arrays.SUCCESS_NAMES),
+            *map(settings.get, arrays.SUCCESS_NAMES),
+        ]
+        if (flag := next((one for one in flags if one is not None), None)) is not None:
+            arrays.set_success(found, recording, flag)
+        elif (dones := first_array(episode, ["dones"])) is not None and not dones.any():
+            found.holds_rollouts = True
+            found.add_note("Some episodes are never marked as done, so they may have failed.")
+        takeovers = (first_array(episode, [name]) for name in episode if is_takeover_flag(name))
+        arrays.set_assisted(found, recording, takeovers)
+        if (rewards := first_array(episode, ("rewards", "reward"))) is not None:
+            self.rewards.append((recording, rewards.astype(np.float32)))
+
+
+def _layout_of(file: File) -> _Layout:
+    for layout in (_ALOHA, _ROBOTWIN):
+        if subgroup(file, layout.cameras) is not None:
+            return layout
+    return _ROBOMIMIC
+
+
+def _datasets_of(episode: Group, group_name: str) -> dict[str, Dataset]:
+    group = subgroup(episode, group_name)
+    return {} if group is None else dict(datasets_in(group))
+
+
+def _headers(datasets: dict[str, Dataset]) -> dict[str, Header]:
+    return {name: Header(dataset.shape or (), dataset.dtype) for name, dataset in datasets.items()}
+
+
+def _camera_name(dataset_name: str, layout: _Layout) -> str:
+    if layout is _ROBOTWIN:
+        return dataset_name.removesuffix("/rgb")
+    return dataset_name.partition("/")[2] if dataset_name.startswith(IMAGE_GROUPS) else dataset_name
 
 
 def _settings(group: Group) -> dict[str, Any]:
@@ -178,7 +285,7 @@ def _settings(group: Group) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name in ("env_args", "problem_info", "ep_meta"):
         try:
-            inner = json.loads(group.attrs[name])
+            inner = json.loads(arrays.as_text(group.attrs[name]))
             values |= inner.get("env_kwargs") or {}
             values |= inner
         except (KeyError, ValueError, TypeError, AttributeError, RecursionError):
@@ -189,160 +296,11 @@ def _settings(group: Group) -> dict[str, Any]:
 def _outcome_masks(found: Found, file: File) -> dict[str, bool]:
     """Each demo's outcome, from the lists of demos in `mask/` that are named for one."""
     outcomes: dict[str, bool] = {}
-    masks = _group(file, "mask")
-    for name, mask in () if masks is None else _datasets(masks):
+    masks = subgroup(file, "mask")
+    for name, mask in () if masks is None else datasets_in(masks):
         found.holds_rollouts |= hints_at_outcome(name) or hints_at_policy(name)
         text = " ".join(word for word in words(name) if word not in ("train", "valid"))
         if is_generic(text) and (success := parse_name(text)[1]) is not None:
-            for demo in map(arrays.as_text, np.ravel(_whole(mask))):
+            for demo in map(arrays.as_text, np.ravel(read_whole(mask))):
                 outcomes[demo] = success and outcomes.get(demo, True)
     return outcomes
-
-
-def _is_encoded(dataset: Dataset) -> bool:
-    """Whether each row is a JPEG or PNG file, perhaps padded with zeros."""
-    shape: tuple[int, ...] = dataset.shape or (0,)
-    is_padded = dataset.dtype == np.uint8 and len(shape) == 2 and shape[1] >= _MIN_ENCODED_BYTES
-    if not shape[0] or not (is_padded or (len(shape) == 1 and dataset.dtype.kind in "OS")):
-        return False
-    if any(f"/{group}" in dataset.name for group in _IMAGE_GROUPS):
-        return True
-    return _encoded_row(_checked(dataset), 0).startswith((b"\xff\xd8\xff", b"\x89PNG"))
-
-
-def _encoded_row(dataset: Dataset, row: int) -> bytes:
-    size = Header(dataset.shape[1:], dataset.dtype).bytes
-    check_bytes(size, MAX_IMAGE_BYTES, "one frame", _where(dataset), "Save it smaller.")
-    value = dataset[row]
-    return value.tobytes() if isinstance(value, np.ndarray) else bytes(value)
-
-
-def _open_camera(path: Path, name: str, upside_down: bool, swapped: bool | None) -> Stream:
-    """`swapped` is None for an array of pixels, and else whether red and blue change places."""
-    with _opened(path) as file:
-        dataset = _checked(_member(file, name))
-        header, where = Header(dataset.shape, dataset.dtype), _where(dataset)
-        arrays.check_length(header.shape[0], where)
-        is_written = _is_written(dataset)
-    if swapped is None:
-        stream = arrays.open_frames(partial(_load_rows, path, name), header, where, upside_down)
-    else:
-        decode = partial(_decode_rows, path, name, upside_down, swapped)
-        stream = same_size(LazyStream(header.shape[0], decode))
-    if not is_written:  # HDF5 would give black frames for the rest
-        raise UserError(f"{where}: some frames were never written. Record the episode again.")
-    return stream
-
-
-def _is_written(dataset: Dataset) -> bool:
-    if dataset.chunks is None:
-        return bool(dataset.id.get_storage_size())
-    counts = (-(-size // chunk) for size, chunk in zip(dataset.shape, dataset.chunks, strict=True))
-    return bool(dataset.id.get_num_chunks() >= math.prod(counts))
-
-
-def _load_rows(path: Path, name: str, rows: Sequence[int]) -> Array:
-    with _opened(path) as file:
-        dataset = _checked(_member(file, name))
-        # h5py reads a list of rows far more slowly than slices.
-        runs = np.split(np.array(rows), np.flatnonzero(np.diff(rows) > 1) + 1)
-        return np.concatenate([dataset[run[0] : run[-1] + 1] for run in runs])
-
-
-def _decode_rows(
-    path: Path, name: str, upside_down: bool, swapped: bool, rows: Sequence[int]
-) -> list[Pixels]:
-    with _opened(path) as file:
-        dataset = _checked(_member(file, name))
-        images = [(_encoded_row(dataset, row), f"{path}, {name}, frame {row}") for row in rows]
-    order = np.s_[:: -1 if upside_down else 1, :, :: -1 if swapped else 1]
-    return [np.ascontiguousarray(decode_image(*image)[order]) for image in images]
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[File]:
-    import h5py
-
-    with _errors_named(path), h5py.File(path, "r") as file:
-        yield file
-
-
-@contextmanager
-def _errors_named(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except _ERRORS as error:
-        refuse_lfs_pointer(path)
-        raise UserError(
-            f"{path}: it cannot be read as HDF5 ({' '.join(str(error).split())}). Let its "
-            "recorder finish, or copy it again."
-        ) from None
-
-
-def _where(item: Group | Dataset) -> str:
-    return f"{item.file.filename}, {item.name}".removesuffix(", /")
-
-
-def _member(group: Group, name: str, links: int = 0) -> Any:
-    """The group or dataset at this path, or None. Links to other files are refused."""
-    import h5py
-
-    item = group.file if name.startswith("/") else group
-    for part in (part for part in name.split("/") if part not in ("", ".")):
-        link = item.get(part, getlink=True) if isinstance(item, h5py.Group) else None
-        if link is None:
-            return None
-        if isinstance(link, h5py.HardLink):
-            item = item[part]
-        elif isinstance(link, h5py.SoftLink) and links < _MAX_LINKS:
-            item = _member(item, link.path, links + 1)
-        else:
-            raise UserError(
-                f"{_where(item)}: {part} is a link to another file or to itself, which is not "
-                "followed. Copy the data into this file."
-            )
-    return item
-
-
-def _group(parent: Group, name: str) -> Group | None:
-    import h5py
-
-    item = _member(parent, name)
-    return item if isinstance(item, h5py.Group) else None
-
-
-def _datasets(group: Group, prefix: str = "") -> Iterator[tuple[str, Dataset]]:
-    import h5py
-
-    for name in group:
-        item = _member(group, name)
-        if isinstance(item, h5py.Dataset):
-            yield posixpath.join(prefix, name), item
-        elif isinstance(item, h5py.Group) and prefix.count("/") + 1 < _MAX_GROUP_DEPTH:
-            yield from _datasets(item, posixpath.join(prefix, name))
-
-
-def _checked(dataset: Dataset | None) -> Dataset:
-    """The dataset, once its header shows that it is safe to read."""
-    if dataset is None:
-        raise KeyError("an array has gone since the file was opened")
-    if dataset.is_virtual or dataset.external:
-        raise UserError(
-            f"{_where(dataset)}: its values are kept in other files, which are not followed. Copy "
-            "the data into this file."
-        )
-    if dataset.chunks:
-        check_chunk_size(Header(dataset.chunks, dataset.dtype).bytes, _where(dataset))
-    return dataset
-
-
-def _whole(dataset: Dataset) -> Array:
-    check_array_size(Header(_checked(dataset).shape or (), dataset.dtype).bytes, _where(dataset))
-    return np.asarray(dataset[()])
-
-
-def _first_array(group: Group, names: Sequence[str]) -> Array | None:
-    import h5py
-
-    items = (_member(group, name) for name in names if group.id.links.exists(name.encode()))
-    return next((_whole(item) for item in items if isinstance(item, h5py.Dataset)), None)

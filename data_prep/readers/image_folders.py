@@ -3,17 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from decimal import Decimal
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 
-from densejudge.data_prep.episodes.cameras import words
+from densejudge.data_prep.episodes.cameras import main_first, words
 from densejudge.data_prep.episodes.streams import Stream
 from densejudge.data_prep.readers import arrays, conventions
+from densejudge.data_prep.readers.frame_names import NUMBER, Frame, recorded_seconds, sequences
 from densejudge.data_prep.readers.images import ImageFiles, ImageStore, same_size
+from densejudge.data_prep.readers.instructions import InstructionFinder
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
 
@@ -22,55 +24,55 @@ SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 GOAL_FILES = tuple(f"goal{suffix}" for suffix in SUFFIXES)
 
 _USUAL_FPS = 30
-_NUMBER = re.compile(r"[0-9]+")
-_SECONDS = re.compile(r"(?<![0-9.])[0-9]+\.[0-9]+(?![0-9.])")
-_TIMESTAMP = re.compile(r"[0-9]{8}|20[0-9]{2}[-_][0-9]{2}[-_][0-9]{2}")
 _EPISODE = re.compile(r"(?<![a-z])(?:episode|ep|demo|traj|trial|rollout)[ _-]?[0-9]+", re.I)
-_NUMBERED_CAMERA = re.compile(r"(?<![a-z])(?:camera|cam|view)[ _-]?[0-9]+", re.I)
 _TASK_FOLDERS = ("left", "right", "goal", "normal")  # above an episode, these are not cameras
 _DEPTH_MODES = ("I", "F")  # how Pillow's names for 16-bit, 32-bit and float pixels start
 
-Frames = list[tuple[tuple[Decimal, ...], str]]  # each frame's numbers, and its file's name
+
+class _Camera(NamedTuple):
+    folder: Path
+    frames: list[Frame]
 
 
 def is_frame(name: str) -> bool:
     stem, dot, suffix = name.rpartition("/")[2].rpartition(".")
-    return f"{dot}{suffix}".lower() in SUFFIXES and _NUMBER.search(stem) is not None
+    return f"{dot}{suffix}".lower() in SUFFIXES and NUMBER.search(stem) is not None
 
 
-def read_image_folders(files: Sequence[Path], root: Path, joints: str | None) -> Found:
-    names: dict[tuple[Path, str], list[str]] = defaultdict(list)
+def read_image_folders(files: Sequence[Path], root: Path) -> Found:
+    names_by_place: dict[tuple[Path, str], list[str]] = defaultdict(list)
     for file in files:
         # In `ep3_frame7.png` the episode is in the file's name. In `ep3.png` no frame is left.
-        match = _EPISODE.search(file.stem) if len(_NUMBER.findall(file.stem)) > 1 else None
-        names[file.parent, match[0] if match else ""].append(file.name)
+        match = _EPISODE.search(file.stem) if len(NUMBER.findall(file.stem)) > 1 else None
+        names_by_place[file.parent, match[0] if match else ""].append(file.name)
 
-    found = Found(FORMAT, [])
-    cameras: dict[Path, dict[str, tuple[Path, Frames]]] = defaultdict(dict)
+    episodes: dict[Path, dict[str, _Camera]] = defaultdict(dict)
     faults, unread = {}, []
-    for (folder, episode), own in names.items():
-        place, camera = _episode_and_camera(folder, root)
+    for (folder, episode), names in names_by_place.items():
+        place, folder_camera = _episode_and_camera(folder, root)
+        cameras = episodes[place / episode]
         try:
-            sequences = _sequences(folder, own, episode)
+            by_label = sequences(folder, names, episode)
         except UserError as error:
             faults[place / episode] = str(error)
-            sequences = {}
-        cameras.setdefault(place / episode, {})
-        for label, frames in sequences.items():
-            name = "/".join(filter(None, (camera, label))) or "main"
-            if (
-                len(frames) > 1
-                and conventions.is_colour_view(name)
-                and not _is_depth(folder, frames)
-            ):
-                cameras[place / episode][name] = (folder, frames)
+            continue
+        for label, frames in by_label.items():
+            name = "/".join(filter(None, (folder_camera, label))) or "main"
+            is_view = len(frames) > 1 and conventions.is_colour_view(name)
+            if is_view and not _is_depth(folder / frames[0].name):
+                cameras[name] = _Camera(folder, frames)
             else:
-                unread += [folder / file for _, file in frames]
+                unread += [folder / frame.name for frame in frames]
+    _join_camera_folders(episodes)
 
-    _join_camera_folders(cameras)
-    for place, own_cameras in cameras.items():
-        if own_cameras or place in faults:
-            found.recordings.append(_recording(found, place, root, own_cameras, faults.get(place)))
+    found = Found(FORMAT)
+    instructions = InstructionFinder(found, root)
+    for place, cameras in episodes.items():
+        if cameras or place in faults:
+            recording = _recording(found, place, root, cameras, faults.get(place))
+            task_names = [Path(recording.id).name, *instructions.folder_names(place)]
+            instructions.fill_in(recording, place, task_names)
+            found.recordings.append(recording)
     if unread:
         found.notes.append(
             f"{len(unread):,} image(s), such as {unread[0].relative_to(root)}, are depth, masks or "
@@ -87,92 +89,47 @@ def _episode_and_camera(folder: Path, root: Path) -> tuple[Path, str]:
     return root.joinpath(*(part for part in parts if part not in camera)), "/".join(camera)
 
 
-def _join_camera_folders(cameras: dict[Path, dict[str, tuple[Path, Frames]]]) -> None:
+def _join_camera_folders(episodes: dict[Path, dict[str, _Camera]]) -> None:
     """Beside `top/`, a `laptop/` with the same frame numbers is a camera too."""
-    for place in [place for place, own in cameras.items() if list(own) == ["main"]]:
+    for place in [place for place, cameras in episodes.items() if list(cameras) == ["main"]]:
         beside = [
-            [numbers for numbers, _ in frames]
-            for folder, frames in cameras.get(place.parent, {}).values()
+            [frame.numbers for frame in frames]
+            for folder, frames in episodes.get(place.parent, {}).values()
             if folder.parent == place.parent and folder != place
         ]
-        is_same = [numbers for numbers, _ in cameras[place]["main"][1]] in beside
-        if is_same and not _NUMBER.search(place.name) and len(words(place.name)) <= 2:
-            cameras[place.parent][place.name] = cameras.pop(place)["main"]
+        is_same = [frame.numbers for frame in episodes[place]["main"].frames] in beside
+        if is_same and not NUMBER.search(place.name) and len(words(place.name)) <= 2:
+            episodes[place.parent][place.name] = episodes.pop(place)["main"]
 
 
-def _sequences(folder: Path, names: Sequence[str], episode: str) -> dict[str, Frames]:
-    """The frames in order, for each camera that the files' names tell apart."""
-    by_label: dict[str, Frames] = defaultdict(list)
-    for name in names:
-        stem = name.rpartition(".")[0].replace(episode, "", 1)
-        camera = _NUMBERED_CAMERA.search(stem) if len(_NUMBER.findall(stem)) > 1 else None
-        stem = stem.replace(camera[0], "", 1) if camera else stem
-        is_seconds = _SECONDS.search(stem) and len(_NUMBER.findall(stem)) == 2
-        numbers = tuple(map(Decimal, (_SECONDS if is_seconds else _NUMBER).findall(stem)))
-        text = [w for w in words(stem) if not w.isdigit() and w not in ("frame", "step", "t")]
-        by_label["_".join([*([camera[0]] if camera else []), *text])].append((numbers, name))
-
-    others = {label: f for label, f in by_label.items() if not conventions.is_colour_view(label)}
-    views = {label: f for label, f in by_label.items() if label not in others}
-    if len(views) == 1 or not all(conventions.is_camera_name(label or "main") for label in views):
-        # Names such as `3_reach` and `4_grasp` are one sequence, if no number comes twice.
-        several = [frames for frames in views.values() if len(frames) > 1]
-        kept = several if len(several) == 1 else list(views.values())
-        others |= {f"{label}_thumbnail": f for label, f in views.items() if f not in kept}
-        views = {"": [frame for frames in kept for frame in frames]}
-    for frames in views.values():
-        frames.sort()
-        _require_one_order(folder, frames)
-    return views | others
-
-
-def _require_one_order(folder: Path, frames: Frames) -> None:
-    """Refuse names such as `0_0`, `0_1`, `1_0`, where a number may be a camera or an episode."""
-    numbers = [own for own, _ in frames]
-    columns = (column for column in zip(*numbers, strict=False) if len(set(column)) > 1)
-    keys = numbers if _TIMESTAMP.search(frames[0][1]) else next(columns, numbers)
-    for index, (before, after) in enumerate(pairwise(keys)):
-        if before == after:
-            raise UserError(
-                f"{folder}: the names {frames[index][1]} and {frames[index + 1][1]} do not tell "
-                "the frames' order. Put each episode and camera in a folder of its own, with one "
-                "number in each name."
-            )
-
-
-def _is_depth(folder: Path, frames: Frames) -> bool:
+def _is_depth(path: Path) -> bool:
     try:
-        with Image.open(folder / frames[0][1]) as image:
+        with Image.open(path) as image:
             return image.mode.startswith(_DEPTH_MODES)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return False  # opening the episode says what is wrong
 
 
 def _recording(
-    found: Found,
-    place: Path,
-    root: Path,
-    cameras: dict[str, tuple[Path, Frames]],
-    fault: str | None,
+    found: Found, place: Path, root: Path, cameras: dict[str, _Camera], fault: str | None
 ) -> Recording:
     recording = Recording(id=conventions.relative_name(place, root), fault=fault)
-    for camera in conventions.camera_order(cameras):
-        folder, frames = cameras[camera]
-        recording.cameras[camera] = partial(_open_camera, folder, [name for _, name in frames])
+    for name in conventions.camera_order(cameras):
+        folder, frames = cameras[name]
+        recording.cameras[name] = partial(_open_camera, folder, [frame.name for frame in frames])
     # Frames that are counted, and not timed, must have the same numbers in every camera.
-    numbers = [[own[-1] for own, _ in frames] for _, frames in cameras.values()]
-    counted = [own for own in numbers if any(b - a == 1 for a, b in pairwise(own))]
-    if any(a != b for own in counted[1:] for a, b in zip(counted[0], own, strict=False)):
+    numbers = [[frame.numbers[-1] for frame in camera.frames] for camera in cameras.values()]
+    counted = [counts for counts in numbers if any(b - a == 1 for a, b in pairwise(counts))]
+    if any(a != b for counts in counted[1:] for a, b in zip(counted[0], counts, strict=False)):
         recording.fault = f"{place}: its cameras have different frames. Restore the missing ones."
     elif counted and counted[0][-1] - counted[0][0] >= len(counted[0]):
-        conventions.add_note(
-            found, "Some frame numbers are missing. The other frames are read in order."
-        )
-    arrays.set_rate(found, recording, None, _USUAL_FPS)
-    name = Path(recording.id).name
-    goals = (place / file for file in GOAL_FILES)
-    recording.goal = next(filter(Path.is_file, goals), None)
-    conventions.describe_from_files(found, recording, place, root, [name])
+        found.add_note("Some frame numbers are missing. The other frames are read in order.")
+    if cameras:
+        recording.seconds = recorded_seconds(cameras[main_first(recording.cameras)[0]].frames)
+    seconds = recording.seconds
+    mean_rate = None if seconds is None else round((len(seconds) - 1) / float(seconds[-1]), 3)
+    recording.set_rate(mean_rate, _USUAL_FPS)
+    recording.goal = next(filter(Path.is_file, (place / file for file in GOAL_FILES)), None)
     return recording
 
 

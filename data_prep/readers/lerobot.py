@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from densejudge.data_prep.episodes.episode import FloatArray, Stage
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream, decode_image
 from densejudge.data_prep.readers.lerobot_meta import (
     INFO_FILE,
+    SUCCESS_KEYS,
     Entry,
     Info,
     path_inside,
@@ -31,7 +31,7 @@ from densejudge.data_prep.readers.lerobot_tasks import (
     language_stages,
 )
 from densejudge.data_prep.readers.lerobot_videos import SeparateVideos, SharedVideos
-from densejudge.data_prep.readers.names import is_takeover_flag
+from densejudge.data_prep.readers.names import column_doubt, is_takeover_flag
 from densejudge.data_prep.readers.parquet import (
     matrix,
     read_columns,
@@ -42,9 +42,8 @@ from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
 from densejudge.limits import check_episode_length
 
-_SUCCESS = "next.success"
+_NUMBERING = ("index", "episode_index", "frame_index")
 _NOT_POSITIONS = ("action", "vel", "effort", "torque", "environment")
-_MAX_EPISODES_NAMED = 10
 
 
 def read_lerobot(root: Path, joints: str | None = None) -> Found:
@@ -58,29 +57,37 @@ def read_lerobot(root: Path, joints: str | None = None) -> Found:
             f"{INFO_FILE} counts {info.total_episodes} episodes, but {len(entries)} are listed."
         )
     cameras = [key for key in info.cameras("video", "image") if key not in absent]
-    dataset = _Dataset(root, info, entries, cameras, _joint_column(root, info, joints), notes)
-    recordings = [dataset.recording(entry) for entry in entries]
-    recordings += dataset.account_for_unlisted(unread)
-    if _SUCCESS in info.features and not any(r.labels.get("success") for r in recordings):
-        notes.append(
-            f"{_SUCCESS} is never true, which is read as failure. If the column was never filled "
-            "in and these are demonstrations, give --outcomes success."
+    found = Found(f"LeRobot {info.codebase_version}", notes=notes)
+    dataset = _Dataset(root, info, entries, cameras, _joint_column(root, info, joints), found)
+    found.recordings = [dataset.recording(entry) for entry in entries]
+    found.recordings += dataset.account_for_unlisted(unread)
+    if dataset.success_column and not any(r.labels.get("success") for r in found.recordings):
+        found.notes.append(
+            f"{dataset.success_column} is never true, which is read as failure. If the column was "
+            "never filled in and these are demonstrations, give --outcomes success."
         )
-    return Found(f"LeRobot {info.codebase_version}", recordings, notes)
+    found.doubt = column_doubt(
+        (key for key in info.features if key != "next.success"), "the dataset"
+    )
+    return found
 
 
-def read_frame_numbers(root: Path) -> pa.Table:
-    """`index`, `episode_index` and `frame_index` of every frame, as the data files number them."""
-    names = ["index", "episode_index", "frame_index"]
+def read_frame_numbers(root: Path, required: Sequence[str] = _NUMBERING) -> pa.Table:
+    """`index`, `episode_index` and `frame_index` of every frame, as the data files number them.
+
+    A column that is not `required` is left out if a file lacks it.
+    """
     parts = []
     for path in data_files(root):
-        table = read_columns(path, names.__contains__)
-        if absent := [name for name in names if name not in table.column_names]:
+        table = read_columns(path, _NUMBERING.__contains__)
+        if absent := [name for name in required if name not in table.column_names]:
             raise UserError(f"{path}: it has no column {absent[0]}. Write it again with LeRobot.")
-        parts.append(pa.table({name: whole_numbers(table, name, path) for name in names}))
+        parts.append({name: whole_numbers(table, name, path) for name in table.column_names})
     if not parts:
         raise UserError(f"{root / 'data'}: it holds no parquet files. Copy or download them.")
-    return pa.concat_tables(parts).sort_by("index")
+    names = [name for name in _NUMBERING if all(name in part for part in parts)]
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in names}
+    return pa.table(columns).sort_by(names[0])
 
 
 class _Dataset:
@@ -91,18 +98,19 @@ class _Dataset:
         entries: list[Entry],
         cameras: list[str],
         joints: str | None,
-        notes: list[str],
+        found: Found,
     ) -> None:
-        """`notes` grows as the episodes are read, and later as their videos are opened."""
+        """`found` gains notes as the episodes are read, and later as their videos are opened."""
         self.root, self.info, self.cameras, self.joints = root, info, cameras, joints
-        self.entries, self.notes = entries, notes
+        self.entries, self.found = entries, found
+        self.success_column = next((key for key in SUCCESS_KEYS if key in info.features), None)
         self.tasks, self.subtasks = self._read_tasks("task"), self._read_tasks("subtask")
-        columns = {"episode_index", "frame_index", "task_index", "progress", _SUCCESS, self.joints}
-        columns |= {"subtask_index", "timestamp", *filter(is_takeover_flag, info.features)}
+        columns = {"episode_index", "frame_index", "task_index", "progress", self.joints}
+        columns |= {"subtask_index", "timestamp", self.success_column}
+        columns |= {*filter(is_takeover_flag, info.features)}
         self.shared = info.codebase_version == "v3.0"
         self.data = DataFiles(root, columns, shared=self.shared)
         self._files_read: set[Path] = set()
-        self._noted: dict[str, tuple[int, dict[int, None]]] = {}
         self._videos = {
             key: SharedVideos(
                 key, entries, info.fps, video_files(root, info, key), lambda: self._unlisted
@@ -117,7 +125,9 @@ class _Dataset:
         try:
             check_episode_length(entry.length, entry.data)
             if (path := self.data.file_of(entry)) != entry.data:
-                self._note(entry.index, "are read from another data file than meta/episodes says")
+                self.found.note_episode(
+                    entry.index, "are read from another data file than meta/episodes says"
+                )
                 entry = replace(entry, data=path)
             self._files_read.add(path)
             rows, table = self.data.rows(entry)
@@ -134,9 +144,9 @@ class _Dataset:
             recording.joints = matrix(table[self.joints])
             recording.joint_column = self.joints
             recording.joint_names = tuple(_names(self.info.features[self.joints].names))
-        if _SUCCESS in table.column_names and np.isfinite(flags := matrix(table[_SUCCESS])).any():
-            recording.labels["success"] = bool((flags == 1).any())
-            recording.labels["success_reason"] = _SUCCESS
+            if not recording.joints.any():
+                self.found.note_episode(entry.index, f"have only zeros in {self.joints}")
+        self._set_outcome(recording, entry, table)
         takeovers = [matrix(table[name]) for name in table.column_names if is_takeover_flag(name)]
         if any(np.isfinite(flags).any() for flags in takeovers):
             recording.labels["assisted"] = any((flags > 0).any() for flags in takeovers)
@@ -149,15 +159,17 @@ class _Dataset:
         """Note the data that meta/ does not list. If part of it is `unread`, those are faults."""
         listed = self._files_read | {entry.data for entry in self.entries}
         if files := sorted({*data_files(self.root)} - listed):
-            self.notes.append(
+            self.found.notes.append(
                 f"{len(files)} data file(s), such as {files[0].name}, belong to no episode that "
                 "meta/ lists, and are not read."
             )
-        self.notes += [f"A part of the list of episodes is lost. {cause}" for cause in unread]
+        self.found.notes += [f"A part of the list of episodes is lost. {cause}" for cause in unread]
         if unread:
             return [Recording(id=str(index), fault=unread[0]) for index in self._unlisted]
         for index in self._unlisted if self.shared else ():
-            self._note(index, "have rows of data but are not in meta/episodes, and are not read")
+            self.found.note_episode(
+                index, "have rows of data but are not in meta/episodes, and are not read"
+            )
         return []
 
     @cached_property
@@ -172,7 +184,7 @@ class _Dataset:
         except UserError as error:
             if kind == "task" and not all(entry.tasks for entry in self.entries):
                 raise
-            self.notes.append(f"{kind}_index is not used. {error}")
+            self.found.notes.append(f"{kind}_index is not used. {error}")
             return {}
 
     def _instruction_and_stages(
@@ -185,21 +197,24 @@ class _Dataset:
             subtasks = language_stages(cell, table, entry.length, self.info.fps) or subtasks
         names = {task.name for task in tasks}
         if tasks and entry.tasks and not names <= set(entry.tasks):
-            self._note(entry.index, "list another task than their task_index, which is followed")
+            self.found.note_episode(
+                entry.index, "list another task than their task_index, which is followed"
+            )
         if self.tasks and "task_index" in table.column_names:
             named = sum(task.stop - task.start for task in tasks)
             if named < entry.length:
-                self._note(entry.index, "have a task_index that the table of tasks lacks")
+                self.found.note_episode(
+                    entry.index, "have a task_index that the table of tasks lacks"
+                )
         instruction = instruction_of(tasks) if tasks else next(iter(entry.tasks), "")
         return instruction, subtasks or (tasks if len(names) > 1 else ())
 
-    def _note(self, episode: int, what: str) -> None:
-        """Add the episode to the one note on all those of which `what` is true."""
-        place, episodes = self._noted.setdefault(what, (len(self.notes), {}))
-        episodes[episode] = None
-        named = ", ".join(map(str, islice(episodes, _MAX_EPISODES_NAMED)))
-        more = " and more" if len(episodes) > _MAX_EPISODES_NAMED else ""
-        self.notes[place : place + 1] = [f"{len(episodes):,} episode(s) {what}: {named}{more}."]
+    def _set_outcome(self, recording: Recording, entry: Entry, table: pa.Table) -> None:
+        column = self.success_column
+        if column in table.column_names and np.isfinite(flags := matrix(table[column])).any():
+            recording.labels |= {"success": bool((flags == 1).any()), "success_reason": column}
+        elif entry.success is not None:
+            recording.labels |= {"success": entry.success, "success_reason": "the list of episodes"}
 
     def _stream(self, entry: Entry, key: str, rows: NDArray[np.intp]) -> Stream:
         if self.info.features[key].dtype == "image":
@@ -210,7 +225,7 @@ class _Dataset:
         if placement.video is None:
             raise UserError(str(placement.fault))
         if placement.note:
-            self._note(entry.index, f"{placement.note} (camera {key})")
+            self.found.note_episode(entry.index, f"{placement.note} (camera {key})")
         return placement.video
 
 

@@ -17,11 +17,13 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, Field, FiniteFloat, PositiveInt, ValidationError
 
 from densejudge.data_prep.readers.parquet import read_columns
-from densejudge.data_prep.tables.rows import read_rows
+from densejudge.data_prep.tables.rows import OUTCOMES, read_rows
 from densejudge.errors import UserError
 from densejudge.text import read_json, read_text
 
 INFO_FILE = "meta/info.json"
+# Where an outcome may be: in a column of the frames, or in the list of episodes.
+SUCCESS_KEYS = ("next.success", "is_success", "next.is_success", "success", "episode_success")
 _RESTORE = "Correct it, or restore the file from the dataset's source."
 _DEPTH_FLAGS = ("is_depth_map", "video.is_depth_map")
 
@@ -89,6 +91,7 @@ class Entry:
     tasks: tuple[str, ...]  # in no order, and maybe stale
     data: Path
     videos: dict[str, tuple[Path, Span | None]]
+    success: bool | None = None
 
 
 def read_info(root: Path) -> Info:
@@ -100,7 +103,16 @@ def read_info(root: Path) -> Info:
             f"{path}: its codebase_version is {version}, which is not read. Convert the dataset "
             "to LeRobot v2.0, v2.1 or v3.0."
         )
+    if values.get("storage_format") == "lance" or _has_only_lance_tables(root):
+        raise UserError(
+            f"{root}: this LeRobot dataset is stored in Lance tables, which are not read. Give a "
+            "copy in LeRobot's default storage, with data/*.parquet and videos/*.mp4."
+        )
     return _checked(Info, values, path)
+
+
+def _has_only_lance_tables(root: Path) -> bool:
+    return any(root.glob("*.lance")) and not any(root.glob("data/**/*.parquet"))
 
 
 def read_entries(root: Path, info: Info, unread: list[str] | None = None) -> list[Entry]:
@@ -127,7 +139,11 @@ def read_tasks(root: Path, kind: str = "task") -> dict[int, str]:
 
 def video_pattern(root: Path, info: Info, key: str) -> str:
     """A glob pattern for every file of a v3.0 camera, listed or not."""
-    template = re.sub(r"{(chunk|file)_index[^}]*}", "[0-9]*", glob.escape(info.video_path or ""))
+    template = re.sub(
+        r"{((chunk|file)_index|episode_(chunk|file))[^}]*}",
+        "[0-9]*",
+        glob.escape(info.video_path or ""),
+    )
     path = _file(root, template, video_key=glob.escape(key))
     return path.relative_to(root).as_posix() if path != root else "*.mp4"
 
@@ -154,13 +170,14 @@ def _entries_v2(root: Path, info: Info, unread: list[str]) -> Iterator[Entry]:
     for cells, where in _finished_lines(root / "meta/episodes.jsonl", unread):
         listed = _checked(_Listed, cells, where)
         index = listed.episode_index
-        at = {"episode_index": index, "episode_chunk": index // info.chunks_size}
+        chunk = index // info.chunks_size
+        at = {"episode_index": index, "episode_chunk": chunk, "chunk_index": chunk}
         videos: dict[str, tuple[Path, Span | None]] = {
             key: (_file(root, info.video_path, video_key=key, **at), None)
             for key in info.cameras("video")
         }
         data = _file(root, info.data_path, **at)
-        yield Entry(index, listed.length, _tasks(listed), data, videos)
+        yield Entry(index, listed.length, _tasks(listed), data, videos, _outcome(cells))
 
 
 def _finished_lines(path: Path, unread: list[str]) -> list[tuple[Mapping[str, Any], object]]:
@@ -212,12 +229,21 @@ def _entries_v3(root: Path, info: Info, unread: list[str]) -> Iterator[Entry]:
             counted = {prefix + name: frames / info.fps for name, frames in times.items()}
             videos[key] = video, _checked(Span, counted | row, path, prefix)
         data = file(info.data_path, **_place(row, path, "data/"))
-        yield Entry(listed.episode_index, listed.length, _tasks(listed), data, videos)
+        yield Entry(
+            listed.episode_index, listed.length, _tasks(listed), data, videos, _outcome(row)
+        )
 
 
 def _place(row: dict[str, Any], path: Path, prefix: str) -> dict[str, int]:
+    """The fields of a path's template. Some other writers than LeRobot use the second names."""
     first = {f"{prefix}chunk_index": 0, f"{prefix}file_index": 0}
-    return dict(_checked(_Place, first | row, path, prefix))
+    place = _checked(_Place, first | row, path, prefix)
+    return dict(place) | {"episode_chunk": place.chunk_index, "episode_file": place.file_index}
+
+
+def _outcome(row: Mapping[str, Any]) -> bool | None:
+    outcomes = (OUTCOMES.get(str(row.get(key)).lower()) for key in SUCCESS_KEYS)
+    return next((outcome for outcome in outcomes if outcome is not None), None)
 
 
 def _file(root: Path, template: str | None, **fields: object) -> Path:

@@ -12,8 +12,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.data_prep.readers.lerobot import read_frame_numbers
+from densejudge.data_prep.readers.lerobot_meta import INFO_FILE
 from densejudge.data_prep.readers.parquet import read_columns, read_metadata, whole_numbers
 from densejudge.errors import UserError
+from densejudge.text import parse_json
 
 SCORES_FOLDER = "scores"
 _KEYS = ("index", "episode_index", "frame_index")
@@ -54,6 +57,8 @@ class ScoreFile:
     path: Path
     signal: str
     by_episode: Mapping[int, tuple[FloatArray, FloatArray]]  # the scored frames, and their values
+    totals: Mapping[str, Any]  # `total_episodes` and `total_frames` of the dataset that was scored
+    numbering: pa.Table  # `index`, `episode_index` and `frame_index` of each row
 
     @classmethod
     def read(cls, name: str) -> "ScoreFile":
@@ -82,8 +87,12 @@ class ScoreFile:
         rows = np.lexsort([frames, episodes])
         rows = rows[np.isfinite(values[rows])]
         parts = np.split(rows, np.flatnonzero(np.diff(episodes[rows])) + 1) if len(rows) else []
-        by_episode = {int(episodes[own[0]]): (frames[own], values[own]) for own in parts}
-        return cls(path, chosen[0], by_episode)
+        by_episode = {int(episodes[part[0]]): (frames[part], values[part]) for part in parts}
+        totals = parse_json(metadata.get(f"{_PREFIX}dataset", "{}"), path)
+        numbering = pa.table({key: whole_numbers(table, key, path) for key in _KEYS})
+        return cls(
+            path, chosen[0], by_episode, totals if isinstance(totals, dict) else {}, numbering
+        )
 
     def require_own_dataset(self, root: Path) -> None:
         """Episodes are matched by number, so another dataset's scores would be misread."""
@@ -93,6 +102,31 @@ class ScoreFile:
                 f"{self.path}: these scores lie outside {root}, and may be another dataset's. Put "
                 f"them in {root / SCORES_FOLDER}."
             )
+        if (root / INFO_FILE).is_file() and (difference := self._difference_from(root)):
+            raise UserError(
+                f"{self.path}: {difference}. The dataset has changed since it was scored, so the "
+                "curves may be other episodes'. Score it again."
+            )
+
+    def _difference_from(self, root: Path) -> str | None:
+        """How the dataset that was scored differs from the one at `root`, if that can be seen."""
+        frames = read_frame_numbers(root, required=["episode_index"])
+        episodes = set(frames["episode_index"].to_pylist())
+        for unit, count in (("episodes", len(episodes)), ("frames", len(frames))):
+            if (scored := self.totals.get(f"total_{unit}", count)) != count:
+                return f"it scores a dataset of {scored} {unit}, and {root} has {count}"
+        if absent := sorted(self.by_episode.keys() - episodes):
+            return f"it scores episode {absent[0]}, which {root} does not have"
+        # Deleting an episode of another length moves the `index` of every later frame.
+        has_index = len(self.numbering["index"].unique()) == len(self.numbering)
+        if has_index and frames.column_names == list(_KEYS):
+            moved = self.numbering.join(
+                frames, list(_KEYS), join_type="left anti", use_threads=False
+            )
+            if len(moved):
+                episode = pc.min(moved["episode_index"]).as_py()
+                return f"it numbers the frames of episode {episode} otherwise than {root} does"
+        return None
 
     def curve(self, episode: Episode) -> FloatArray:
         """A value for every frame, linear between those that were scored."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from densejudge.data_prep.readers.recording import Found, Recording
+from densejudge.outputs import is_own_output
 
 # Such as the `._name.mp4` that macOS leaves, and the `~$labels.xlsx` of a workbook that is open.
 HIDDEN = (".", "__MACOSX", "~$", "lost+found", "$RECYCLE.BIN", "System Volume Information")
@@ -16,6 +17,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 class Listing:
     files: list[Path] = field(default_factory=list)
     unreadable: list[Path] = field(default_factory=list)  # folders
+    outputs: list[Path] = field(default_factory=list)  # folders that `score` or `curate` wrote
 
 
 def list_files(root: Path) -> Listing:
@@ -31,13 +33,21 @@ def list_files(root: Path) -> Listing:
             listing.unreadable.append(here)
             inner.clear()
             continue
+        outputs = sorted(name for name in inner if is_own_output(here / name))
+        listing.outputs += (here / name for name in outputs)
         inner[:] = sorted(
             name
             for name in inner
-            if not name.startswith(HIDDEN) and not _links_back_up(here / name, root)
+            if not (name.startswith(HIDDEN) or name in outputs or _links_back_up(here / name, root))
         )
-        listing.files += (here / name for name in sorted(names) if not name.startswith(HIDDEN))
+        listing.files += filter(_may_be_data, (here / name for name in sorted(names)))
     return listing
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files that lie directly in a folder."""
+    files = folder.iterdir() if folder.is_dir() else ()
+    return sorted(file for file in files if _may_be_data(file) and file.is_file())
 
 
 def unreadable_recordings(listing: Listing, root: Path) -> list[Recording]:
@@ -57,14 +67,24 @@ def printable(text: str) -> str:
     return _SURROGATE.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", text)
 
 
-def skip_undecodable_names(found: Found, path: Path) -> None:
-    """Skip each episode whose name is not UTF-8, since no table or report could hold its id."""
+def skip_undecodable_text(found: Found, path: Path) -> None:
+    """Skip each episode whose name or instruction is not UTF-8, since no table could hold it."""
     for recording in found.recordings:
+        texts = [recording.instruction, recording.task or "", *(w.text for w in recording.wordings)]
         if name := next(filter(_SURROGATE.search, (recording.id, *recording.cameras)), None):
             recording.fault = f"{path}: the name {name} is not UTF-8. Rename it."
             recording.id, recording.cameras = printable(recording.id), {}
-            recording.instruction = printable(recording.instruction)
+        elif any(map(_SURROGATE.search, texts)):
+            shown = next(filter(_SURROGATE.search, texts))
+            recording.fault = f"{path}: its instruction, {shown}, is not UTF-8. Save it as UTF-8."
+        if recording.fault:
+            recording.instruction, recording.wordings = printable(recording.instruction), ()
+            recording.task = recording.task and printable(recording.task)
         recording.fault = recording.fault and printable(recording.fault)
+
+
+def _may_be_data(file: Path) -> bool:
+    return not file.name.startswith(HIDDEN) and not is_own_output(file)
 
 
 def _links_back_up(folder: Path, root: Path) -> bool:

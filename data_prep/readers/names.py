@@ -44,8 +44,17 @@ _OUTCOME_HINT = re.compile(
     r"suc+es|succeed|\bsucc\b|fail"
     r"|\b(?:aborted|timeout|incomplete|unfinished|bad|negatives?)"
     r"(?: (?:\d+|runs?|episodes?|demos?|examples?|cases?|data))*$"
+    r"|\b(?:true|false)$"
     r"|成功|失败|失敗|未完成|超时|负样本"
 )
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+# Names whose layout a recorder fixes. They give an outcome, and no instruction.
+_RECORDER_NAMES = (
+    re.compile(rf"{_UUID}_s(?:uccess)?(?P<outcome>[01])(?![^_])"),  # Isaac-GR00T
+    re.compile(r"^(?P<outcome>success|failure)_obj_(?:episode_\d|-?\d)"),  # SimplerEnv
+)
+_S_NUMBER = re.compile(r"[_-]s(\d+)$", re.IGNORECASE)
+_TASK_FIELD = re.compile(r"(?i)(?:^| )(?:task|instruction|prompt)=(.*?)(?= [^ ]+=|$)")
 _POLICY_HINT = re.compile(
     r"roll ?outs?\b|\b(?:evals?|evaluations?|inference|dagger|autonomous)\b|intervention"
     r"|评估|评测|測評|評估|测评|推理|接管"
@@ -65,7 +74,12 @@ _GENERIC_WORDS = re.compile(
 
 @lru_cache(maxsize=1024)  # the episodes of a dataset share their folders
 def parse_name(name: str) -> tuple[str, bool | None]:
-    """The instruction and outcome in a name such as `rollout_open_the_drawer_3_success`."""
+    """The text and the outcome of a name such as `rollout_open_the_drawer_3_success`.
+
+    The text is what remains without the outcome and the counters. It need not be an instruction.
+    """
+    if (outcome := _recorder_outcome(name)) is not None:
+        return "", outcome
     text = _spaced(name)
     outcomes = set()
     for match in reversed(list(_OUTCOME.finditer(text))):
@@ -75,7 +89,18 @@ def parse_name(name: str) -> tuple[str, bool | None]:
             text = f"{before} {after}".strip()
         else:
             outcomes.add(None)
-    return _instruction(text), outcomes.pop() if len(outcomes) == 1 else None
+    return _without_counters(text), outcomes.pop() if len(outcomes) == 1 else None
+
+
+def has_task_field(name: str) -> bool:
+    """Whether the name marks its instruction, as in `episode=3--task=lift_the_cup`."""
+    return _TASK_FIELD.search(_spaced(name)) is not None
+
+
+def may_be_outcome_flags(names: Iterable[str]) -> list[str]:
+    """The names that end in `_s0` or `_s1`, unless an `_s2` shows that these are seeds."""
+    numbers = {name: int(match[1]) for name in names if (match := _S_NUMBER.search(name))}
+    return list(numbers) if max(numbers.values(), default=0) <= 1 else []
 
 
 def counts_successes(names: Iterable[str]) -> bool:
@@ -89,7 +114,7 @@ def without_success_count(name: str) -> str:
 
 def hints_at_outcome(name: str) -> bool:
     """Whether the name has a word for success or failure, even one that gives no clear outcome."""
-    return bool(_OUTCOME_HINT.search(" ".join(words(name))))
+    return bool(_OUTCOME_HINT.search(" ".join(words(name)))) or _recorder_outcome(name) is not None
 
 
 def hints_at_policy(name: str) -> bool:
@@ -119,9 +144,15 @@ def column_doubt(unread_columns: Iterable[str], where: str) -> str:
     return ""
 
 
+def _recorder_outcome(name: str) -> bool | None:
+    match = next(filter(None, (layout.search(name) for layout in _RECORDER_NAMES)), None)
+    return None if match is None else match["outcome"] in ("1", "success")
+
+
 def _spaced(name: str) -> str:
     """The name with spaces between its words. A minus sign and a decimal point are kept."""
     text = re.sub(r"(?i)(?:\.(?:zarr|zip|hdf5|h5))+$", "", name).replace("＝", "=")
+    text = re.sub(_UUID, "_", text)
     text = _BRACKETED.sub(lambda m: f" {m[1]} " if _is_label(m[1]) else m[0], text)
     text = re.sub(r"(?<==)([01])\.0+(?!\d)", r"\1", text)
     text = re.sub(r"(?i)(success|succ|成功):", r"\1=", text)
@@ -165,8 +196,8 @@ def _outcome(match: re.Match[str]) -> bool | None:
     return success
 
 
-def _instruction(text: str) -> str:
-    if field := re.search(r"(?i)(?:^| )(?:task|instruction|prompt)=(.*?)(?= [^ ]+=|$)", text):
+def _without_counters(text: str) -> str:
+    if field := _TASK_FIELD.search(text):
         text = field[1]
     counter = rf"(?:{_COUNTER}|{_FILLER}=\d+|\d+(?:\.\d+)+)"
     return re.sub(rf"^(?:{counter}(?: |$))+|(?: {counter})+$", "", text, flags=re.IGNORECASE)

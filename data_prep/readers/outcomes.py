@@ -14,11 +14,12 @@ from densejudge.data_prep.readers.names import (
     hints_at_outcome,
     hints_at_policy,
     is_generic,
+    may_be_outcome_flags,
     parse_name,
     without_success_count,
 )
+from densejudge.data_prep.readers.per_path import values_by_path
 from densejudge.data_prep.readers.recording import Found, Recording
-from densejudge.errors import UserError
 from densejudge.hub import split_hub_path
 
 MAX_FOLDERS_ABOVE = 3  # how many of the folders that hold a dataset are looked at
@@ -32,27 +33,8 @@ def parse_overrides(
     outcomes: str | Mapping[str, str] | None, paths: Sequence[str]
 ) -> dict[str, bool | None]:
     """--outcomes by path. It is one word for all paths, or a list such as `demos=success`."""
-    if outcomes is None:
-        return {}
-    if isinstance(outcomes, Mapping):
-        pairs = list(outcomes.items())
-    else:
-        pairs = [item.strip().rpartition("=")[::2] for item in str(outcomes).split(",")]
-    overrides: dict[str, bool | None] = {}
-    for name, word in sorted(pairs, key=lambda pair: bool(pair[0])):  # a named path wins
-        if str(word).strip().lower() not in _OVERRIDES:
-            raise UserError(
-                f"--outcomes is {outcomes!r}. Write success, failure or unknown, or name each "
-                "folder, as in demos=success,tests=unknown."
-            )
-        meant = [path for path in paths if _ends_with(path, name.strip())]
-        if not meant:
-            raise UserError(
-                f"--outcomes names {name!r}, but the paths are {', '.join(paths)}. Name one of "
-                "those."
-            )
-        overrides |= dict.fromkeys(meant, _OVERRIDES[word.strip().lower()])
-    return overrides
+    expected = "success, failure or unknown, or name each folder, as in demos=success,tests=unknown"
+    return values_by_path(_FROM_FLAG, outcomes, paths, _OVERRIDES.__getitem__, expected)
 
 
 def dataset_path_names(given: str, place: Path) -> list[str]:
@@ -118,6 +100,8 @@ def _doubts(found: Found, path_names: Sequence[str]) -> Iterator[str]:
     own = (name for r in recordings for name in (*_names_of(r, found), *r.cameras))
     names = list(dict.fromkeys([*path_names, *own]))
     yield from (f"the name {n!r} hints at an outcome" for n in names if hints_at_outcome(n))
+    if flags := may_be_outcome_flags(names):
+        yield f"the end of the name {flags[0]!r} may be an outcome"
     if all(recording.labels.get("source") == "teleop" for recording in recordings):
         return
     yield from (f"the name {n!r} suggests policy rollouts" for n in names if hints_at_policy(n))
@@ -150,11 +134,3 @@ def _outcomes_in(names: Sequence[str]) -> set[bool | None]:
 def _is_named_success(name: str) -> bool:
     """Whether it has the outcome success, and also names a policy or a task."""
     return parse_name(name)[1] is True and not is_generic(name)
-
-
-def _ends_with(path: str, name: str) -> bool:
-    whole, end = Path(path).expanduser().resolve(), Path(name).expanduser()
-    candidates = (whole.parts, whole.with_suffix("").parts, Path(path).parts)
-    if not name or end.resolve() == whole:
-        return True
-    return any(parts[-len(end.parts) :] == end.parts for parts in candidates)

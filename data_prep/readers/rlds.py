@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels, Stream, decode_image
-from densejudge.data_prep.readers import arrays, conventions
+from densejudge.data_prep.readers import arrays
 from densejudge.data_prep.readers.arrays import Array, Header
 from densejudge.data_prep.readers.images import same_size
-from densejudge.data_prep.readers.names import hints_at_outcome, hints_at_policy
+from densejudge.data_prep.readers.instructions import set_instruction
+from densejudge.data_prep.readers.names import hints_at_outcome, hints_at_policy, is_takeover_flag
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
 from densejudge.limits import MAX_RECORD_BYTES, check_bytes
@@ -47,33 +47,51 @@ class _Feature(NamedTuple):
 
 
 def read_rlds(shards: Sequence[Path], root: Path, joints: str | None) -> Found:
-    found = Found(FORMAT, [])
+    found = Found(FORMAT)
     for folder in dict.fromkeys(shard.parent for shard in shards):
         features = _read_features(folder / FEATURES_FILE)
         lengths = _shard_lengths(folder / INFO_FILE)
-        own = [shard for shard in shards if shard.parent == folder]
+        in_folder = [shard for shard in shards if shard.parent == folder]
         # The version's folder is left out of ids, unless it tells two datasets apart.
-        is_only_version = len(own) == len(shards) and re.fullmatch(r"[\d.]+", folder.name)
+        is_only_version = len(in_folder) == len(shards) and re.fullmatch(r"[\d.]+", folder.name)
         prefix = (folder.parent if is_only_version and folder != root else folder).relative_to(root)
         rewards: list[tuple[Recording, Array]] = []
-        for shard in own:
-            match = SHARD.fullmatch(shard.name)
-            assert match is not None
-            name = (prefix / match["split"] / str(int(match["number"]))).as_posix()
-            listed = lengths.get((match["split"], int(match["number"])))
+        matches = [match for shard in in_folder if (match := SHARD.fullmatch(shard.name))]
+        for match in matches:
+            split, number = match["split"], int(match["number"])
+            shard, name = folder / match.string, (prefix / split / str(number)).as_posix()
+            listed = lengths.get((split, number))
             found.recordings += _read_shard(found, shard, name, listed, features, joints, rewards)
         arrays.label_from_rewards(found, rewards)
-        found.notes += _shard_notes(own)
+        found.notes += _missing_shard_notes(folder, matches, lengths)
+        if matches[0]["name"].startswith(_PUBLISHED_AS_BGR):
+            found.swap_note = (
+                "This dataset was published with red and blue swapped. If this copy still has them "
+                "so, give --swap_red_blue."
+            )
     return found
 
 
-def _shard_notes(shards: Sequence[Path]) -> Iterator[str]:
-    matches = [match for shard in shards if (match := SHARD.fullmatch(shard.name))]
-    for (split, count), present in Counter((m["split"], int(m["count"])) for m in matches).items():
-        if present < count:
-            yield f"Only {present:,} of the {count:,} shards of the split {split} are read."
-    if matches[0]["name"].startswith(_PUBLISHED_AS_BGR):
-        yield "This dataset was published with red and blue swapped. Frames are read as stored."
+def _missing_shard_notes(
+    folder: Path, read: Sequence[re.Match[str]], lengths: dict[tuple[str, int], int]
+) -> Iterator[str]:
+    """A note on each split that lacks shards, by their own names or by the dataset's list."""
+    # A program that copies or downloads gives an unfinished file a longer name.
+    longer = (SHARD.search(file.name) for file in sorted(folder.iterdir()))
+    unfinished = [match for match in longer if match and match.end() < len(match.string)]
+    expected = dict(Counter(split for split, _ in lengths))
+    expected |= {match["split"]: int(match["count"]) for match in (*unfinished, *read)}
+    present = Counter(match["split"] for match in read)
+    for split, count in expected.items():
+        if present[split] < count:
+            partial_files = [match.string for match in unfinished if match["split"] == split]
+            remedy = (
+                f" {partial_files[0]} looks half copied. Copy it again." if partial_files else ""
+            )
+            yield (
+                f"Only {present[split]:,} of the {count:,} shards of the split {split} are read."
+                f"{remedy}"
+            )
 
 
 def _read_shard(
@@ -204,10 +222,14 @@ def _read_episode(
     arrays.check_length(min(lengths), episode.where)
     chosen = arrays.joint_arrays(headers, joints, episode.shard)
     logs = {name: episode.numbers(_OBSERVATION + name) for name in chosen}
-    arrays.set_joints(recording, logs, min(lengths), episode.where)
-    arrays.set_rate(found, recording, None, _USUAL_FPS)
+    arrays.set_joints(found, recording, logs, min(lengths), episode.where)
+    recording.set_rate(None, _USUAL_FPS)
     _read_instruction(found, recording, episode)
     _read_outcome(found, recording, episode)
+    takeovers = [
+        k for k, f in episode.features.items() if f.kind == "tensor" and is_takeover_flag(k)
+    ]
+    arrays.set_assisted(found, recording, map(episode.numbers, takeovers))
 
 
 def _real_cameras(episode: _Episode, cameras: Sequence[str]) -> list[str]:
@@ -236,11 +258,10 @@ def _header(feature: _Feature) -> Header:
 def _read_instruction(found: Found, recording: Recording, episode: _Episode) -> None:
     texts = next(filter(None, map(episode.texts, arrays.INSTRUCTION_NAMES)), [])
     if len(texts) > 1:
-        conventions.add_note(found, "Some episodes change their instruction. Each has its first.")
+        found.add_note("Some episodes change their instruction. Each has its first.")
     others = episode.texts("language_instruction_2") + episode.texts("language_instruction_3")
-    if wordings := list(dict.fromkeys(texts[:1] + others)):
-        recording.instruction = wordings[0]
-        recording.wordings = tuple(Wording(wordings[0], text) for text in wordings[1:])
+    if texts or others:
+        set_instruction(recording, texts[:1] + others)
 
 
 def _read_outcome(found: Found, recording: Recording, episode: _Episode) -> None:
@@ -254,12 +275,10 @@ def _read_outcome(found: Found, recording: Recording, episode: _Episode) -> None
     outcomes = {"success", "failure"}.intersection(source.split("/"))
     if len(outcomes) == 1:
         recording.labels["success"] = outcomes == {"success"}
-        conventions.add_note(
-            found, "Folders named success or failure in file_path give the outcomes."
-        )
+        found.add_note("Folders named success or failure in file_path give the outcomes.")
     elif hints_at_outcome(source) or hints_at_policy(source):
         found.holds_rollouts = True
-        conventions.add_note(found, "Some episodes' file_path hints at outcomes or rollouts.")
+        found.add_note("Some episodes' file_path hints at outcomes or rollouts.")
 
 
 def _open_images(shard: Path, spans: Array, where: str) -> Stream:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from densejudge.data_prep.episodes.cameras import words
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
-from densejudge.data_prep.readers.conventions import INSTRUCTION_FILE
-from densejudge.data_prep.readers.listing import HIDDEN
+from densejudge.data_prep.readers.instructions import INSTRUCTION_FILES
+from densejudge.data_prep.readers.listing import files_in
 from densejudge.data_prep.readers.names import hints_at_outcome
 from densejudge.data_prep.readers.videos import CURVE_FILE, STAGES_FILE
 from densejudge.data_prep.tables.labels import LABEL_FILES
@@ -20,7 +20,7 @@ _TEXT_TABLES = frozenset({".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt", 
 _OTHER_TABLES = frozenset({"", ".parquet", ".npy", ".pkl"})  # judged by their names alone
 # Files that a reader understands, or that describe a format and not an episode.
 _KNOWN_FILES = frozenset(
-    {*WORDING_FILES, CURVE_FILE, INSTRUCTION_FILE, STAGES_FILE, "_success"}
+    {*WORDING_FILES, CURVE_FILE, *INSTRUCTION_FILES, STAGES_FILE, "_success"}
     | {"info.json", "stats.json", "episodes_stats.jsonl", "tasks.jsonl", "modality.json"}
     | {"features.json", "dataset_info.json", "zarr.json", "license.txt", "readme.txt"}
 )
@@ -33,11 +33,6 @@ _OUTCOME_TEXT = re.compile(
 )
 _ID_HEADER = re.compile(r"(?:^|[,;\t\ufeff])\W*(?:episode|ep|video|file|trial|run)(?![a-z])")
 _TIME_HEADER = re.compile(r"frame|time|step")
-
-
-def files_in(folder: Path) -> list[Path]:
-    files = folder.iterdir() if folder.is_dir() else ()
-    return sorted(file for file in files if not file.name.startswith(HIDDEN) and file.is_file())
 
 
 def own_table(path: Path) -> Path | None:

@@ -15,6 +15,7 @@ from densejudge.data_prep.readers import gif, hdf5, image_folders, pairs, rlds, 
 from densejudge.data_prep.readers.conventions import natural_key
 from densejudge.data_prep.readers.recording import Found
 from densejudge.errors import UserError
+from densejudge.outputs import is_own_output
 
 VIDEOS = "videos"
 # A folder with several formats is read as the first of them.
@@ -22,8 +23,8 @@ _READERS: dict[str, Callable[[Sequence[Path], Path, str | None], Found]] = {
     rlds.FORMAT: rlds.read_rlds,
     zarr_store.FORMAT: zarr_store.read_zarr,
     hdf5.FORMAT: hdf5.read_hdf5,
-    image_folders.FORMAT: image_folders.read_image_folders,
-    gif.FORMAT: gif.read_gifs,
+    image_folders.FORMAT: lambda files, root, _: image_folders.read_image_folders(files, root),
+    gif.FORMAT: lambda files, root, _: gif.read_gifs(files, root),
 }
 _HIDDEN = (".", "__MACOSX")
 _MAX_THUMBNAILS_FOR_A_GIF = 2
@@ -54,11 +55,15 @@ def group_by_format(names: Iterable[str], stores: Iterable[str]) -> dict[str, li
     """
     groups: dict[str, list[str]] = {format: [] for format in (VIDEOS, *_READERS)}
     known = set(stores)
-    for name in sorted({*names, *known}, key=natural_key):
+    present = {*names, *known}
+    for name in sorted(present, key=natural_key):
         if format := zarr_store.FORMAT if name in known else format_of(name):
             groups[format].append(name)
     # ALOHA's viewer saves `episode_0_video.mp4` beside `episode_0.hdf5`.
     previews = {f"{posixpath.splitext(name)[0]}_video.mp4" for name in groups[hdf5.FORMAT]}
+    for name in groups[hdf5.FORMAT]:  # RoboTwin saves `video/episode0.mp4` for `data/episode0.hdf5`
+        if hdf5.robotwin_file(Path(name), "instructions", ".json").as_posix() in present:
+            previews.add(hdf5.robotwin_file(Path(name), "video", ".mp4").as_posix())
     if previews.issuperset(groups[VIDEOS]):
         groups[VIDEOS] = []
     frames = Counter(map(posixpath.dirname, groups[image_folders.FORMAT]))
@@ -136,6 +141,7 @@ def _walk(root: Path) -> Iterator[tuple[str, bool]]:
             for place, name in real.items()
             if place not in seen and not name.startswith(_HIDDEN)
             if not root.resolve().is_relative_to(place)  # a link that leads back up
+            if not is_own_output(here / name)
         ]
         seen.update(real)
         for name in names:

@@ -15,16 +15,18 @@ from densejudge.data_prep.readers.conventions import (
     CAMERA_WORDS,
     VIEW_WORDS,
     camera_order,
-    instruct_from_file,
-    instruct_from_name,
+    is_camera_name,
+    relative_name,
 )
+from densejudge.data_prep.readers.instructions import InstructionFinder
 from densejudge.data_prep.readers.listing import list_files
-from densejudge.data_prep.readers.names import parse_name
 from densejudge.data_prep.readers.recording import Found, Recording
+from densejudge.data_prep.readers.task_names import is_gym_id
 from densejudge.data_prep.tables.rows import OUTCOMES, read_rows
 from densejudge.errors import UserError
 from densejudge.text import read_json
 
+FORMAT = "videos"
 STAGES_FILE = "annotated_keyframes.json"
 CURVE_FILE = "step_metrics.csv"  # as PRM-as-a-Judge writes it
 
@@ -34,6 +36,14 @@ _CERTAIN_CAMERA_WORDS = frozenset({"cam", "camera", "view", "agentview", "wrist"
 _MODALITY_WORDS = frozenset({"rgb", "color", "colour", "depth"})
 _MAX_NUMBERED_CAMERAS = 4
 _UNREAD_SUFFIXES = frozenset({".gif", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv", ".flv"})
+# As a folder's whole name, each of these could as well be a task, a policy or a quality.
+_AMBIGUOUS_FOLDER_WORDS = frozenset(
+    {"left", "right", "high", "low", "base", "main", "in", "static"}
+)
+_CAMERA_FOLDER_PREFIXES = ("cam_", "camera_", "observation.images.")
+
+# For each episode: the path that names it, and its video from each camera.
+_Episodes = list[tuple[Path, dict[str, Path]]]
 
 
 def read_videos(path: Path) -> Found:
@@ -45,30 +55,40 @@ def read_videos(path: Path) -> Found:
             by_folder[file.parent].append(file)
     depth_copies = _depth_copies([file for files in by_folder.values() for file in files], root)
 
-    found = Found("videos", [])
-    left_out: list[Path] = []
+    episodes: _Episodes = []
+    alone_in_a_folder = set()
     for folder, files in by_folder.items():
         if _is_one_episode(folder, files):
-            episodes = [(folder, {file.stem: file for file in files})]
+            in_folder = [(folder, {file.stem: file for file in files})]
         else:
-            episodes = _episodes_by_name(files)
-        for place, cameras in episodes:
-            if depth_copies.issuperset(cameras.values()):
-                left_out += cameras.values()
-                continue
-            name = place.resolve().name if place == root else place.relative_to(root).as_posix()
-            recording = Recording(
-                id=name,
-                cameras={camera: partial(Video.open, file) for camera, file in cameras.items()},
-            )
-            instruction, _ = parse_name(Path(name).name)
-            if not instruct_from_file(recording, folder, root) and instruction:
-                instruct_from_name(found, recording, instruction)
-            if (folder / STAGES_FILE).exists():
-                recording.progress = partial(_stage_progress, folder / STAGES_FILE)
-            if len(episodes) == 1 and (folder / CURVE_FILE).exists():
-                _attach_curve(folder / CURVE_FILE, recording)
-            found.recordings.append(recording)
+            in_folder = _episodes_by_name(files)
+        episodes += in_folder
+        if len(in_folder) == 1:
+            alone_in_a_folder.add(folder)
+    episodes = [(place, c) for place, c in episodes if not depth_copies.issuperset(c.values())]
+    left_out = sorted(depth_copies.difference(*(cameras.values() for _, cameras in episodes)))
+    depth_of = {_without_modality(file, root): file for file in left_out}
+
+    found = Found(FORMAT)
+    instructions = InstructionFinder(found, root)
+    for place, cameras in _join_camera_folders(found, episodes, root):
+        recording = Recording(
+            id=relative_name(place, root),
+            cameras={camera: partial(Video.open, file) for camera, file in cameras.items()},
+        )
+        files = list(cameras.values())
+        files += filter(None, [depth_of.get(_without_modality(file, root)) for file in files])
+        file_ids = (relative_name(file.with_suffix(""), root) for file in files)
+        recording.other_ids = tuple(id for id in file_ids if id != recording.id)
+        main = next(iter(cameras.values()))
+        # Other folders may be named for a policy, a day or a place, so only these name the task.
+        simulated_tasks = filter(is_gym_id, instructions.folder_names(main))
+        instructions.fill_in(recording, main, [Path(recording.id).name, *simulated_tasks])
+        if (main.parent / STAGES_FILE).exists():
+            recording.progress = partial(_stage_progress, main.parent / STAGES_FILE)
+        if main.parent in alone_in_a_folder and (main.parent / CURVE_FILE).exists():
+            _attach_curve(main.parent / CURVE_FILE, recording)
+        found.recordings.append(recording)
 
     ids = [recording.id for recording in found.recordings]
     if len(set(ids)) < len(ids):
@@ -91,16 +111,17 @@ def video_files(path: Path) -> list[Path]:
 
 def _depth_copies(files: Sequence[Path], root: Path) -> set[Path]:
     """The depth videos that have a colour video of the same name, as in `rgb/7` and `depth/7`."""
+    depth = {file for file in files if "depth" in _path_words(file, root)}
+    colour = {_without_modality(file, root) for file in files if depth and file not in depth}
+    return {f for f in depth if _without_modality(f, root) in colour or f.stem == "depth"}
 
-    def name(file: Path) -> str:
-        return str(file.relative_to(root).with_suffix(""))
 
-    def without_modality(file: Path) -> tuple[str, ...]:
-        return tuple(word for word in words(name(file)) if word not in _MODALITY_WORDS)
+def _path_words(file: Path, root: Path) -> list[str]:
+    return words(str(file.relative_to(root).with_suffix("")))
 
-    depth = {file for file in files if "depth" in words(name(file))}
-    colour = {without_modality(file) for file in files if file not in depth} if depth else set()
-    return {file for file in depth if without_modality(file) in colour or file.stem == "depth"}
+
+def _without_modality(file: Path, root: Path) -> tuple[str, ...]:
+    return tuple(word for word in _path_words(file, root) if word not in _MODALITY_WORDS)
 
 
 def _is_one_episode(folder: Path, files: Sequence[Path]) -> bool:
@@ -144,7 +165,7 @@ def _are_takes(files: Sequence[Path], names: Sequence[list[str]]) -> bool:
     return not (has_unnumbered_view and all(name and name <= VIEW_WORDS for name in repeated))
 
 
-def _episodes_by_name(files: Sequence[Path]) -> list[tuple[Path, dict[str, Path]]]:
+def _episodes_by_name(files: Sequence[Path]) -> _Episodes:
     """A file is an episode, but `ep0_front` and `ep0_wrist` are two cameras of `ep0`."""
     by_prefix: dict[Path, list[tuple[str, Path]]] = defaultdict(list)
     for file in files:
@@ -159,6 +180,44 @@ def _episodes_by_name(files: Sequence[Path]) -> list[tuple[Path, dict[str, Path]
         else:
             episodes += [(file.with_suffix(""), {"main": file}) for _, file in named]
     return episodes
+
+
+def _join_camera_folders(found: Found, episodes: _Episodes, root: Path) -> _Episodes:
+    """`front/ep0` and `wrist/ep0` are two cameras of `ep0`."""
+    views: dict[Path, dict[str, Path]] = defaultdict(
+        dict
+    )  # by the path without the camera's folder
+    camera_folders: dict[Path, tuple[Path, Path]] = {}  # by episode: that folder, and that path
+    for place, cameras in episodes:
+        above = [
+            folder for folder in place.parents if folder.is_relative_to(root) and folder != root
+        ]
+        folder = next((folder for folder in above if _is_camera_folder(folder.name)), None)
+        if folder is not None and len(cameras) == 1:
+            joined = folder.parent / place.relative_to(folder)
+            [views[joined][folder.name]] = cameras.values()
+            camera_folders[place] = folder, joined
+    # A folder is a camera's if some episode in it is in another camera's folder too.
+    shared = {folder for folder, joined in camera_folders.values() if len(views[joined]) > 1}
+    certain = {f.parent for f in shared if not _AMBIGUOUS_FOLDER_WORDS.issuperset(words(f.name))}
+    if doubtful := sorted(folder.name for folder in shared if folder.parent not in certain):
+        found.notes.append(
+            f"The videos in {' and '.join(doubtful)} are read as separate episodes. If the folders "
+            f"are cameras, name them like cam_{doubtful[0]}."
+        )
+
+    result: _Episodes = []
+    for place, cameras in episodes:
+        folder, joined = camera_folders.get(place, (None, place))
+        if folder is None or folder not in shared or folder.parent not in certain:
+            result.append((place, cameras))
+        elif files := views.pop(joined, None):
+            result.append((joined, {name: files[name] for name in camera_order(files)}))
+    return result
+
+
+def _is_camera_folder(name: str) -> bool:
+    return is_camera_name(name) or name.lower().startswith(_CAMERA_FOLDER_PREFIXES)
 
 
 def _split_camera(stem: str) -> tuple[str, str]:

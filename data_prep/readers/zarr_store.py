@@ -17,6 +17,8 @@ import numpy as np
 from densejudge.data_prep.episodes.streams import Stream
 from densejudge.data_prep.readers import arrays, conventions
 from densejudge.data_prep.readers.arrays import Array, Header
+from densejudge.data_prep.readers.instructions import InstructionFinder
+from densejudge.data_prep.readers.names import is_takeover_flag
 from densejudge.data_prep.readers.recording import Found, Recording
 from densejudge.errors import UserError
 from densejudge.limits import (
@@ -33,6 +35,7 @@ ENDS = "meta/episode_ends"
 HEADER_FILES = (".zarray", "zarr.json")  # of versions 2 and 3
 
 _USUAL_FPS, _UMI_FPS = 10, 60
+_REWARD_NAMES = ("reward", "rewards")
 _MAX_HEADER_BYTES = 1 << 20
 _IMAGE_CODECS = {
     "imagecodecs_jpegxl": "Jpegxl",
@@ -61,7 +64,8 @@ def is_store(path: Path) -> bool:
 
 
 def read_zarr(stores: Sequence[Path], root: Path, joints: str | None) -> Found:
-    found = Found(FORMAT, [])
+    found = Found(FORMAT)
+    instructions = InstructionFinder(found, root)
     rewards: list[tuple[Recording, Array]] = []
     for path in stores:
         name = re.sub(r"(?<=[^/])(\.zarr)?(\.zip)?$", "", conventions.relative_name(path, root))
@@ -69,10 +73,9 @@ def read_zarr(stores: Sequence[Path], root: Path, joints: str | None) -> Found:
             recordings = _read_store(found, path, name, joints, rewards)
         except UserError as error:
             recordings = [Recording(id=name, fault=str(error))]
-        folder = path if path.is_dir() and path == root else path.parent
+        names = [posixpath.basename(name), *instructions.folder_names(path)]
         for recording in recordings:
-            names = [posixpath.basename(name)]
-            conventions.describe_from_files(found, recording, folder, root, names)
+            instructions.fill_in(recording, path, names)
         found.recordings += recordings
     arrays.label_from_rewards(found, rewards)
     return found
@@ -157,19 +160,32 @@ def _read_store(
             "both. If its frames are in videos, give their folder."
         )
     ends = _episode_ends(meta["episode_ends"])
-    stored = min(headers[camera].shape[0] for camera in cameras)
+    stored = _stored_frames(headers, cameras, ends[-1])
+    for key in _arrays_in_use(headers, cameras, joints, path):
+        if (rows := headers[key].shape[:1]) == (stored,):
+            continue
+        misfit = f"data/{key} has {sum(rows):,} rows, and the episodes have {stored:,} frames"
+        if cameras == [key]:
+            raise UserError(f"{path}: {misfit}. Save every array at one rate, or copy it again.")
+        found.notes.append(f"In {name}, {misfit}, so it is not read.")
+        if key in (*arrays.SUCCESS_NAMES, *_REWARD_NAMES) or is_takeover_flag(key):
+            found.doubt = found.doubt or f"data/{key} may hold outcomes, and is not read"
+        cameras = [camera for camera in cameras if camera != key]
+        del data[key]
     if stored > ends[-1]:
         found.notes.append(f"The last {stored - ends[-1]:,} frames of {name} are in no episode.")
 
     def first(among: dict[str, _Array], names: Sequence[str]) -> Array | None:
         return next((among[key].whole() for key in names if key in among), None)
 
-    logs = {key: data[key].whole() for key in arrays.joint_arrays(headers, joints, path)}
+    arms = arrays.joint_arrays(headers, joints, path)
+    logs = {key: data[key].whole() for key in arms} if data.keys() >= set(arms) else {}
     if gap := next(filter(None, (data[k].missing_chunk(0, len(logs[k])) for k in logs)), None):
         found.notes.append(f"The joints of {name} are not read: {gap} is missing or all zeros.")
         logs = {}
     step_flags, flags = first(data, arrays.SUCCESS_NAMES), first(meta, arrays.SUCCESS_NAMES)
-    step_rewards, times = first(data, ["reward", "rewards"]), first(data, ["timestamp"])
+    step_rewards, times = first(data, _REWARD_NAMES), first(data, ["timestamp"])
+    takeovers = [data[key].whole() for key in data if is_takeover_flag(key)]
     if flags is not None and flags.shape[:1] != (len(ends),):
         raise UserError(f"{path}: meta/ needs one success flag for each episode. Correct them.")
     settings = _attributes(path, prefix)
@@ -191,13 +207,16 @@ def _read_store(
                     "store again."
                 )
             spans = {key: log[start:end] for key, log in logs.items()}
-            arrays.set_joints(recording, spans, end - start, where)
+            arrays.set_joints(found, recording, spans, end - start, where)
         except UserError as error:
             recording.fault = str(error)
             continue
         recording.cameras = {c: partial(_open_camera, data[c], start, end) for c in cameras}
         measured = None if times is None else _rate_of(times[start:end])
-        arrays.set_rate(found, recording, rate or measured, _UMI_FPS if is_umi else _USUAL_FPS)
+        recording.set_rate(rate or measured, _UMI_FPS if is_umi else _USUAL_FPS)
+        if times is not None and measured and not rate:
+            recording.seconds = np.ravel(times[start:end]).astype(float)
+        arrays.set_assisted(found, recording, (flag[start:end] for flag in takeovers))
         if flags is not None:
             arrays.set_success(found, recording, flags[number])
         elif step_flags is not None:
@@ -205,6 +224,25 @@ def _read_store(
         if step_rewards is not None:
             rewards.append((recording, step_rewards[start:end]))
     return recordings
+
+
+def _stored_frames(headers: dict[str, Header], cameras: Sequence[str], listed: int) -> int:
+    """How many rows each array of data/ should have.
+
+    It is the `listed` number if any array has that. If none has, as when a recorder stopped before
+    it listed its last episode, it is the length of the camera that comes nearest.
+    """
+    if any(header.shape[:1] == (listed,) for header in headers.values()):
+        return listed
+    return min((headers[camera].shape[0] for camera in cameras), key=lambda n: abs(n - listed))
+
+
+def _arrays_in_use(
+    headers: dict[str, Header], cameras: Sequence[str], joints: str | None, path: Path
+) -> list[str]:
+    known = (*arrays.SUCCESS_NAMES, *_REWARD_NAMES, "timestamp")
+    others = [key for key in headers if key in known or is_takeover_flag(key)]
+    return list(dict.fromkeys([*cameras, *arrays.joint_arrays(headers, joints, path), *others]))
 
 
 def _episode_ends(array: _Array) -> list[int]:
@@ -239,6 +277,7 @@ def _open_camera(array: _Array, start: int, end: int) -> Stream:
             f"{array.path}: {key} is missing. Copy the store again. If those frames are all "
             "black, save it with write_empty_chunks."
         )
+    arrays.require_written(partial(array.rows, start), end - start, array.where)
     return stream
 
 

@@ -143,3 +143,31 @@ def test_files_that_differ_only_by_a_cameras_name_are_one_episode(tmp_path, name
         e.id: {camera: numbers_on(e.frames([0], camera))[0] for camera in e.cameras} for e in read
     } == episodes
     assert [e.cameras[0] for e in read] == [next(iter(own)) for own in episodes.values()]
+
+
+@pytest.mark.parametrize(
+    ("layout", "id"),
+    [("{}/ep{}", "ep{}"), ("lift/{}/{}", "lift/{}"), ("observation.images.{}/day1/{}", "day1/{}")],
+)
+def test_a_folder_for_each_camera_holds_views_of_the_same_episodes(tmp_path, layout, id):
+    names = [layout.format(*view) for view in [("wrist", 0), ("top", 0), ("top", 1)]]
+    (videos(tmp_path, *names) / "labels.csv").write_text(f"episode,success\n{names[0]},no\n")
+    both, one = read_episodes(tmp_path)
+    assert (both.id, one.id, len(one.cameras)) == (id.format(0), id.format(1), 1)
+    assert [numbers_on(both.frames([0], camera)) for camera in both.cameras] == [[20], [0]]
+    assert both.labels.success is False  # a stored table names a camera's file
+
+
+def test_folders_that_may_be_tasks_or_policies_are_not_joined(tmp_path):
+    read = read_episodes(videos(tmp_path, "left/0", "right/0", "act/0", "pi/0"))
+    assert len(read) == 4
+    assert any("name them like cam_left" in note for note in read.notes)
+
+
+def test_the_clips_that_score_wrote_are_no_episodes(tmp_path):
+    videos(tmp_path, "lift", "out/clips/lift", "clips/pour")
+    (tmp_path / "out/progress.csv").write_text("episode,frame,seconds,progress,p_success\n")
+    read = read_episodes(tmp_path)
+    assert {episode.id for episode in read} == {"lift", "clips/pour"}
+    assert not read[0].origin.doubt
+    assert "out/clips holds densejudge's results" in read.notes[-1]

@@ -144,3 +144,39 @@ def test_a_cut_file_is_named_and_the_others_are_read(path, tmp_path):
     episodes = read_episodes(tmp_path)
     assert len(episodes) == 3
     assert "cut.h5: it cannot be read as HDF5" in episodes.skipped["cut"]
+
+
+def test_frames_that_a_recorder_never_reached_are_named(path):
+    frames = frames_of(1)
+    frames[3:] = 0
+    replace_main(path, data=frames)
+    assert "frames 3 to 5 are black" in cause_for_demo_1(path)
+
+
+def test_compressed_frames_that_were_never_written_are_named(tmp_path):
+    with h5py.File(path := write_aloha(tmp_path / "0.hdf5", frames_of(1), True), "a") as file:
+        file["observations/images/cam_high"][4:] = 0
+    with pytest.raises(UserError, match="never written"):
+        read_episodes(path)
+
+
+@pytest.mark.parametrize(("written", "note"), [(0, "only zeros in"), (3, "rows of zeros in")])
+def test_joints_that_were_never_written_are_named_and_not_read(path, written, note):
+    with h5py.File(path, "a") as file:
+        file["data/demo_1/obs/robot0_joint_pos"][written:] = 0
+    episodes = read_episodes(path)
+    assert [episode.joints is None for episode in episodes] == [False, True, False]
+    assert f"{note} robot0_joint_pos, so no joints are read: can/demo_1." in episodes.notes[-1]
+
+
+def test_joints_that_move_to_zero_are_read(path):
+    with h5py.File(path, "a") as file:
+        file["data/demo_1/obs/robot0_joint_pos"][...] = np.array([3, 2, 1, 0, 0, 0])[:, None]
+    assert read_episodes(path)[1].joints[:, 0].tolist() == [3, 2, 1, 0, 0, 0]
+
+
+def test_a_takeover_is_read(path):
+    with h5py.File(path, "a") as file:
+        file["data/demo_0/interventions"] = np.zeros(6, bool)
+        file["data/demo_1/interventions"] = np.arange(6) == 2
+    assert [episode.labels.assisted for episode in read_episodes(path)] == [False, True, None]

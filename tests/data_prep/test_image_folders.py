@@ -91,3 +91,45 @@ def test_gifs_have_their_rate_and_cameras_and_a_bad_one_is_named(tmp_path):
     assert [shown(episode, name) for name in episode.cameras] == [expected(1), expected(2)]
     assert "cut short" in episodes.skipped["cut"]
     assert "8,192 on a side" in episodes.skipped["wide"]
+
+
+def write_named(folder, names, frames):
+    for name, frame in zip(names, frames, strict=True):
+        write_images(folder, [frame], f"{name}.png")
+
+
+def test_two_cameras_that_film_at_the_same_times_are_told_apart(tmp_path):
+    times = 1_750_000_000_000 + 40 * np.arange(6)
+    write_named(tmp_path, [f"kinect_{time}" for time in times], frames_of(1))
+    write_named(tmp_path, [f"oak_{time + 9}" for time in times], frames_of(2))
+    [episode] = read_episodes(tmp_path)
+    assert {name: shown(episode, name) for name in episode.cameras} == {
+        "kinect": expected(1),
+        "oak": expected(2),
+    }
+
+
+def test_labels_that_take_turns_under_one_counter_are_not_one_sequence(tmp_path):
+    write_named(tmp_path, [f"{n}_{['kinect', 'oak'][n % 2]}" for n in range(6)], frames_of(1))
+    with pytest.raises(UserError, match=r"0_kinect\.png and 1_oak\.png do not tell"):
+        read_episodes(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("second", "fractions"),
+    [
+        (1_750_000_000, ["941234567", "974567891", "7891234", "41234567", "74567891", "107891234"]),
+        (12, ["940000", "980000", "20000", "60000", "100000", "140000"]),
+        (1_750_000_000, ["9", "95", "0", "05", "1", "15"]),
+    ],
+)
+def test_times_are_ordered_whichever_zeros_they_leave_out(tmp_path, second, fractions):
+    names = [f"{second + (n > 1)}.{fraction}" for n, fraction in enumerate(fractions)]
+    write_named(tmp_path, names, frames_of(1))
+    assert shown(read_episodes(tmp_path)[0]) == expected(1)
+
+
+def test_times_with_two_readings_are_refused(tmp_path):
+    write_named(tmp_path, ["1750000000.41234", "1750000000.123456"], frames_of(1)[:2])
+    with pytest.raises(UserError, match="same number of digits"):
+        read_episodes(tmp_path)

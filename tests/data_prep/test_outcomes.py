@@ -106,7 +106,7 @@ def test_a_broken_failure_does_not_turn_the_rest_into_demonstrations(root):
 
 
 @pytest.mark.parametrize(
-    "column", ["intervention", "complementary_info.is_intervention", "is_success"]
+    "column", ["intervention", "complementary_info.is_intervention", "episode_result"]
 )
 def test_a_column_that_suggests_rollouts_is_named(root, column):
     assert repr(column) in refusal(lerobot(root, **{column: [False] * 4}))

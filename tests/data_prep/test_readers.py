@@ -153,3 +153,22 @@ def test_a_16_bit_goal_image_keeps_its_greys(tmp_path):
     (videos(tmp_path, "a") / "goal.png").write_bytes(png(np.full((2, 2), 100 << 8, np.uint16)))
     manifest = write_jsonl(tmp_path / "m.jsonl", [{"video": "a.mp4", "goal_image": "goal.png"}])
     assert read_episodes(manifest)[0].goal[0, 0].tolist() == [100, 100, 100]
+
+
+def test_rewardboxs_manifest_has_ids_and_a_video_for_each_camera(tmp_path):
+    videos(tmp_path, "one", "two_wrist", "two")
+    views = {"left_wrist": "two_wrist.mp4", "primary": "two.mp4", "right_wrist": None}
+    rows = [
+        {"id": "a", "video": "one.mp4", "step": 500},
+        {"id": "b", "video": views, "assisted": 1},
+    ]
+    (tmp_path / "labels.csv").write_text("episode,success\n1,no\n")  # stored, so by its row
+    first, second = read_episodes(write_jsonl(tmp_path / "manifest.jsonl", rows))
+    assert (first.id, second.id, second.cameras) == ("a", "b", ("primary", "left_wrist"))
+    assert numbers_on(second.frames([0])) == [40]
+    assert (first.labels.step, second.labels.assisted, second.labels.success) == (500, True, False)
+
+
+def test_an_id_that_repeats_does_not_name_the_episodes(tmp_path):
+    manifest = write_jsonl(videos(tmp_path, "a") / "m.jsonl", [{"id": "x", "video": "a.mp4"}] * 2)
+    assert [episode.id for episode in read_episodes(manifest)] == ["0", "1"]

@@ -1,3 +1,4 @@
+import json
 import struct
 
 import numpy as np
@@ -74,3 +75,23 @@ def test_bridge_as_tensorflow_datasets_wrote_it(real_data):
     episode = episodes[4]
     assert (episode.id, episode.instruction) == ("train/0/4", "put carrot on plate")
     assert (episode.frames(range(10)).shape, episode.joints.shape) == ((10, 64, 64, 3), (10, 7))
+
+
+@pytest.mark.parametrize("name", ["{}.part", "{}_.gstmp", ".{}.Xq3a9Z", "{}", None])
+def test_a_split_whose_only_shard_is_half_copied_is_named(tmp_path, name):
+    shard = write_rlds(tmp_path / "a")
+    if name is None:  # the copy has not begun, so only the dataset's list knows the split
+        splits = [{"name": split, "shardLengths": ["3"]} for split in ("train", "val")]
+        (shard.parent / "dataset_info.json").write_text(json.dumps({"splits": splits}))
+    else:
+        half_copied = shard.with_name(name.format(shard.name.replace("train", "val")))
+        half_copied.write_bytes(shard.read_bytes()[:900])
+    episodes = read_episodes(shard.parent)
+    assert len(episodes) == 3
+    is_noted = any("0 of the 1 shards of the split val" in note for note in episodes.notes)
+    assert is_noted or "cut short" in episodes.skipped["val/0/0"]
+
+
+def test_a_takeover_is_read(tmp_path):
+    shard = write_rlds(tmp_path / "a", 2, lambda n: {"steps/intervention": np.arange(6) < n})
+    assert [episode.labels.assisted for episode in read_episodes(shard)] == [False, True]

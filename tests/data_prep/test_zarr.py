@@ -97,3 +97,28 @@ def test_a_large_member_of_a_zip_is_refused_from_the_index(tmp_path):
         archive.getinfo("data/img/9.0.0.0").file_size = 1 << 30
     with pytest.raises(UserError, match="limit is 256 MiB"):
         read_episodes(path)
+
+
+def test_arrays_of_another_length_are_named_and_not_read(store):
+    data = zarr.open_group(store)["data"]
+    data.create_array("wrist_img", data=data["img"][...].repeat(2, axis=0) | 1)
+    data.create_array("success", data=np.arange(12) == 11)
+    data.create_array("robot_joint", data=np.ones((36, 7)))
+    episodes = read_episodes(store)
+    assert list(map(shown, episodes)) == [expected(number) for number in range(3)]
+    assert {(e.cameras, e.labels.success, e.joints) for e in episodes} == {(("img",), None, None)}
+    assert "data/success" in episodes[0].origin.doubt
+    for misfit in ("wrist_img has 36 rows", "success has 12 rows", "robot_joint has 36 rows"):
+        assert misfit in " ".join(episodes.notes)
+
+
+def test_an_only_camera_at_another_rate_is_refused(store):
+    data = zarr.open_group(store)["data"]
+    data.create_array("img", data=data["img"][...].repeat(2, axis=0) | 1, overwrite=True)
+    with pytest.raises(UserError, match="data/img has 36 rows, and the episodes have 18 frames"):
+        read_episodes(store)
+
+
+def test_a_takeover_is_read(store):
+    zarr.open_group(store)["data"].create_array("is_intervention", data=np.arange(18) == 7)
+    assert [episode.labels.assisted for episode in read_episodes(store)] == [False, True, False]

@@ -168,7 +168,7 @@ def _each(write):
 WRITERS = {
     "robomimic": lambda root, count: write_robomimic(root / "can.hdf5", count),
     "aloha": _each(
-        lambda root, n: write_aloha(root / f"pen/episode_{n}.hdf5", frames_of(n), n % 2)
+        lambda root, n: write_aloha(root / f"lift_pen/episode_{n}.hdf5", frames_of(n), n % 2)
     ),
     "zarr 2": lambda root, count: write_zarr(root / "push.zarr", count, dtype=np.float32),
     "zarr 3": lambda root, count: write_zarr(root / "push", count, version=3),
