@@ -18,7 +18,7 @@ from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.data_prep.episodes.summary import describe_outcomes
 from densejudge.data_prep.episodes.targets import assume_demonstrations
 from densejudge.data_prep.readers import Episodes, locate
-from densejudge.data_prep.readers.lerobot_scores import ScoreFile, is_score_file
+from densejudge.data_prep.readers.lerobot.scores import ScoreFile, is_score_file
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.paired import paired_section

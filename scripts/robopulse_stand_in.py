@@ -15,7 +15,7 @@ from PIL import Image
 
 from densejudge import read_episodes
 from densejudge.command import new_parser, run
-from densejudge.data_prep.readers.robopulse import HOPS
+from densejudge.data_prep.readers.benchmarks.robopulse import HOPS
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.scorer import SUBSET_ROWS
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.readers import locate
-from densejudge.data_prep.readers.robopulse import locate_robopulse
+from densejudge.data_prep.readers.benchmarks.robopulse import locate_robopulse
 from densejudge.errors import UserError
 from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.progress.recipe import PrmRecipe

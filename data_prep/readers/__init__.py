@@ -9,14 +9,20 @@ from itertools import islice
 from pathlib import Path
 
 from densejudge.data_prep.episodes.episode import JointLog, Origin, Wording
-from densejudge.data_prep.readers import pairs, roboreward
-from densejudge.data_prep.readers.choosing import Choice, choose_episodes
-from densejudge.data_prep.readers.corrections import PerPath, corrections_by_path
+from densejudge.data_prep.readers.benchmarks import pairs, roboreward
+from densejudge.data_prep.readers.benchmarks.robopulse import PUBLISHED_ID
 from densejudge.data_prep.readers.fetching import fetch_dataset
+from densejudge.data_prep.readers.files.listing import printable
+from densejudge.data_prep.readers.files.side_tables import (
+    own_table,
+    own_wordings_table,
+    unread_outcome_files,
+)
 from densejudge.data_prep.readers.formats import find_recordings, list_dataset, tables_alone
-from densejudge.data_prep.readers.listing import printable
-from densejudge.data_prep.readers.names import column_doubt
+from densejudge.data_prep.readers.naming.names import column_doubt
 from densejudge.data_prep.readers.opening import Episodes, open_all
+from densejudge.data_prep.readers.options.choosing import Choice, choose_episodes
+from densejudge.data_prep.readers.options.corrections import PerPath, corrections_by_path
 from densejudge.data_prep.readers.outcomes import (
     dataset_path_names,
     default_policy,
@@ -26,13 +32,7 @@ from densejudge.data_prep.readers.outcomes import (
     parse_overrides,
 )
 from densejudge.data_prep.readers.recording import Found, Recording
-from densejudge.data_prep.readers.robopulse import PUBLISHED_ID
-from densejudge.data_prep.readers.side_tables import (
-    own_table,
-    own_wordings_table,
-    unread_outcome_files,
-)
-from densejudge.data_prep.readers.table import read_table
+from densejudge.data_prep.readers.tables.label_table import read_table
 from densejudge.data_prep.tables.labels import parse_columns, read_label_table
 from densejudge.data_prep.tables.matching import Candidate
 from densejudge.data_prep.tables.scores import Scale

@@ -14,31 +14,24 @@ from PIL import Image
 from rich.filesize import decimal
 
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
-from densejudge.data_prep.readers import (
-    hdf5,
-    image_folders,
-    manifest,
-    pairs,
-    rlds,
-    robopulse_plus_plus,
-    roboreward,
-    side_tables,
-    unlisted,
-    videos,
-    zarr_store,
-)
-from densejudge.data_prep.readers.images import ARCHIVE, ImageStore
-from densejudge.data_prep.readers.instructions import (
+from densejudge.data_prep.readers import unlisted
+from densejudge.data_prep.readers.arrays import hdf5, rlds, zarr_store
+from densejudge.data_prep.readers.benchmarks import pairs, robopulse_plus_plus, roboreward
+from densejudge.data_prep.readers.files import side_tables
+from densejudge.data_prep.readers.files.images import ARCHIVE, ImageStore
+from densejudge.data_prep.readers.files.instructions import (
     INSTRUCTION_FILE,
     INSTRUCTION_FILES,
     METADATA_FILES,
 )
-from densejudge.data_prep.readers.lerobot_meta import (
+from densejudge.data_prep.readers.folders import image_folders, videos
+from densejudge.data_prep.readers.lerobot.meta import (
     INFO_FILE,
     read_entries,
     read_info,
     video_pattern,
 )
+from densejudge.data_prep.readers.tables import manifest
 from densejudge.data_prep.tables.labels import LABEL_FILES
 from densejudge.data_prep.tables.rows import Row, read_rows
 from densejudge.data_prep.tables.wordings import WORDING_FILES

@@ -5,20 +5,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
-from densejudge.data_prep.readers import pairs, robopulse_plus_plus, roboreward, unlisted
-from densejudge.data_prep.readers.lerobot import INFO_FILE, read_lerobot
-from densejudge.data_prep.readers.listing import (
+from densejudge.data_prep.readers import unlisted
+from densejudge.data_prep.readers.benchmarks import pairs, robopulse_plus_plus, roboreward
+from densejudge.data_prep.readers.files.listing import (
     Listing,
     files_in,
     list_files,
     skip_undecodable_text,
     unreadable_recordings,
 )
-from densejudge.data_prep.readers.manifest import MANIFEST_FILE, read_manifest
+from densejudge.data_prep.readers.files.side_tables import own_table
+from densejudge.data_prep.readers.folders.videos import read_videos, video_files
+from densejudge.data_prep.readers.lerobot import INFO_FILE, read_lerobot
 from densejudge.data_prep.readers.recording import Found
-from densejudge.data_prep.readers.side_tables import own_table
-from densejudge.data_prep.readers.table import is_label_table
-from densejudge.data_prep.readers.videos import read_videos, video_files
+from densejudge.data_prep.readers.tables.label_table import is_label_table
+from densejudge.data_prep.readers.tables.manifest import MANIFEST_FILE, read_manifest
 from densejudge.errors import UserError
 
 _PACKED_VIDEO = re.compile(r"(?:^|/)chunk-\d+/file-\d+\.mp4$")  # as LeRobot v3.0 names them

@@ -15,9 +15,9 @@ from densejudge.data_prep.episodes.cameras import find_camera, main_first
 from densejudge.data_prep.episodes.episode import Episode, FloatArray, Labels, Origin
 from densejudge.data_prep.episodes.streams import Corrected, Pixels, Stream, correct, decode_image
 from densejudge.data_prep.episodes.video import Video
-from densejudge.data_prep.readers import roboreward
-from densejudge.data_prep.readers.corrections import Corrections
-from densejudge.data_prep.readers.listing import printable
+from densejudge.data_prep.readers.benchmarks import roboreward
+from densejudge.data_prep.readers.files.listing import printable
+from densejudge.data_prep.readers.options.corrections import Corrections
 from densejudge.data_prep.readers.recording import MAX_FRAMES_APART, Found, Recording
 from densejudge.errors import UserError
 from densejudge.limits import check_instruction

@@ -8,8 +8,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from densejudge.data_prep.readers import manifest, roboreward
-from densejudge.data_prep.readers.names import (
+from densejudge.data_prep.readers.benchmarks import roboreward
+from densejudge.data_prep.readers.naming.names import (
     counts_successes,
     hints_at_outcome,
     hints_at_policy,
@@ -18,8 +18,9 @@ from densejudge.data_prep.readers.names import (
     parse_name,
     without_success_count,
 )
-from densejudge.data_prep.readers.per_path import values_by_path
+from densejudge.data_prep.readers.options.per_path import values_by_path
 from densejudge.data_prep.readers.recording import Found, Recording
+from densejudge.data_prep.readers.tables import manifest
 from densejudge.hub import split_hub_path
 
 MAX_FOLDERS_ABOVE = 3  # how many of the folders that hold a dataset are looked at

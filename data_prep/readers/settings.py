@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import Field, field_validator
 
 from densejudge.data_prep.readers import Episodes, read_episodes
-from densejudge.data_prep.readers.choosing import is_list_file
+from densejudge.data_prep.readers.options.choosing import is_list_file
 from densejudge.settings import Settings
 
 _ABOUT_ONE_DATASET = ("labels", "outcomes", "episodes", "fps", "flip", "swap_red_blue")

@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
-from densejudge.data_prep.readers import gif, hdf5, image_folders, pairs, rlds, zarr_store
-from densejudge.data_prep.readers.conventions import natural_key
+from densejudge.data_prep.readers.arrays import hdf5, rlds, zarr_store
+from densejudge.data_prep.readers.benchmarks import pairs
+from densejudge.data_prep.readers.folders import gif, image_folders
+from densejudge.data_prep.readers.naming.conventions import natural_key
 from densejudge.data_prep.readers.recording import Found
 from densejudge.errors import UserError
 from densejudge.outputs import is_own_output

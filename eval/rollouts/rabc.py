@@ -10,10 +10,11 @@ import pyarrow.parquet as pq
 
 from densejudge.data_prep.readers import locate, short_names
 from densejudge.data_prep.readers.lerobot import INFO_FILE, read_frame_numbers
-from densejudge.data_prep.readers.lerobot_scores import SCORES_FOLDER, write_scores
+from densejudge.data_prep.readers.lerobot.scores import SCORES_FOLDER
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.output import FORMAT_VERSION
 from densejudge.eval.rollouts.results import AuditResults
+from densejudge.eval.rollouts.score_writer import write_scores
 from densejudge.staging import staged
 
 RABC_FOLDER = "rabc"

@@ -13,15 +13,15 @@ from densejudge.data_prep.episodes.episode import Episode, Labels, Origin
 from densejudge.data_prep.episodes.summary import format_counts
 from densejudge.data_prep.language.normalisation import alphanumeric, normalise_text
 from densejudge.data_prep.readers import Episodes, locate, short_names
+from densejudge.data_prep.readers.files.listing import list_files
+from densejudge.data_prep.readers.folders.videos import video_files
 from densejudge.data_prep.readers.lerobot import INFO_FILE
-from densejudge.data_prep.readers.lerobot_scores import ScoreFile
-from densejudge.data_prep.readers.listing import list_files
-from densejudge.data_prep.readers.manifest import MANIFEST_FILE
-from densejudge.data_prep.readers.names import hints_at_outcome, is_generic
+from densejudge.data_prep.readers.lerobot.scores import ScoreFile
+from densejudge.data_prep.readers.naming.names import hints_at_outcome, is_generic
 from densejudge.data_prep.readers.recording import Recording
 from densejudge.data_prep.readers.settings import ReadSettings
+from densejudge.data_prep.readers.tables.manifest import MANIFEST_FILE
 from densejudge.data_prep.readers.unlisted import is_unlisted
-from densejudge.data_prep.readers.videos import video_files
 from densejudge.data_prep.tables.labels import LABEL_FILES
 from densejudge.data_prep.tables.rows import OUTCOMES
 from densejudge.errors import UserError

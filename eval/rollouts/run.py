@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from densejudge.data_prep.readers import locate
-from densejudge.data_prep.readers.lerobot_scores import is_score_file
+from densejudge.data_prep.readers.lerobot.scores import is_score_file
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.cache import ResultCache

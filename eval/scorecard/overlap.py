@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from densejudge.data_prep.episodes.provenance import dataset_key
-from densejudge.data_prep.readers.robopulse import Pair
+from densejudge.data_prep.readers.benchmarks.robopulse import Pair
 from densejudge.data_prep.tables.wordings import text_hash
 from densejudge.errors import UserError
 from densejudge.eval.figures.metrics import BoolArray

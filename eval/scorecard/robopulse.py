@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from densejudge.data_prep.readers.robopulse import HOPS, PUBLISHED_ID, Pair, RoboPulse
+from densejudge.data_prep.readers.benchmarks.robopulse import HOPS, PUBLISHED_ID, Pair, RoboPulse
 from densejudge.eval.figures import metrics
 from densejudge.eval.figures.bootstrap import Figure, estimate, statistic_of
 from densejudge.eval.scorecard.overlap import Overlap

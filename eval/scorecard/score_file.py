@@ -1,7 +1,7 @@
 """Another project's judge, by the scores that LeRobot stored for it."""
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
-from densejudge.data_prep.readers.lerobot_scores import ScoreFile
+from densejudge.data_prep.readers.lerobot.scores import ScoreFile
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.judge import Frames, Grade, Instruction, Judge

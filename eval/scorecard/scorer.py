@@ -12,7 +12,11 @@ from densejudge.data_prep.episodes.splits import recording_digests
 from densejudge.data_prep.episodes.summary import dataset_names
 from densejudge.data_prep.episodes.targets import assume_demonstrations, is_graded
 from densejudge.data_prep.readers import Episodes
-from densejudge.data_prep.readers.robopulse import PUBLISHED_ID, RoboPulse, read_robopulse
+from densejudge.data_prep.readers.benchmarks.robopulse import (
+    PUBLISHED_ID,
+    RoboPulse,
+    read_robopulse,
+)
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.data_prep.tables.rows import write_table
 from densejudge.data_prep.tables.wordings import Wordings, own_wordings, read_wordings

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt
 
 from densejudge.command import add_threads_flag, new_parser
 from densejudge.data_prep.episodes.kinematics import JointSettings
-from densejudge.data_prep.readers.robopulse import PUBLISHED_ID
+from densejudge.data_prep.readers.benchmarks.robopulse import PUBLISHED_ID
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.settings import Settings
 

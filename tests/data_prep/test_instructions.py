@@ -8,7 +8,7 @@ import pytest
 
 from densejudge import read_episodes
 from densejudge.data_prep.episodes.targets import assume_demonstrations
-from densejudge.data_prep.readers.task_names import instruction_in_name
+from densejudge.data_prep.readers.naming.task_names import instruction_in_name
 from tests.support.datasets import write_jsonl, write_video
 from tests.support.formats import (
     encoded,

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from densejudge import UserError, read_episodes
-from densejudge.data_prep.readers.lerobot_scores import ScoreFile
+from densejudge.data_prep.readers.lerobot.scores import ScoreFile
 from tests.support.datasets import (
     change_column,
     change_info,

@@ -1,6 +1,6 @@
 import pytest
 
-from densejudge.data_prep.readers.names import hints_at_outcome, hints_at_policy, parse_name
+from densejudge.data_prep.readers.naming.names import hints_at_outcome, hints_at_policy, parse_name
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pytest
 from densejudge import UserError, read_episodes
 from densejudge.data_prep.episodes.splits import group_numbers
 from densejudge.data_prep.episodes.targets import assume_demonstrations
-from densejudge.data_prep.readers import images
-from densejudge.data_prep.readers.robopulse import PUBLISHED_ID
+from densejudge.data_prep.readers.benchmarks.robopulse import PUBLISHED_ID
+from densejudge.data_prep.readers.files import images
 from tests.support.datasets import LEFT, write_jsonl
 from tests.support.public_sets import edit_records, moving_block, write_pairs
 

@@ -9,7 +9,7 @@ import zarr
 from imagecodecs.numcodecs import Jpegxl
 
 from densejudge import UserError, read_episodes
-from densejudge.data_prep.readers import zarr_store
+from densejudge.data_prep.readers.arrays import zarr_store
 from tests.support.formats import expected, shown, write_zarr
 
 

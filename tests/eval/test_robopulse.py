@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from densejudge import UserError, load_judge, read_episodes
-from densejudge.data_prep.readers.robopulse import HOPS, PUBLISHED_ID, read_robopulse
+from densejudge.data_prep.readers.benchmarks.robopulse import HOPS, PUBLISHED_ID, read_robopulse
 from densejudge.data_prep.tables.wordings import text_hash
 from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.robopulse import predicted_hops, robopulse_section

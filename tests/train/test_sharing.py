@@ -10,7 +10,7 @@ from huggingface_hub import constants
 
 from densejudge import UserError, load_judge, read_episodes
 from densejudge.data_prep.episodes.streams import digest
-from densejudge.data_prep.readers.robopulse import PUBLISHED_ID
+from densejudge.data_prep.readers.benchmarks.robopulse import PUBLISHED_ID
 from densejudge.data_prep.tables.wordings import text_hash
 from densejudge.eval import checkpoint
 from densejudge.hub import why_cut_off

@@ -11,7 +11,7 @@ from typing import Any
 from densejudge.data_prep.episodes.provenance import public_family
 from densejudge.data_prep.episodes.splits import SplitRecord
 from densejudge.data_prep.readers import SAMPLE
-from densejudge.data_prep.readers.robopulse import PUBLISHED_ID
+from densejudge.data_prep.readers.benchmarks.robopulse import PUBLISHED_ID
 from densejudge.eval.scorecard.section import OK, Scorecard, Section, not_run
 from densejudge.models.checkpoint import JudgeCard
 

@@ -1,0 +1,1 @@
+"""Readers of formats that hold named arrays: HDF5, Zarr and RLDS."""
