@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from densejudge import UserError, read_episodes
-from densejudge.data_prep.readers.lerobot.scores import ScoreFile
+from densejudge.data_prep.readers.lerobot.scores import read_score_file
 from tests.support.datasets import (
     change_column,
     change_info,
@@ -110,10 +110,9 @@ def test_scores_of_a_dataset_that_has_changed_are_refused(tmp_path, scored, tota
     metadata = totals and {"lerobot.scores.dataset": json.dumps(totals)}
     table = pa.table(frame_numbers(scored) | {"progress": [0.5] * sum(scored)}, metadata=metadata)
     pq.write_table(table, path := tmp_path / "other.parquet")
-    scores = ScoreFile.read(str(path))
     if difference is None:
-        scores.require_own_dataset(tmp_path)
+        scores = read_score_file(str(path), [tmp_path])
         assert scores.curve(read_episodes(tmp_path)[1]).tolist() == [0.5] * 4
     else:
         with pytest.raises(UserError, match=f"{difference}.* Score it again"):
-            scores.require_own_dataset(tmp_path)
+            read_score_file(str(path), [tmp_path])

@@ -1,6 +1,6 @@
 """Read LeRobot's score files, `scores/NAME.parquet`, as version 0.7.1 writes them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -113,6 +113,14 @@ class ScoreFile:
                 "dataset again."
             )
         return np.interp(np.arange(len(episode)), frames, values)
+
+
+def read_score_file(name: str, datasets: Iterable[Path]) -> ScoreFile:
+    """The scores in `FILE` or `FILE:SIGNAL`, if they are of these datasets as they are now."""
+    scores = ScoreFile.read(name)
+    for root in datasets:
+        scores.require_own_dataset(root)
+    return scores
 
 
 def is_score_file(name: str) -> bool:
