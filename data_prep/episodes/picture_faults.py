@@ -4,7 +4,7 @@ They work on thumbnails of one camera, so a recording and a live rollout get the
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import pairwise
 from math import log
@@ -48,6 +48,8 @@ class CameraMotion:
     def after(self, sample: Thumbnail) -> "CameraMotion":
         if sample.is_blank:
             return self
+        if self.last.detail < _MIN_DETAIL:  # a covered view shows no movement, nor its absence
+            return replace(self, last=sample)
         in_place = self.last.share_in_place(sample)
         moves = self.moves + 1 if in_place < _VIEW_KEPT else self.moves
         return CameraMotion(sample, moves, self.has_jumped or in_place < _VIEW_LOST)

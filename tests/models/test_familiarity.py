@@ -1,4 +1,4 @@
-"""A judge says when an episode is unlike its training data, and still answers."""
+"""A judge says when an episode is unlike its training data."""
 
 import json
 
@@ -7,6 +7,7 @@ import pytest
 
 from densejudge import Episode, load_judge, read_episodes
 from densejudge.models.familiarity import Familiarity
+from densejudge.models.notes import NoteKind
 from tests.support.datasets import LEFT
 
 
@@ -25,10 +26,11 @@ def test_held_out_episodes_are_familiar_and_noise_or_another_task_is_not(run, bl
         judge.grade(Episode.from_arrays(noise, LEFT)),
         judge.grade(episodes[0], "Bake a cake"),
     ]
-    assert [(g.familiar, g.success is None, g.notes[0].partition(":")[0]) for g in grades] == [
-        (False, False, "unfamiliar scene"),
-        (False, False, "unfamiliar task"),
+    assert [(grade.familiar, grade.withheld) for grade in grades] == [
+        (False, "broken_pictures"),
+        (False, "unknown_instruction"),
     ]
+    assert grades[0].has_note(NoteKind.UNFAMILIAR_SCENE)
 
 
 @pytest.mark.parametrize(
@@ -45,11 +47,11 @@ def test_a_task_is_familiar_when_most_of_its_words_are(instruction, is_familiar)
     scenes = np.eye(96)[:2]
     texts = ["put the banana on the plate", "把香蕉放在盘子上"]
     familiarity = Familiarity.fit(scenes, [], texts)
-    assert (familiarity.notes(scenes[0], [instruction]) == []) == is_familiar
+    assert (familiarity.task_notes([instruction], ()) == []) == is_familiar
     assert "banana" not in familiarity.model_dump_json()
 
 
 def test_one_training_scene_and_no_other_is_familiar_only_itself():
     scenes = np.eye(96)[:2]
     familiarity = Familiarity.fit(scenes[:1], [scenes[:0]], ["stack"])
-    assert [len(familiarity.notes(scene, ["stack"])) for scene in scenes] == [0, 1]
+    assert [len(familiarity.scene_notes(scene)) for scene in scenes] == [0, 1]

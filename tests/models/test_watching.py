@@ -21,18 +21,25 @@ def test_slow_progress_runs_a_plateau_is_stuck_and_a_fall_slips_until_it_recover
     assert states([0, 0.6, 0.2, 0.2, 0.2, 0.2]) == "--slslslst"
 
 
+def test_the_start_is_kept_when_a_camera_reuses_its_buffer():
+    change = ScriptedJudge(lambda e: (e.frames(None) - e.frames([0])).mean(axis=(1, 2, 3)) / 255)
+    live, buffer = change.watch("stack"), np.zeros((4, 4, 3), np.uint8)
+    live.step(buffer)
+    buffer[:] = 51
+    assert live.step(buffer).progress == pytest.approx(0.2)
+
+
 def brightness_judge():
     return ScriptedJudge(lambda episode: episode.frames(None).mean(axis=(1, 2, 3)) / 255)
 
 
-def test_a_task_that_is_undone_is_no_longer_done_and_a_camera_may_reuse_its_buffer():
+def test_a_task_that_is_undone_is_no_longer_done():
     live, buffer = brightness_judge().watch("stack", fps=1), np.zeros((4, 4, 3), np.uint8)
     seen = []
     for level in (0, 100, 255, 50):
         buffer[:] = level
         seen.append(live.step(buffer).state)
     assert seen == ["running", "running", "done", "slipping"]
-    assert [frame["main"].max() for frame in live._frames] == [0, 50]
 
 
 @pytest.mark.parametrize(
@@ -59,6 +66,7 @@ def test_a_bad_frame_is_refused_and_the_rollout_goes_on():
 def test_it_agrees_with_an_audit_of_the_same_frames(trained_on, backbones, blocks, tmp_path):
     run = trained_on(backbones["smolvlm"])
     flags = ["--rate", "1000", "--smoothing", "0", "--whole_curve", "--frame_size", "0"]
+    flags += ["--held_out", "false"]
     main([str(blocks), "--judge", str(run), *flags, "--output_dir", str(tmp_path)])
     rows, judge = read_rows(tmp_path / output.TABLES[0], "mp"), load_judge(run)
     for episode, row in zip(read_episodes(blocks)[:3], rows, strict=False):
