@@ -158,8 +158,7 @@ def _offer_label_form(
     form = next(path for path in forms if not path.exists())
     folder.mkdir(parents=True, exist_ok=True)
     write_label_form(form, episodes)
-    flags = settings.model_dump(exclude_defaults=True, exclude={"labels", "columns", "score_scale"})
-    words = [w for key, value in (flags | {"labels": form}).items() for w in (f"--{key}", value)]
+    words = [*settings.as_flags(without={"labels", "columns", "score_scale"}), "--labels", form]
     console.print(f"A table with a row for each episode is ready to be filled in: {form}")
     console.print(f"Then check again with: {shlex.join(map(str, [*paths, *words]))}")
 
