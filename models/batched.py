@@ -32,13 +32,12 @@ from densejudge.models.judge import (
     zip_frames,
 )
 from densejudge.models.notes import Note, NoteKind
-from densejudge.models.readout import JudgeModel
-from densejudge.models.settings import BackboneSettings
+from densejudge.models.settings import BackboneSettings, ImageSettings
 from densejudge.models.success import MIN_EPISODES_OF_EACH_OUTCOME
 from densejudge.models.track_record import TrackRecord
 from densejudge.models.verdict import Grade, decide
 
-SettingsT = TypeVar("SettingsT", bound=BackboneSettings)
+SettingsT = TypeVar("SettingsT", bound=ImageSettings)
 AnswerT = TypeVar("AnswerT")
 T = TypeVar("T")
 
@@ -55,7 +54,7 @@ class Request(NamedTuple):
 
 
 class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
-    settings_class: ClassVar[type[BackboneSettings]]
+    settings_class: ClassVar[type[ImageSettings]]
     settings: SettingsT
     track_record = TrackRecord()  # `load_judge` reads it from the checkpoint's scorecard
     given_threshold: float | None = None  # the user's, which overrules the judge's own
@@ -69,21 +68,19 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
         self.card = card
         self.load_model(runtime)
 
+    @abstractmethod
     def load_model(self, runtime: Runtime) -> None:
-        settings = self.settings_class.checked(self.card.settings)
+        """Set `settings` and `model` from the card."""
+
+    def open_backbone(self, settings: BackboneSettings, runtime: Runtime) -> Backbone:
+        """Load a backbone, and record in the card exactly which weights it has."""
         backbone = load_backbone(settings, runtime)
         self.use_settings(backbone.settings)
-        self.model = self.build_model(backbone).eval()
-        if runtime.load_weights:
-            for head in filter(lambda module: module is not backbone, self.model.children()):
-                head.to(runtime.device)
+        return backbone
 
-    def use_settings(self, settings: BackboneSettings) -> None:
+    def use_settings(self, settings: ImageSettings) -> None:
         self.settings = settings  # type: ignore[assignment]
         self.card = self.card.model_copy(update={"settings": settings.model_dump()})
-
-    @abstractmethod
-    def build_model(self, backbone: Backbone) -> JudgeModel: ...
 
     @abstractmethod
     def answer(self, requests: Sequence[Request]) -> list[AnswerT]:
@@ -119,7 +116,7 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
 
     @property
     def reads_instruction(self) -> bool:
-        return not self.card.settings.get("comparison_only")
+        return self.card.reads_instruction
 
     def calibration_notes(self) -> list[Note]:
         calibration = self.card.calibration
@@ -206,13 +203,13 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
         self, episodes: Sequence[Episode], loader: FrameLoader | None = None
     ) -> list[FloatArray]:
         """An embedding of each episode's start image."""
-        backbone = self.model.eval().backbone
-        loader = loader or FrameLoader(backbone.image_size)
+        pretrained = self.model.eval().pretrained
+        loader = loader or FrameLoader(pretrained.image_size)
         embeddings: list[FloatArray] = []
         for start in range(0, len(episodes), _SCENES_AT_ONCE):
             batch = episodes[start : start + _SCENES_AT_ONCE]
             images = [loader.load(e, self.cameras_for(e)[0][1], [0])[0] for e in batch]
-            embeddings.extend(scene_embeddings(backbone, images))
+            embeddings.extend(scene_embeddings(pretrained, images))
         return embeddings
 
     def final_progress_many(

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
@@ -15,19 +15,15 @@ from densejudge.data_prep.episodes.episode import Part
 from densejudge.data_prep.episodes.splits import read_split
 from densejudge.errors import UserError
 from densejudge.models.familiarity import Familiarity
+from densejudge.models.migrations import FORMAT_VERSION, current_card, current_name
 from densejudge.models.success import MIN_EPISODES_OF_EACH_OUTCOME
 from densejudge.text import read_json
 
-FORMAT_VERSION = 2
 CARD_FILE = "judge.json"
 WEIGHTS_FILE = "model.safetensors"  # the name under which the Trainer resumes
 
-# Format 2 differs from format 1 in these parts of weights' names, and in new optional settings.
-_RENAMED_SINCE_FORMAT_1 = {
-    "heads.seen.": "heads.visual_head.",
-    "heads.felt.": "heads.joint_head.",
-    "glance.tell.": "glance.to_embedding.",
-}
+# Which head of a PRM with a comparison gives success. `lower` is the lower of the two.
+SuccessSource = Literal["backbone", "comparison", "lower"]
 
 
 class Calibration(BaseModel):
@@ -40,6 +36,8 @@ class Calibration(BaseModel):
     real_failures: int = 0
     truncated_successes: int = 0
     patience: float | None = None  # for `watch`, in seconds; only PRMs from format 3 on have it
+    success_source: SuccessSource | None = None  # only a PRM with a comparison has a choice
+    part_thresholds: dict[str, float] = {}  # the success threshold of each part, judging alone
 
     @property
     def validated(self) -> bool:
@@ -83,9 +81,18 @@ class JudgeCard(BaseModel):
     cameras: list[list[str]]  # each set of cameras that was trained on, the main one first
     domain: dict[str, Any] | None = None  # a grader's: the robots and motions it was trained on
     familiarity: Familiarity | None = None
-    memory: MemoryCard | None = None  # a PRM's
+    memory: MemoryCard | None = None  # a judge of progress may have one
     calibration: Calibration = Calibration()
     training: Training = Training()
+
+    @property
+    def base_model(self) -> str:
+        """The Hub id or folder of its backbone, or of its patch encoder if it has no backbone."""
+        return self.settings.get("model") or self.settings["comparison_model"]
+
+    @property
+    def reads_instruction(self) -> bool:
+        return self.kind != "few_shot"
 
 
 def is_untuned(folder: Path) -> bool:
@@ -108,11 +115,12 @@ def read_card(folder: Path) -> JudgeCard:
             "Upgrade densejudge."
         )
     try:
-        return JudgeCard.model_validate(contents)
+        stored = JudgeCard.model_validate(contents)
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"]))
         raise UserError(f"{path}: {where}: {fault['msg']}. Restore the file.") from None
+    return JudgeCard.model_validate(current_card(stored.model_dump()))
 
 
 def seen_fingerprints(folder: Path) -> dict[str, Part]:
@@ -147,7 +155,7 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
 
 
 def load_weights(folder: Path, model: nn.Module, *, without: tuple[str, ...] = ()) -> None:
-    """`without` are the starts of the names of stored weights to pass over."""
+    """`without` lists prefixes: stored weights whose names start with one are not loaded."""
     path, stored = folder / WEIGHTS_FILE, read_weights(folder)
     stored = {name: weight for name, weight in stored.items() if not name.startswith(without)}
     expected = {name: weight.shape for name, weight in trained_weights(model).items()}
@@ -157,13 +165,6 @@ def load_weights(folder: Path, model: nn.Module, *, without: tuple[str, ...] = (
             "files of one checkpoint, with the backbone it was trained on."
         )
     model.load_state_dict(stored, strict=False)
-
-
-def current_name(stored: str) -> str:
-    """What a weight of any format is called now."""
-    for old, new in _RENAMED_SINCE_FORMAT_1.items():
-        stored = stored.replace(old, new)
-    return stored
 
 
 def trained_weights(model: nn.Module) -> dict[str, nn.Parameter]:

@@ -15,9 +15,9 @@ from densejudge.data_prep.episodes.kinematics import Statistics, statistics
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.data_prep.language.normalisation import content_words
 from densejudge.data_prep.tables.wordings import text_hash
-from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.grader.domain import Domain, joint_column
 from densejudge.models.notes import Note, NoteKind
+from densejudge.models.readout import Pretrained
 
 MAX_SCENES = 128  # of training, that a checkpoint keeps
 _WIDTH = 96
@@ -27,9 +27,9 @@ _STATISTIC_TOLERANCE = 3.0  # as a factor beyond the smallest and largest seen
 
 
 @torch.no_grad()
-def scene_embeddings(backbone: Backbone, images: Sequence[Pixels]) -> FloatArray:
+def scene_embeddings(pretrained: Pretrained, images: Sequence[Pixels]) -> FloatArray:
     """[images, width]: the mean of each image's tokens, shortened and scaled to length 1."""
-    mean = backbone.image_features(images).float().mean(dim=(1, 2))
+    mean = pretrained.image_features(images).float().mean(dim=(1, 2))
     return functional.normalize(functional.adaptive_avg_pool1d(mean, _WIDTH), dim=1).cpu().numpy()
 
 

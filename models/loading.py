@@ -10,19 +10,22 @@ from densejudge.folders import RECIPE_FILE
 from densejudge.hub import local_path
 from densejudge.models.batched import BatchedJudge
 from densejudge.models.checkpoint import CARD_FILE, JudgeCard, is_untuned, load_weights, read_card
+from densejudge.models.few_shot.judge import FewShotJudge
 from densejudge.models.grader.judge import Grader
 from densejudge.models.hardware import Runtime
 from densejudge.models.opening import is_url
-from densejudge.models.prm import PrmJudge
+from densejudge.models.prm.judge import PrmJudge
+from densejudge.models.prompted.judge import PromptedJudge
 from densejudge.models.reasoner.judge import Reasoner
-from densejudge.models.untuned import UntunedJudge
+from densejudge.models.track_record import TrackRecord
 from densejudge.pretrained import MODEL_FILES, chosen_device
 
-WARMUP_FOLDER = "warmup"
+WARMUP_FOLDER, MEMORY_FOLDER = "warmup", "with_memory"  # where a run keeps those stages
 GENERAL, GENERAL_FOLDER = "general", Path(__file__).with_name("general")
 
-_KINDS: dict[str, type[PrmJudge | Grader | Reasoner]] = {
+_KINDS: dict[str, type[BatchedJudge[Any, Any]]] = {
     PrmJudge.kind: PrmJudge,
+    FewShotJudge.kind: FewShotJudge,
     Grader.kind: Grader,
     Reasoner.kind: Reasoner,
 }
@@ -33,7 +36,7 @@ def checkpoint_folder(checkpoint: str | Path) -> Path:
         raise UserError(f"{checkpoint}: this needs the judge's own files. Give its folder.")
     if checkpoint == GENERAL and not any(Path(GENERAL).glob("*.safetensors")):
         return GENERAL_FOLDER
-    stages = ["checkpoint-*/*", f"{WARMUP_FOLDER}/*"]
+    stages = ["checkpoint-*/*", f"{WARMUP_FOLDER}/*", f"{MEMORY_FOLDER}/*"]
     return local_path(checkpoint, "model", only=[*MODEL_FILES, RECIPE_FILE], without=stages)
 
 
@@ -42,21 +45,24 @@ def load_checkpoint(checkpoint: str | Path, *, device: str | None = None) -> Bat
     folder = checkpoint_folder(checkpoint)
     runtime = Runtime(chosen_device(device))
     if is_untuned(folder):
-        return UntunedJudge(UntunedJudge.card_for(checkpoint), runtime)
+        return PromptedJudge(PromptedJudge.card_for(checkpoint), runtime)
     card = read_card(folder)
     # Building the model draws initial weights, which must not move the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
         judge = judge_class(card, folder)(card, runtime)
     load_weights(folder, judge.model)
+    judge.folder, judge.track_record = folder, TrackRecord.read(folder)
     return judge
 
 
-def judge_class(card: JudgeCard, folder: Path) -> type[PrmJudge | Grader | Reasoner]:
+def judge_class(card: JudgeCard, folder: Path) -> type[BatchedJudge[Any, Any]]:
     if card.kind not in _KINDS:
         raise UserError(
             f"{folder / CARD_FILE}: a {card.kind!r} is unknown here. Upgrade densejudge."
         )
-    if unknown := card.settings.keys() - _KINDS[card.kind].settings_class.model_fields.keys():
+    settings_class = _KINDS[card.kind].settings_class
+    known = {*settings_class.model_fields, *settings_class.retired_keys}
+    if unknown := card.settings.keys() - known:
         raise UserError(
             f"{folder / CARD_FILE}: the setting {min(unknown)} is unknown here. Upgrade densejudge."
         )

@@ -1,42 +1,73 @@
-"""What the judges' models share: the backbone, and the pooled features that their heads read."""
+"""What the judges' networks share: their base classes, and the features that their heads read."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol, Self
 
 import torch
 from einops import rearrange
 from torch import Tensor, nn
 
+from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.prompt import BranchStates
+from densejudge.models.hardware import Runtime
 
 POOLED_WIDTH = 256
-REGIONS = 4  # a side
+REGIONS = 4  # an image is pooled into a square grid with this many regions on a side
 _REGION_WIDTH = 32
 
 
+class Pretrained(Protocol):
+    """The downloaded model that a judge is built on: a backbone, or a patch encoder."""
+
+    model: Any  # as transformers loads it
+    runtime: Runtime
+    device: torch.device
+    image_size: int
+
+    def image_features(self, images: Sequence[Pixels]) -> Tensor:
+        """[images, rows, columns, width]"""
+
+
 class JudgeModel(nn.Module, ABC):
+    @property
+    @abstractmethod
+    def pretrained(self) -> Pretrained: ...
+
+    @abstractmethod
+    def predict(self, inputs: Any) -> Any:
+        """The forward pass. Judging calls it directly, as a Trainer wraps `forward` in autocast."""
+
+    def forward(self, inputs: Any) -> Any:
+        return self.predict(inputs)
+
+    def activation_checkpointing_enable(self, **options: Any) -> None:
+        """The Trainer calls this. Only a backbone keeps enough activations to gain from it."""
+
+    def gradient_checkpointing_enable(self, **options: Any) -> None:
+        """The name that the Trainer calls before transformers 5.23."""
+        self.activation_checkpointing_enable(**options)
+
+
+class BackboneModel(JudgeModel):
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
         self.backbone = backbone
 
     @property
     def pretrained(self) -> Backbone:
-        """The downloaded model that the judge's own weights are added to."""
         return self.backbone
 
-    @abstractmethod
-    def predict(self, inputs: Any) -> Any:
-        """What `forward` computes. Judging calls this, since a Trainer wraps that in autocast."""
-
-    def forward(self, inputs: Any) -> Any:
-        return self.predict(inputs)
+    def with_heads_on_device(self) -> Self:
+        """Move all but the backbone, whose loader has already placed each of its weights."""
+        if self.backbone.runtime.load_weights:
+            for module in self.children():
+                if module is not self.backbone:
+                    module.to(self.backbone.device)
+        return self
 
     def activation_checkpointing_enable(self, **options: Any) -> None:
-        self.backbone.enable_checkpointing(options)
-
-    def gradient_checkpointing_enable(self, **options: Any) -> None:
-        """The name that the Trainer calls before transformers 5.23."""
         self.backbone.enable_checkpointing(options)
 
 

@@ -14,13 +14,23 @@ from pydantic import (
 from densejudge.settings import Settings
 
 
-class BackboneSettings(Settings):
+class ImageSettings(Settings):
+    """What every trained judge has, with a backbone or without."""
+
+    image_size: int = Field(448, ge=16, le=2048)
+    """Images are resized to a square of about this side: the nearest that the backbone takes."""
+
+    @property
+    def tunes_vision(self) -> bool:
+        """Whether training changes the features of an image."""
+        return False
+
+
+class BackboneSettings(ImageSettings):
     model: str = "Qwen/Qwen3-VL-4B-Instruct"
     """The backbone: an instruction-tuned image-text model of transformers, by Hub id or folder."""
     revision: str | None = None
     """The backbone's revision on the Hub. By default the newest, which is then recorded."""
-    image_size: int = Field(448, ge=16, le=2048)
-    """Images are resized to a square of about this side: the nearest that the backbone takes."""
     max_cameras: int = Field(3, ge=1, le=3)
     """How many of an episode's cameras are used."""
     vision_layers: PositiveInt | None = None
@@ -52,23 +62,3 @@ class BackboneSettings(Settings):
     @property
     def tunes_language(self) -> bool:
         return self.full_fine_tuning or self.lora_rank > 0
-
-
-class PrmSettings(BackboneSettings):
-    use_goal: bool = True
-    """Whether a goal image is shown when there is one."""
-    bins: int = Field(21, ge=2, le=1001)
-    """How many levels of progress the head tells apart."""
-    comparison_model: str | None = None
-    """A DINOv2, such as facebook/dinov2-small, for a head that compares a frame with the start."""
-    comparison_revision: str | None = None
-    """That model's revision on the Hub. By default the newest, which is then recorded."""
-    comparison_only: bool = False
-    """Judge by that comparison alone, with no backbone. The instruction is then not read."""
-
-    @field_validator("comparison_only")
-    @classmethod
-    def _comparison_needs_a_model(cls, only: bool, info: ValidationInfo) -> bool:
-        if only and info.data.get("comparison_model") is None:
-            raise ValueError("there is no comparison_model. Give facebook/dinov2-small")
-        return only

@@ -15,11 +15,17 @@ SHORTCUTS = {
     "language_layers": "the language model is cut to its first {} layers",
     "answer_vocabulary": "its output layer is cut to the words of its warm-up",
     "glance": "small heads tell the language model their verdict (glance)",
-    "comparison_only": "it only compares a frame with the start image, and reads no instruction",
+    "comparison_model": "a small network compares each frame with the start (the comparison)",
+    "connector_frames": "a small network sums up {} frames and the joints for the language model "
+    "(the connector)",
+    "joint_head": "a small network reads the joints beside the backbone, and alone gives the "
+    "source (the joint head)",
 }
 
 
 def describe_shortcuts(settings: Mapping[str, Any]) -> list[str]:
+    if "model" not in settings:  # a shortcut cuts or helps a backbone, and this judge has none
+        return []
     return [text.format(settings[key]) for key, text in SHORTCUTS.items() if settings.get(key)]
 
 

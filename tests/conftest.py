@@ -148,6 +148,9 @@ def flags(backbones, blocks):
             "threads": 1,
             "disable_tqdm": True,
         } | changes
+        is_default_prm = values["config"] == "smolvlm2_cpu" and values["frames_per_example"]
+        if is_default_prm and "init_from" not in values:  # that recipe's DINOv2 is not here
+            values.setdefault("comparison_model", "none")
         return [str(w) for key, v in values.items() if v is not None for w in (f"--{key}", v)]
 
     return build

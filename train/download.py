@@ -12,6 +12,8 @@ from densejudge.command import console, new_parser, run
 from densejudge.data_prep.readers import locate
 from densejudge.data_prep.readers.benchmarks.robopulse import locate_robopulse
 from densejudge.errors import UserError
+from densejudge.models.progress.settings import PotentialSettings
+from densejudge.models.settings import BackboneSettings
 from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.reasoning.recipe import ReasonerRecipe
@@ -35,15 +37,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     # Imported late, so that --help does not wait for torch.
     from densejudge.models.backbone.loading import download_backbone
     from densejudge.models.comparison.encoder import fetch_encoder
-    from densejudge.train.progress.offline import without_unavailable_comparison
+    from densejudge.train.progress.kinds import choose_judge, require_encoder
     from densejudge.train.runs.recipe import Recipe, parse_recipe
 
     recipe: Recipe[Any] = parse_recipe(_RECIPES[kind], kind, __doc__, words)  # fetches --init_from
-    settings = (without_unavailable_comparison(recipe) if kind == "prm" else recipe).settings
+    if kind == "prm":
+        _, recipe = choose_judge(recipe)
+        require_encoder(recipe)
+    settings = recipe.settings
 
-    if not getattr(settings, "comparison_only", False):
+    if isinstance(settings, BackboneSettings):
         console.print(f"{settings.model}: {download_backbone(settings)}")
-    if isinstance(settings, PrmRecipe) and settings.comparison_model:
+    if isinstance(settings, PotentialSettings) and settings.comparison_model:
         console.print(f"{settings.comparison_model}: {fetch_encoder(settings)}")
     for path in filter(None, [*settings.data, settings.eval_actions]):
         console.print(f"{path}: {locate(path)}")

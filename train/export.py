@@ -68,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             console.print("It was private already. Change that in its settings on the Hub.")
 
     name, card = args.output_dir or args.hub_id, read_card(source)
-    if is_hub_id(args.base_model or card.settings["model"]):
+    if is_hub_id(args.base_model or card.base_model):
         for sentence in describe_contents(card, args.keep_text):
             console.print(sentence)
         console.print(f'Open it with densejudge.load_judge("{name}").')

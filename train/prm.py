@@ -1,29 +1,32 @@
 """Train a progress judge (PRM), and write a scorecard for every checkpoint.
 
 With no arguments it trains on the bundled simulated sample, with a recipe that suits the machine.
+`--config general_cpu` trains a judge without a backbone, of the kind `few_shot`.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.runs.flags import check_flags
 
-if __name__ == "__main__":  # before torch is imported, so that --help and typos answer at once
+if __name__ == "__main__":  # before torch is imported, so that --help answers at once
     check_flags(PrmRecipe, "prm", __doc__)
 
 from densejudge.command import run
 from densejudge.data_prep.episodes.targets import is_supervised
+from densejudge.data_prep.tables.wordings import OtherTasks
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.scorer import Scorer
-from densejudge.models.prm import PrmJudge
+from densejudge.models.prm.judge import PrmJudge
 from densejudge.train.estimating.report import print_dry_run
 from densejudge.train.estimating.workloads import prm_workload
 from densejudge.train.progress.calibration import calibrate
 from densejudge.train.progress.examples import PrmExamples
+from densejudge.train.progress.kinds import choose_judge, require_encoder
 from densejudge.train.progress.lookalikes import named_stages, suggest_memory
 from densejudge.train.progress.losses import PrmObjective
 from densejudge.train.progress.memory import add_memory
-from densejudge.train.progress.offline import without_unavailable_comparison
 from densejudge.train.runs.arguments import set_up_run
 from densejudge.train.runs.building import build_judge
 from densejudge.train.runs.card import new_card
@@ -37,28 +40,28 @@ from densejudge.train.runs.supervised import SupervisedTrainer
 
 def main(argv: Sequence[str] | None = None) -> None:
     # All of the input is checked before a model is loaded or a file is written.
-    recipe = parse_recipe(PrmRecipe, PrmJudge.kind, __doc__, argv)
-    if recipe.settings.memory_only and recipe.settings.init_from is None:
+    judge_class, recipe = choose_judge(parse_recipe(PrmRecipe, PrmJudge.kind, __doc__, argv))
+    settings = recipe.settings
+    if settings.memory_only and settings.init_from is None:
         raise UserError("memory_only needs a trained PRM. Give it as --init_from.")
     arguments, folder = set_up_run(PrmJudge.kind, recipe)
-    recipe = without_unavailable_comparison(recipe)
-    settings = recipe.settings
+    require_encoder(recipe)
     data = prepare_data(settings, is_supervised)
     scorer = Scorer(settings, settings.for_benchmarks(), data.wordings_file)
     checkpoints = Checkpoints(folder, recipe, data.split, arguments)
 
-    card = new_card(PrmJudge, settings, data, folder.resume_from)
+    card = new_card(judge_class, settings, data, folder.resume_from)
     inherited = data.parent.training.stage_levels if data.parent else {}
     card.training.stage_levels = inherited | named_stages(data.split.train, settings.progress_end)
-    if not (settings.memory or settings.memory_only):
+    if not settings.trains_memory:
         suggest_memory(data.split.train)
-    judge = build_judge(PrmJudge, card, recipe, arguments)
+    judge = build_judge(judge_class, card, recipe, arguments)
     judge.show_cameras(data.split.train)
     examples = PrmExamples(
         data.split.train,
         data.wordings,
         settings,
-        image_size=judge.model.backbone.image_size,
+        image_size=judge.model.pretrained.image_size,
         max_cameras=judge.settings.max_cameras,
         use_goal=judge.settings.use_goal,
         seed=arguments.seed,
@@ -68,8 +71,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         return
 
     # Each checkpoint is calibrated and scored on validation. Only the best one sees the test.
-    objective = PrmObjective(settings)
-    evaluator = Evaluator(judge, calibrate, scorer, data, settings)
+    objective = PrmObjective(settings, judge)
+    other_tasks = OtherTasks([*data.split.train, *data.split.validation], data.wordings)
+    evaluator = Evaluator(
+        judge, partial(calibrate, other_tasks=other_tasks), scorer, data, settings
+    )
     with explain_resource_errors(settings, arguments, folder.path):
         trainer = SupervisedTrainer(
             judge.model, examples, objective, arguments, checkpoints, evaluator
@@ -79,8 +85,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         else:
             trainer.fit()
         best = checkpoints.copy_best_to_run_folder()
-        if settings.memory or settings.memory_only:
-            best = add_memory(trainer, best, examples, settings)
+        if settings.trains_memory:
+            add_memory(trainer, judge, best, examples, settings)
+            best = folder.path
         report_result(trainer.test(best), folder.path)
 
 

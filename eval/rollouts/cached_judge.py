@@ -60,7 +60,7 @@ class CachedJudge:
         card = checkpoint.read_card(folder)
         self.gives_curves = judge_class(card, folder).native == "progress"
         self.gives_grades = not self.gives_curves
-        self.reads_instruction = not card.settings.get("comparison_only")
+        self.reads_instruction = card.reads_instruction
         self.split_by_fingerprint = checkpoint.seen_fingerprints(folder)
         self.stage_levels = card.training.stage_levels
         card_bytes = (folder / checkpoint.CARD_FILE).read_bytes()

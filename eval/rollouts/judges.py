@@ -135,11 +135,11 @@ def default_judges(rollouts: Rollouts) -> tuple[AuditJudges, Rollouts]:
         return AuditJudges(), rollouts
     from densejudge.models.checkpoint import read_card
     from densejudge.models.comparison.encoder import why_unavailable
+    from densejudge.models.few_shot.settings import FewShotSettings
     from densejudge.models.loading import GENERAL, checkpoint_folder
-    from densejudge.models.settings import PrmSettings
 
     if cause := why_unavailable(
-        PrmSettings.checked(read_card(checkpoint_folder(GENERAL)).settings)
+        FewShotSettings.checked(read_card(checkpoint_folder(GENERAL)).settings)
     ):
         unavailable = f"The general judge could not be used. {cause}"
         # With every outcome labelled, the success rates are the same without it.

@@ -141,7 +141,7 @@ class Scorer:
                 "format_version": FORMAT_VERSION,
                 "judge": {
                     "kind": card.kind,
-                    "base_model": card.settings["model"],
+                    "base_model": card.base_model,
                     "shortcuts": describe_shortcuts(card.settings),
                     "step": card.training.step,
                     "stage": card.training.stage,

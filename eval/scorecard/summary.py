@@ -55,8 +55,8 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
     """The most useful first."""
     levels = {name: finding["level"] for name, finding in scorecard["verdict"].items()}
     judge, progress = scorecard["judge"], scorecard["progress"]
-    is_prm = judge["kind"] == "prm"
-    own = ["progress", "success"] if is_prm or judge["kind"] == "untuned" else [*levels]
+    is_prm = judge["kind"] in ("prm", "few_shot")
+    own = ["progress", "success"] if is_prm or judge["kind"] == "prompted" else [*levels]
     own = [name for name in own if name != "progress" or not progress.get("adapted")]
     poor = any(levels[name] in ("weak", "no_better") for name in own)
     if judge["kind"] == "scores":
@@ -64,13 +64,13 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
     unscored = scorecard.get("unscored_test_episodes")  # only a run's own test has it
     if unscored and any(levels[name] != "good" for name in own):
         yield f"Test it on {unscored} more held-out episodes: `densejudge eval checkpoint`."
-    if judge["kind"] == "untuned" or (_unfamiliar_share(scorecard) or 0) > 0.5:
+    if judge["kind"] == "prompted" or (_unfamiliar_share(scorecard) or 0) > 0.5:
         yield "Train a judge on this robot and scene: `densejudge train prm --data FOLDER`."
     if levels.get("success") == "untested":
         yield "Add real failures to the data and to labels.csv. About 35 are enough to test it."
     if (_value(progress, "passes", "still") or 0) > MAX_STILL_PASSES:
         yield "Choose a camera that sees the task's result: --cameras NAME."
-    if poor and judge["kind"] != "untuned":
+    if poor and judge["kind"] != "prompted":
         if judge["trained_episodes"] < _MANY_EPISODES:
             yield f"Record more episodes: it was trained on {judge['trained_episodes']}."
         if is_prm and progress.get("labelled_by_time"):

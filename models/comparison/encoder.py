@@ -1,7 +1,7 @@
 """A frozen DINOv2, whose features of a patch stay alike when it moves or the light changes."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from densejudge.hub import local_path
 from densejudge.models.backbone.encoder import ImageEncoder
 from densejudge.models.backbone.feature_cache import FeatureCache
 from densejudge.models.hardware import Runtime
-from densejudge.models.settings import PrmSettings
+from densejudge.models.progress.settings import PotentialSettings
 from densejudge.pretrained import load_pretrained, loading
 from densejudge.processes import all_gather
 
@@ -30,14 +30,14 @@ LEVELS = 2  # features from a third and two thirds of the way up; later ones did
 _FAMILIES = ("dinov2", "dinov2_with_registers")
 
 
-def fetch_encoder(settings: PrmSettings, *, weights: bool = True) -> Path:
+def fetch_encoder(settings: PotentialSettings, *, weights: bool = True) -> Path:
     files = ["*.json", "*.safetensors"] if weights else ["config.json"]
     name = str(settings.comparison_model)
     return local_path(name, "model", revision=settings.comparison_revision, only=files)
 
 
-def why_unavailable(settings: PrmSettings, *, weights: bool = True) -> str | None:
-    """None if every process can fetch the encoder."""
+def why_unavailable(settings: PotentialSettings, *, weights: bool = True) -> str | None:
+    """Why some process cannot fetch the encoder, or None if all can."""
     try:
         fetch_encoder(settings, weights=weights)
         cause = None
@@ -47,9 +47,7 @@ def why_unavailable(settings: PrmSettings, *, weights: bool = True) -> str | Non
 
 
 class PatchEncoder(nn.Module):
-    """It has the members of a `Backbone` that training needs, so a judge can do without one."""
-
-    def __init__(self, settings: PrmSettings, runtime: Runtime) -> None:
+    def __init__(self, settings: PotentialSettings, runtime: Runtime) -> None:
         super().__init__()
         self.runtime, self.device, self.image_size = runtime, runtime.device, settings.image_size
         name, folder = str(settings.comparison_model), fetch_encoder(settings, weights=False)
@@ -61,6 +59,7 @@ class PatchEncoder(nn.Module):
                 "model. Give facebook/dinov2-small, or none."
             )
         is_local = Path(name).expanduser().exists()
+        # The settings that name exactly these weights, for the checkpoint to store.
         self.pinned = (
             {"comparison_model": str(folder.resolve())}
             if is_local
@@ -74,7 +73,7 @@ class PatchEncoder(nn.Module):
             with init_empty_weights():
                 model = AutoModel.from_config(config)
         del model.encoder.layer[max(LEVELS, 2 * config.num_hidden_layers // 3) :]
-        # Kept out of `_modules`, like a frozen tower, so that ZeRO-3 leaves it whole.
+        # The model is kept out of `_modules`, so that ZeRO-3 does not partition it.
         self.model: Any
         self.__dict__["model"] = model.eval().requires_grad_(False)
         cache = FeatureCache.from_environment(self._digest)
@@ -88,24 +87,19 @@ class PatchEncoder(nn.Module):
     def image_features(self, images: Sequence[Pixels]) -> Tensor:
         return self.patches(images)[:, -1].unflatten(1, (GRID, GRID))
 
-    def enable_checkpointing(self, options: Mapping[str, Any]) -> None:
-        """No gradient passes through it, so it keeps no activations."""
-
     def _run(self, images: Sequence[Pixels]) -> Tensor:
         pixels = rearrange(torch.from_numpy(np.stack(images)), "n h w c -> n c h w").to(self.device)
         pixels = functional.resize(pixels / 255, [GRID * self.model.config.patch_size] * 2)
         pixels = functional.normalize(pixels, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
-        outputs, layers = (
-            [self.model.embeddings(pixels.to(self.model.dtype))],
-            self.model.encoder.layer,
-        )
+        layers = self.model.encoder.layer
+        outputs = [self.model.embeddings(pixels.to(self.model.dtype))]
         for layer in layers:
             outputs.append(layer(outputs[-1]))
         levels = torch.stack([outputs[len(layers) // 2], outputs[-1]], dim=1)[:, :, -(GRID**2) :]
         return nn.functional.layer_norm(levels.float(), [self.width]).half()
 
     def _digest(self) -> bytes:
-        """Of all that an image's features depend on, but the image."""
+        """A digest of everything that an image's features depend on, except the image."""
         kernel = (self.device.type, transformers.__version__, GRID, LEVELS)
         digest = hashlib.sha256(repr((kernel, self.model.config.to_json_string())).encode())
         for weight in self.model.parameters():

@@ -18,25 +18,26 @@ from densejudge.models.comparison.encoder import GRID, LEVELS, PatchEncoder
 from densejudge.models.readout import POOLED_WIDTH, Float32Linear
 
 _WIDTH, _CONTENT_WIDTH, _HEADS, _QUERIES = 64, 32, 4, 4
-_MATCH_FIGURES = 5
+_MATCH_FEATURES = 5
 
 
 def match_patches(start: Tensor, now: Tensor) -> Tensor:
     """[..., patches, 5] from [..., patches, width]: how each patch has changed.
 
-    The figures are its distance from the patch in the same place, the distance of its best match in
-    the start image, the same from the start's patch to now, and how far those two matches lie.
+    The five are: its distance from the start's patch in the same place; its distance from its best
+    match in the start image; the distance of the start's patch from its best match now; and how far
+    across the image each of those two matches lies.
     """
     start, now = (functional.normalize(patches, dim=-1) for patches in (start, now))
     similarity = einsum(now, start, "... now width, ... start width -> ... now start")
     appeared, vanished = similarity.max(dim=-1), similarity.max(dim=-2)
     places = _places(now.device)
-    figures = [
+    features = [
         1 - similarity.diagonal(dim1=-2, dim2=-1),
         *(1 - match.values for match in (appeared, vanished)),
         *((places[match.indices] - places).norm(dim=-1) / 2 for match in (appeared, vanished)),
     ]
-    return torch.stack(figures, dim=-1).clamp(min=0)
+    return torch.stack(features, dim=-1).clamp(min=0)
 
 
 class StartComparison(nn.Module):
@@ -46,7 +47,7 @@ class StartComparison(nn.Module):
         super().__init__()
         self.encoder = encoder
         self.content = Float32Linear(encoder.width, _CONTENT_WIDTH, bias=False)
-        self.embed = Float32Linear(LEVELS * _MATCH_FIGURES + 2 * _CONTENT_WIDTH, _WIDTH)
+        self.embed = Float32Linear(LEVELS * _MATCH_FEATURES + 2 * _CONTENT_WIDTH, _WIDTH)
         self.neighbours = _Float32Conv(_WIDTH, _WIDTH, 3, padding=1, groups=_WIDTH)
         self.mix = Float32Linear(_WIDTH, _WIDTH)
         self.attention = _AttentionBlock()
@@ -70,12 +71,12 @@ class StartComparison(nn.Module):
         matches = match_patches(start, now)
         has_changed = (3 * matches[:, -1, :, :1]).clamp(max=1)
         before, after = self.content(torch.stack([start[:, -1], now[:, -1]]))
-        figures = rearrange(4 * matches, "n level patch figure -> n patch (level figure)")
-        inputs = torch.cat([figures, after - before, after * has_changed], dim=-1)
+        features = rearrange(4 * matches, "n level patch feature -> n patch (level feature)")
+        inputs = torch.cat([features, after - before, after * has_changed], dim=-1)
         return functional.gelu(self.embed(inputs))
 
     def _pool(self, tokens: Tensor) -> Tensor:
-        """Mix each patch with its neighbours and then with all, so that where it lies is lost."""
+        """Mix each patch with its neighbours and then with all, so that its position is lost."""
         near = self.neighbours(rearrange(tokens, "n (h w) c -> n c h w", h=GRID))
         tokens = tokens + functional.gelu(self.mix(rearrange(near, "n c h w -> n (h w) c")))
         tokens = reduce(tokens, "n (h 2 w 2) c -> n (h w) c", "max", h=GRID // 2)
@@ -85,7 +86,7 @@ class StartComparison(nn.Module):
 
 
 class _AttentionBlock(nn.Module):
-    """torch's own reads its layers' weights without calling them, which ZeRO-3 cannot follow."""
+    """torch's attention layer uses weights without calling their modules, which breaks ZeRO-3."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -23,7 +23,7 @@ from densejudge.models.grader.domain import Domain
 from densejudge.models.grader.settings import SummarySettings
 from densejudge.models.grader.tiles import tiles
 from densejudge.models.grader.verdict import Verdict
-from densejudge.models.readout import JudgeModel
+from densejudge.models.readout import BackboneModel
 
 JOINT_FEATURES = MOTION_FEATURES + 2 * POSE_JOINTS + 1
 
@@ -48,7 +48,7 @@ class EpisodeSummary:
 GraderInput = tuple[EpisodeSummary, str]  # with an instruction
 
 
-class GradingModel(JudgeModel):
+class GradingModel(BackboneModel):
     @abstractmethod
     def verdicts(self, inputs: Sequence[GraderInput]) -> list[Verdict]: ...
 

@@ -1,10 +1,11 @@
 """AutoEval-S: quality, success and source, from a summary of the whole episode."""
 
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from scipy.special import expit
@@ -23,6 +24,7 @@ from densejudge.models.grader.settings import GraderSettings, SummarySettings
 from densejudge.models.grader.text import TextModel
 from densejudge.models.grader.tiles import tiled_frames
 from densejudge.models.grader.verdict import FIELDS, Verdict
+from densejudge.models.hardware import Runtime
 from densejudge.models.judge import Instruction
 from densejudge.models.notes import Note, NoteKind
 from densejudge.models.success import is_success
@@ -39,6 +41,14 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
 
     native = "grade"
     model: GradingModel
+    settings_class: ClassVar[type[SummarySettings]]
+
+    def load_model(self, runtime: Runtime) -> None:
+        backbone = self.open_backbone(self.settings_class.checked(self.card.settings), runtime)
+        self.model = self.build_model(backbone).with_heads_on_device().eval()
+
+    @abstractmethod
+    def build_model(self, backbone: Backbone) -> GradingModel: ...
 
     @cached_property
     def summariser(self) -> Summariser:

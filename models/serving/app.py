@@ -15,7 +15,6 @@ from densejudge.errors import UserError
 from densejudge.models.batched import BatchedJudge, Request
 from densejudge.models.hardware import JUDGING_REMEDY, explain_out_of_memory
 from densejudge.models.judge import Grade, wordings_for
-from densejudge.models.readings import Reading
 from densejudge.models.serving import schema
 from densejudge.models.serving.batcher import Batcher
 from densejudge.models.serving.schema import MAX_REQUEST_BYTES, EpisodeBody, EpisodesBody
@@ -27,7 +26,7 @@ T = TypeVar("T")
 
 def build_app(judge: BatchedJudge[Any, Any], max_queue: int) -> FastAPI:
     app = FastAPI(title="densejudge", summary="Progress and grades of robot episodes.")
-    batcher, side = Batcher(judge), judge.model.backbone.image_size
+    batcher, side = Batcher(judge), judge.model.pretrained.image_size
     _add_refusals(app, max_queue)
 
     def judged(bodies: Sequence[EpisodeBody], ask: Callable[[Episode, EpisodeBody], T]) -> list[T]:
@@ -102,7 +101,7 @@ def build_app(judge: BatchedJudge[Any, Any], max_queue: int) -> FastAPI:
             if own.memory is None:
                 return judge.grade(episode, own.instructions)
             last, _ = judge.read_after(own.memory, episode, own.asked, [False], own.instructions)
-            return judge.grades_from([episode], [[Reading.of(last)]], own.instructions)[0]
+            return judge.grades_from([episode], [[last.at([-1])]], own.instructions)[0]
 
         whole = [episode.model_copy(update={"frames": None}) for episode in body.episodes]
         return schema.GradesBody(results=judged(whole, grade_one))

@@ -6,7 +6,6 @@ model: Qwen/Qwen3-VL-8B-Instruct
 image_size: 448
 lora_rank: 64
 lora_alpha: 128
-comparison_model: facebook/dinov2-small
 
 data:
   - teetone/RoboReward # 45,072 training videos of real robots, with failures

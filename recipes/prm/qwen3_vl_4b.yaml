@@ -4,7 +4,6 @@ model: Qwen/Qwen3-VL-4B-Instruct
 image_size: 448
 lora_rank: 32
 lora_alpha: 64
-comparison_model: facebook/dinov2-small
 
 augmentation_rate: 0.5
 still_rate: 0.5

@@ -3,7 +3,6 @@
 model: Qwen/Qwen3-VL-8B-Instruct
 image_size: 448
 full_fine_tuning: true
-comparison_model: facebook/dinov2-small
 
 augmentation_rate: 0.5
 still_rate: 0.5

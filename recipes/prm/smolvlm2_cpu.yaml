@@ -5,6 +5,7 @@ max_cameras: 2
 # The middle of the vision tower says more about where things are than its end, at half the cost.
 vision_layers: 6
 language_layers: 4
+# A shortcut, because a backbone this small learns its scenes by heart.
 comparison_model: facebook/dinov2-small
 
 augmentation_rate: 0.5

@@ -14,7 +14,7 @@ from densejudge.models.backbone.prompt import Piece
 from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.frames import FrameLoader
 from densejudge.models.hardware import Runtime
-from densejudge.models.prm import PrmJudge
+from densejudge.models.prm.judge import PrmJudge
 from densejudge.pretrained import chosen_device
 
 CAMERAS = ["front", "left_wrist", "right_wrist"]

@@ -10,7 +10,8 @@ import torch
 from densejudge import Episode, UserError, load_judge, read_episodes
 from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.hardware import Runtime
-from densejudge.models.prm import PrmJudge, PrmOutput
+from densejudge.models.prm.judge import PrmJudge
+from densejudge.models.progress.model import ProgressOutput
 from tests.support.backbones import FAMILIES
 from tests.support.datasets import LEFT, RIGHT, block_frames
 
@@ -114,7 +115,7 @@ def test_the_start_the_goal_and_each_camera_reach_the_score(backbone):
 
 
 def test_progress_is_the_mean_of_the_bins_and_spread_their_deviation():
-    output = PrmOutput(torch.tensor([[0.5, 0, 0.5], [0, 0, 1]]).log(), torch.zeros(2))
+    output = ProgressOutput(torch.tensor([[0.5, 0, 0.5], [0, 0, 1]]).log(), torch.zeros(2))
     assert output.progress.tolist() == [0.5, 1.0]
     assert output.spread.tolist() == [0.5, 0.0]
 

@@ -8,7 +8,7 @@ import torch
 from densejudge import Episode, ProgressReward, UserError, load_judge
 from densejudge.models.checkpoint import JudgeCard, trained_weights, write_checkpoint
 from densejudge.models.hardware import Runtime
-from densejudge.models.prm import PrmJudge
+from densejudge.models.prm.judge import PrmJudge
 from tests.support.judges import ScriptedJudge
 
 TASK, GAMMA, END = "move the block to the right", 0.9, 4

@@ -9,8 +9,8 @@ from transformers import AutoModelForImageTextToText
 
 from densejudge import Episode, Grade, load_judge
 from densejudge.eval import checkpoint
-from densejudge.models import untuned
-from densejudge.models.untuned import MAX_EARLIER_FRAMES, earlier_frames
+from densejudge.models.prompted import judge as prompted
+from densejudge.models.prompted.judge import MAX_EARLIER_FRAMES, earlier_frames
 from tests.support.datasets import LEFT, block_frames, write_graded_blocks
 
 pytestmark = pytest.mark.cpu
@@ -19,8 +19,8 @@ pytestmark = pytest.mark.cpu
 @pytest.fixture(autouse=True)
 def in_float32(monkeypatch):
     monkeypatch.setattr("densejudge.models.hardware.has_fast_bf16", lambda _: False)
-    monkeypatch.setitem(untuned._SETTINGS, "image_size", 32)
-    monkeypatch.setitem(untuned._SETTINGS, "max_completion_length", 8)
+    monkeypatch.setitem(prompted._SETTINGS, "image_size", 32)
+    monkeypatch.setitem(prompted._SETTINGS, "max_completion_length", 8)
 
 
 def episode(length=12):
@@ -37,7 +37,7 @@ def test_the_frames_before_one_are_few_and_begin_at_the_start():
 @pytest.mark.parametrize("family", ["smolvlm", "qwen3_vl", "gemma3"])
 def test_progress_is_the_stock_models_chance_of_yes_against_no(backbones, family):
     judge = load_judge(backbones[family])
-    [(_, prompt)] = judge._prompts([untuned.Request(episode(), 9, LEFT)])
+    [(_, prompt)] = judge._prompts([prompted.Request(episode(), 9, LEFT)])
     inputs = judge.model.backbone.processor.batch([prompt], torch.device("cpu")).inputs
     stock = AutoModelForImageTextToText.from_pretrained(backbones[family], dtype=torch.float32)
     chances = stock(**inputs).logits[0, -2].softmax(-1)
@@ -58,7 +58,7 @@ def test_a_frames_progress_depends_on_no_later_frame_and_is_not_rescaled(backbon
 def test_a_written_answer_that_parses_gives_the_score_source_and_reasoning(backbones, monkeypatch):
     judge = load_judge(backbones["smolvlm"])
     written = Grade(score=8, success=True, p_success=1, source="teleop", reasoning="It went well.")
-    monkeypatch.setattr(untuned._UntunedReasoner, "grade_from", lambda *_: written)
+    monkeypatch.setattr(prompted._PromptedReasoner, "grade_from", lambda *_: written)
     grade = judge.grade(episode())
     assert (grade.score, grade.source, grade.reasoning) == (8, "teleop", "It went well.")
     assert grade.p_success == pytest.approx(judge.progress(episode(), [-1])[0])

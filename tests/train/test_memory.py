@@ -10,13 +10,18 @@ import pytest
 
 from densejudge import Episode, ProgressReward, UserError, load_judge
 from densejudge.eval import audit
+from densejudge.models.checkpoint import read_card
 from densejudge.models.history import MemoryLimits
-from densejudge.models.memory import STATE_SIZE
+from densejudge.models.progress.memory import STATE_SIZE, MemoryModel
 from densejudge.train.prm import main
+from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.progress.retiming import retimed
+from densejudge.train.runs.recipe import parse_recipe
 from tests.models.test_serving import serving
 from tests.models.test_shaping import Corridor
 from tests.support.datasets import block_frames, write_jsonl, write_lerobot
+
+pytestmark = pytest.mark.slow
 
 TASK = "move the block to the right"
 
@@ -70,7 +75,8 @@ def test_it_counts_where_the_same_prm_without_memory_cannot(run, judge):
     assert np.ravel(judge.progress_many(episodes, [[-1]] * 2)) == pytest.approx([0.5, 1], abs=0.12)
     without = load_judge(run / "checkpoint-10").progress_many(episodes, [[-1]] * 2)
     assert np.ptp(without) < 0.1
-    assert "has a memory" in json.loads((run / "scorecard.json").read_text())["judge"]["stage"]
+    stage = json.loads((run / "scorecard.json").read_text())["judge"]["stage"]
+    assert stage.startswith("This is the judge with a memory")
 
 
 def test_it_is_no_clock_and_says_when_a_history_is_longer_than_it_knows(judge):
@@ -170,24 +176,58 @@ def test_a_memory_is_added_to_a_trained_prm_whose_own_answers_stay(command, run,
     main(command(tmp_path, **options, memory_only=True))
     episode = episode_of(1)
     before, after = (
-        load_judge(own).progress(episode)
-        for own in (run / "checkpoint-10", tmp_path / "checkpoint-0")
+        load_judge(folder).progress(episode)
+        for folder in (run / "checkpoint-10", tmp_path / "checkpoint-0")
     )
     assert after == pytest.approx(before)
-    assert load_judge(tmp_path).memory_limits.rate == 5
+    assert load_judge(tmp_path / "with_memory").memory_limits.rate == 5
+
+
+def test_a_memory_that_validates_worse_is_set_aside(command, run, tmp_path, monkeypatch):
+    def constant_memory(histories, *_):
+        model = MemoryModel(histories[0].summaries.shape[1], histories[0].logits.shape[1])
+        model.trust.bias.data.fill_(-30)  # it gives every frame the same answer
+        model.head[-1].bias.data[0] = 30
+        return model.eval()
+
+    monkeypatch.setattr("densejudge.train.progress.memory.fit", constant_memory)
+    main(command(tmp_path, init_from=run, model=None, image_size=None, memory_only=True))
+    assert load_judge(tmp_path).memory_limits is None
+    assert read_card(tmp_path).training.stage.startswith("This is the judge without a memory")
+    assert load_judge(tmp_path / "with_memory").progress(episode_of(1)).max() < 0.01
+
+
+@pytest.mark.parametrize(("words", "has_memory"), [([], True), (["--memory", "false"], False)])
+def test_a_parents_memory_is_trained_again_unless_that_is_turned_off(
+    run, caplog, words, has_memory
+):
+    words = ["--config", "quickstart", "--init_from", str(run), *words]
+    with caplog.at_level(logging.INFO, "densejudge"):
+        settings = parse_recipe(PrmRecipe, "prm", None, words).settings
+    assert (settings.memory, settings.memory_rate == 5) == (has_memory, has_memory)
+    assert "has a memory" in caplog.text
+
+
+def test_frames_that_show_nothing_are_not_remembered(judge):
+    frames, ends = strokes(2)[0], []
+    for colour in (0, 255):
+        interrupted = np.array(frames)
+        interrupted[6:9] = colour
+        ends.append(judge.read(Episode.from_arrays(interrupted, TASK, fps=10), [10, -1]))
+    assert ends[0].progress == pytest.approx(ends[1].progress, abs=1e-6)
 
 
 @pytest.mark.parametrize("backbone", ["gemma3", "none"])
 def test_memory_works_on_the_plain_path_and_on_the_comparison_alone(
     command, backbones, dino, backbone, tmp_path
 ):
-    own = (
+    options = (
         {"comparison_only": True, "model": None}
         if backbone == "none"
         else {"model": backbones[backbone]}
     )
-    main(command(tmp_path, **own, comparison_model=dino, memory_steps=5, max_scored_episodes=1))
-    judge, episode = load_judge(tmp_path), episode_of(1)
+    main(command(tmp_path, **options, comparison_model=dino, memory_steps=5, max_scored_episodes=1))
+    judge, episode = load_judge(tmp_path / "with_memory"), episode_of(1)
     assert abs(judge.progress(episode, [-1]) - judge.progress(episode.select([0, -1]), [-1])) > 1e-5
 
 
@@ -200,9 +240,9 @@ def test_pair_records_have_only_the_start_for_a_history():
 @pytest.mark.parametrize("length", [1, 2, 40, 5000])
 def test_retimed_histories_start_at_the_start_and_vary_in_pace_pauses_and_direction(length):
     drawn = [retimed(length, np.random.default_rng(seed)) for seed in range(60)]
-    assert all(own[0] == 0 and own.max() < length and len(own) < 400 for own in drawn)
+    assert all(places[0] == 0 and places.max() < length and len(places) < 400 for places in drawn)
     if length >= 40:
-        steps = [np.diff(own) for own in drawn if len(own) > 2]
-        assert all(own.sum() == length - 1 for own in steps)
-        assert any((own < 0).any() for own in steps)
+        steps = [np.diff(places) for places in drawn if len(places) > 2]
+        assert all(places.sum() == length - 1 for places in steps)
+        assert any((places < 0).any() for places in steps)
         assert max(map(len, steps)) > 1.5 * min(map(len, steps))

@@ -19,7 +19,7 @@ from densejudge.models.backbone.prompt import Prompt
 from densejudge.models.checkpoint import trained_weights
 from densejudge.models.comparison.encoder import GRID, LEVELS, PatchEncoder
 from densejudge.models.hardware import matmul_flops
-from densejudge.models.readout import JudgeModel
+from densejudge.models.readout import BackboneModel, JudgeModel
 from densejudge.train.estimating.workloads import Workload
 
 # A layer keeps about this many values for its backward pass, for each that its linear layers read
@@ -81,11 +81,11 @@ class _BatchShape:
 
 def estimate(model: JudgeModel, workload: Workload) -> tuple[dict[str, float], float]:
     """A stage's peak memory by part, and its seconds."""
-    if isinstance(model.backbone, Backbone):
+    if isinstance(model, BackboneModel):
         costs = CostModel(model, workload)
         memory, seconds = costs.peak_bytes(), costs.seconds()
     else:
-        memory, seconds = {"program": _program_bytes(model.backbone.device)}, 0.0
+        memory, seconds = {"program": _program_bytes(model.pretrained.device)}, 0.0
     if (comparison := getattr(model, "comparison", None)) is not None:
         memory["comparison"], more = _comparison_costs(comparison.encoder, workload)
         seconds += more
@@ -112,7 +112,7 @@ def _program_bytes(device: torch.device) -> float:
 
 
 class CostModel:
-    def __init__(self, model: JudgeModel, workload: Workload) -> None:
+    def __init__(self, model: BackboneModel, workload: Workload) -> None:
         self.model, self.workload, self.arguments = model, workload, workload.arguments
         self.backbone = backbone = model.backbone
         stock, self.device = backbone.model, backbone.device

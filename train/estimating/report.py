@@ -26,7 +26,7 @@ def print_dry_run(model: JudgeModel, data: RunData, workloads: Sequence[Workload
         console.print(f"  {part:<12}{_describe_episodes(getattr(data.split, part))}")
     console.print(f"\nTrainable weights: {_describe_weights(model)}")
 
-    device = model.backbone.device
+    device = model.pretrained.device
     for workload in workloads:
         memory, seconds = estimate(model, workload)
         peak, available = sum(memory.values()), memory_bytes(device)
@@ -56,7 +56,7 @@ def _describe_weights(model: JudgeModel) -> str:
     for name, weight in trained_weights(model).items():
         part = next((part for prefix, part in _PARTS.items() if name.startswith(prefix)), "heads")
         counts[part] += weight.numel()
-    everything = {*model.parameters(), *model.backbone.model.parameters()}
+    everything = {*model.parameters(), *model.pretrained.model.parameters()}
     listed = ", ".join(f"{part} {count:,}" for part, count in counts.items())
     return f"{counts.total():,} of {sum(weight.numel() for weight in everything):,} ({listed})"
 

@@ -22,7 +22,7 @@ from densejudge.data_prep.tables.wordings import Wordings
 from densejudge.errors import UserError
 from densejudge.models.backbone.prompt import Piece, Prompt
 from densejudge.models.frames import FrameLoader
-from densejudge.models.prm import prm_prompt
+from densejudge.models.progress.prompt import prm_prompt
 from densejudge.train.progress.frame_budget import (
     FrameBudget,
     choose_frames,
@@ -62,7 +62,7 @@ class PrmExample(Example):
         return range(len(self.progress) - len(progress), len(self.progress))
 
     def add_state(self, state: Sequence[Piece], progress: float, success: float) -> None:
-        """One more for the last prompt, which shares its context."""
+        """Add a state to the last prompt, so that it shares that prompt's context."""
         self.prompts[-1] = replace(self.prompts[-1], branches=[*self.prompts[-1].branches, state])
         self.progress.append(progress)
         self.success.append(success)
@@ -127,7 +127,7 @@ class PrmExamples(Examples[PrmExample]):
             example.hop_pairs += [(before, after) for before, after in hops.frames.tolist()]
             example.hops += hops.values.tolist()
         first, *rewordings = self.shuffled_wordings(episode.instruction, random)
-        # Or else the judge could tell a made-up instruction from a real one by its style alone.
+        # Real instructions are restyled too, so that style alone cannot give a made-up one away.
         if _happens(settings.made_up_task_rate, random):
             first = restyled(first, random)
         prompt = _prompt(variant, at, first, cameras, goal)
@@ -147,8 +147,8 @@ class PrmExamples(Examples[PrmExample]):
             example.reworded_pairs += zip(twins, added, strict=True)
 
         for wrong in self.wrong_instructions(episode, variant.success[-1] == 1, random):
-            # The end only: on its way there the arm may do what the other task needs too. And no
-            # goal image, which would show the right task under the wrong name.
+            # Only the end is shown, since on its way the arm may do what the other task needs too.
+            # A goal image is left out, since it would show the right task under the wrong name.
             ending = _prompt(variant, [-1], wrong, cameras, None)
             example.misinstructed += example.add(ending, np.zeros(1), np.zeros(1))
 
@@ -167,7 +167,7 @@ class PrmExamples(Examples[PrmExample]):
         return np.full(len(episode), np.nan) if labels is None else labels, success
 
     def _variant(self, index: int, number: int = 0) -> _Variant:
-        """Made when it is needed: the labels of every frame of a large set would fill memory."""
+        """Variants are not stored, since the labels of a large set's frames would fill memory."""
         episode, most = self.episodes[index], self.budget.frames_per_variant
         progress, success = self.frame_targets(episode)
         frames, hops, loader = np.arange(len(episode)), episode.labels.hops, self.loader
@@ -242,6 +242,6 @@ def _prompt(
 
 
 def _still_state(variant: _Variant) -> list[Piece]:
-    """Always the same for a variant, so that the vision tower encodes it once."""
+    """The start image with noise. A variant always gets the same, which is then encoded once."""
     [start] = variant.loader.load(variant.episode, variant.episode.cameras[0], [0])
     return [with_camera_noise(start, np.random.default_rng([*variant.seed, 1]))]

@@ -1,16 +1,17 @@
-"""The PRM's five losses, each for one item."""
+"""The five losses of a judge of progress. Each function gives one value for each item."""
 
 from collections.abc import Mapping, Sequence
 from math import nan
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from densejudge.models.prm import PrmOutput
+from densejudge.models.progress.judge import PotentialJudge
+from densejudge.models.progress.model import ProgressOutput
 from densejudge.train.progress.examples import PrmExample
-from densejudge.train.progress.recipe import PrmRecipe
+from densejudge.train.progress.recipe import LossSettings
 from densejudge.train.runs.losses import offset_pairs, paraphrase_loss
 
 T = TypeVar("T")
@@ -81,7 +82,7 @@ class _Targets(NamedTuple):
             "success": int(self.success.isfinite().sum()),
         }
 
-    def sums(self, output: PrmOutput) -> dict[str, Tensor]:
+    def sums(self, output: ProgressOutput) -> dict[str, Tensor]:
         has_progress, has_success = self.progress.isfinite(), self.success.isfinite()
         return {
             "bins": bin_loss(output.bin_logits[has_progress], self.progress[has_progress]).sum(),
@@ -93,11 +94,11 @@ class _Targets(NamedTuple):
 
 
 class PrmObjective:
-    """Beside a backbone, the comparison with the start image has the first three terms again."""
+    """A comparison beside a backbone has its own copy of the bin, ranking and success terms."""
 
-    def __init__(self, settings: PrmRecipe) -> None:
-        self.reads_instruction = not settings.comparison_only
-        self.has_comparison_terms = self.reads_instruction and bool(settings.comparison_model)
+    def __init__(self, settings: LossSettings, judge: PotentialJudge[Any]) -> None:
+        self.reads_instruction = judge.card.reads_instruction
+        self.has_comparison_terms = "comparison" in judge.parts()
         main = {
             "bins": settings.bin_weight,
             "ranking": settings.ranking_weight,
@@ -120,7 +121,9 @@ class PrmObjective:
 
     def sums(self, model: nn.Module, examples: Sequence[PrmExample]) -> dict[str, Tensor]:
         """An empty term stays in the graph, so that DDP sees a gradient for every head."""
-        output: PrmOutput = model([prompt for example in examples for prompt in example.prompts])
+        output: ProgressOutput = model(
+            [prompt for example in examples for prompt in example.prompts]
+        )
         device = output.bin_logits.device
         targets = _Targets.of(examples, device, reads_instruction=self.reads_instruction)
         hopped, hops = _hops(examples, device)
@@ -131,8 +134,8 @@ class PrmObjective:
             "hop": hop_loss(before, after, hops).sum(),
         }
         if output.comparison is not None:
-            own = _Targets.of(examples, device, reads_instruction=False)
-            sums |= _of_comparison(own.sums(output.comparison))
+            without_instruction = _Targets.of(examples, device, reads_instruction=False)
+            sums |= _of_comparison(without_instruction.sums(output.comparison))
         return sums
 
 

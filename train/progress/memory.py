@@ -1,12 +1,14 @@
-"""Give a trained PRM a memory. The PRM is frozen, so each frame's summary is computed once, and
-the memory then trains on many thousands of retimed histories in a few minutes.
+"""Give a trained judge of progress a memory.
+
+The judge is frozen, so each frame's summary is computed once. The memory then trains on many
+thousands of retimed histories in a few minutes.
 """
 
 import logging
 from collections.abc import Sequence
 from math import nan
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,22 +20,26 @@ from densejudge.data_prep.episodes.episode import Episode
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.section import judge_each
 from densejudge.models.batched import Request
-from densejudge.models.checkpoint import MemoryCard, read_card
+from densejudge.models.checkpoint import MemoryCard, read_card, read_weights
 from densejudge.models.history import MemoryLimits
-from densejudge.models.memory import MemoryModel
-from densejudge.models.prm import PrmJudge, PrmOutput
+from densejudge.models.loading import MEMORY_FOLDER
+from densejudge.models.progress.judge import PotentialJudge
+from densejudge.models.progress.memory import MemoryModel
+from densejudge.models.progress.model import ProgressOutput
+from densejudge.processes import all_gather, is_first_process
 from densejudge.train.progress.examples import PrmExamples
 from densejudge.train.progress.losses import bin_loss, success_loss
 from densejudge.train.progress.recipe import MemorySettings
 from densejudge.train.progress.retiming import retimed
 from densejudge.train.runs.data import stable_subset
 from densejudge.train.runs.fitting import fit_module
+from densejudge.train.runs.second_stage import Stage, keep_better_stage
 from densejudge.train.runs.trainer import JudgeTrainer
 
 log = logging.getLogger(__name__)
 
 _BATCH, _LEARNING_RATE, _DROPOUT = 24, 3e-3, 0.2
-_MISINSTRUCTED_SHARE = 0.5  # of the successes
+_MISINSTRUCTED_SHARE = 0.5  # the share of successes that are also shown under a wrong instruction
 
 
 class History(NamedTuple):
@@ -46,27 +52,37 @@ class History(NamedTuple):
 
 
 def add_memory(
-    trainer: JudgeTrainer, best: Path, examples: PrmExamples, settings: MemorySettings
-) -> Path:
-    """Write `best` with a memory to the run's folder. It stays as the judge without one."""
-    judge, evaluator = cast(PrmJudge, trainer.judge), trainer.evaluator
+    trainer: JudgeTrainer,
+    judge: PotentialJudge[Any],
+    best: Path,
+    examples: PrmExamples,
+    settings: MemorySettings,
+) -> None:
+    """Train a memory for the checkpoint `best`, and keep the better judge in the run's folder."""
+    evaluator, checkpoints = trainer.evaluator, trainer.checkpoints
     with trainer.with_checkpoint_loaded(best):
-        card, without = judge.card, judge.card.training.validation_error
+        card = judge.card
         card.memory, memory = _train(judge, examples, evaluator.data.split.train, settings)
         judge.model.memory = memory
-        error = evaluator.validate(card.training.step)["error"]
+        evaluator.validate(card.training.step)
         weights = {f"memory.{name}": w.detach().clone() for name, w in memory.named_parameters()}
-        judge.card = read_card(best)  # ZeRO-3 loads that checkpoint again on leaving
-    card.training.stage = (
-        f"This judge has a memory. Its validation error is {error:.3g}, and that of {best.name}, "
-        f"which has none, is {without:.3g}."
-    )
-    trainer.checkpoints.copy_to_run_folder(best, card, weights)
-    return trainer.checkpoints.path
+        judge.card = read_card(best)  # ZeRO-3 loads that checkpoint again on leaving this block
+    folder = checkpoints.path / MEMORY_FOLDER
+    if is_first_process():
+        checkpoints.save(folder, card, read_weights(best) | weights)
+    all_gather(None)  # the other processes wait, since they read that folder next
+
+    without = Stage(best, f"the judge without a memory ({best.name})")
+    with_memory = Stage(folder, f"the judge with a memory ({folder.name})")
+    if keep_better_stage(checkpoints, without, with_memory) is without:
+        judge.model.memory = None
 
 
 def _train(
-    judge: PrmJudge, examples: PrmExamples, episodes: Sequence[Episode], settings: MemorySettings
+    judge: PotentialJudge[Any],
+    examples: PrmExamples,
+    episodes: Sequence[Episode],
+    settings: MemorySettings,
 ) -> tuple[MemoryCard, MemoryModel]:
     limits = MemoryLimits(settings.memory_rate, 0)
     chosen = _within_budget([e for e in episodes if e.labels.hops is None], limits, settings)
@@ -75,7 +91,7 @@ def _train(
     )
     for id, cause in unreadable.items():
         log.warning(f"Skipped episode {id}: {cause}")
-    if not (histories := [history for _, own in found for history in own]):
+    if not (histories := [history for _, of_episode in found for history in of_episode]):
         raise UserError("a memory needs whole episodes to learn from. Add some, or --memory false.")
     log.info(f"Training the memory on {len(found)} of the {len(episodes)} training episodes.")
     card = MemoryCard(
@@ -87,15 +103,13 @@ def _train(
 
 
 def fit(histories: Sequence[History], steps: int, seed: int) -> MemoryModel:
-    """On the CPU, where a network this small is quick, and every process gets the same weights."""
+    """Train a memory on the CPU, where it is quick and every process gets the same weights."""
     torch.manual_seed(seed)
     random, summaries = np.random.default_rng(seed), torch.cat([h.summaries for h in histories])
     model = MemoryModel(summaries.shape[1], histories[0].logits.shape[1])
     deviation = summaries.std(dim=0, correction=0)
-    model.mean.data, model.deviation.data = (
-        summaries.mean(dim=0),
-        deviation + deviation.mean() + 1e-6,
-    )
+    model.mean.data = summaries.mean(dim=0)
+    model.deviation.data = deviation + deviation.mean() + 1e-6
 
     def loss_at(_step: int) -> Tensor:
         batch = [histories[at] for at in random.integers(len(histories), size=_BATCH)]
@@ -116,12 +130,13 @@ def _loss(model: MemoryModel, batch: Sequence[History], random: Generator) -> Te
     places = [retimed(len(history.logits), random) for history in batch]
 
     def padded(rows: Sequence[Tensor], padding: float) -> Tensor:
-        return pad_sequence([own[at] for own, at in zip(rows, places, strict=True)], True, padding)
+        retimed_rows = [row[steps] for row, steps in zip(rows, places, strict=True)]
+        return pad_sequence(retimed_rows, batch_first=True, padding_value=padding)
 
     embedded = model.embedding(torch.cat([history.summaries for history in batch]), _DROPOUT)
     _, logits, progress, success = zip(*batch, strict=True)
     corrected = model(padded(embedded.split(list(map(len, logits))), 0), padded(logits, 0))
-    output = PrmOutput.split(corrected.flatten(0, 1))
+    output = ProgressOutput.from_logits(corrected.flatten(0, 1))
     labels, outcomes = padded(progress, nan).flatten(), padded(success, nan).flatten()
     labelled, decided = labels.isfinite(), outcomes.isfinite()
     errors = (output.progress[labelled] - labels[labelled]).abs()
@@ -133,25 +148,24 @@ def _loss(model: MemoryModel, batch: Sequence[History], random: Generator) -> Te
 
 
 def _histories(
-    judge: PrmJudge, examples: PrmExamples, episode: Episode, limits: MemoryLimits
+    judge: PotentialJudge[Any], examples: PrmExamples, episode: Episode, limits: MemoryLimits
 ) -> list[History]:
-    """Under a wording of its instruction, and for some successes under a wrong one too."""
+    """The episode under a wording of its instruction. Some successes also get a wrong one."""
     random = np.random.default_rng([examples.seed, *episode.fingerprint.encode()])
     frames = [*limits.history(episode, len(episode) - 1), len(episode) - 1]
     progress, success = examples.frame_targets(episode)
 
-    lessons = [(examples.shuffled_wordings(episode.instruction, random)[0], progress, success)]
-    reads_instruction = not judge.settings.comparison_only
-    if reads_instruction and random.random() < _MISINSTRUCTED_SHARE:
+    cases = [(examples.shuffled_wordings(episode.instruction, random)[0], progress, success)]
+    if judge.card.reads_instruction and random.random() < _MISINSTRUCTED_SHARE:
         # On its way the arm may do what the other task needs too, so only the end has progress.
-        none = np.where(success == 1, 0.0, nan)
+        no_progress = np.where(success == 1, 0.0, nan)
         wrong = examples.wrong_instructions(episode, success[-1] == 1, random)
-        lessons += [(text, none, np.zeros(len(episode))) for text in wrong]
+        cases += [(text, no_progress, np.zeros(len(episode))) for text in wrong]
     histories = []
-    for text, *targets in lessons:
+    for text, *targets in cases:
         summaries, logits = judge.summaries([Request(episode, frame, text) for frame in frames])
-        own = (torch.tensor(values[frames], dtype=torch.float32) for values in targets)
-        histories.append(History(summaries, logits, *own))
+        labels = (torch.tensor(values[frames], dtype=torch.float32) for values in targets)
+        histories.append(History(summaries, logits, *labels))
     return histories
 
 

@@ -1,8 +1,9 @@
-"""The keys of a PRM recipe."""
+"""The keys of the recipes that `train prm` takes."""
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from densejudge.models.settings import PrmSettings
+from densejudge.models.few_shot.settings import FewShotSettings
+from densejudge.models.prm.settings import PrmSettings
 from densejudge.settings import Settings
 from densejudge.train.runs.settings import Chance, RunSettings, SharedExampleSettings
 
@@ -35,16 +36,29 @@ class LossSettings(Settings):
 
 class MemorySettings(Settings):
     memory: bool = False
-    """Then train a memory, so that the judge can count and tell stages that look alike."""
+    """Then train a memory, for counts and stages that look alike. It is kept unless worse."""
     memory_only: bool = False
-    """Keep the PRM of --init_from as it is, and train only a memory for it."""
+    """Keep the judge of --init_from as it is, and train only a memory for it."""
     memory_rate: float = Field(2.5, gt=0, le=60)
     """Frames remembered each second. It should be about five for the quickest repetition."""
     memory_frames: PositiveInt = 100_000
     """Train the memory on episodes that have about this many remembered frames in all."""
     memory_steps: PositiveInt = 1000
-    """Its optimiser steps."""
+    """How many optimiser steps the memory trains for."""
 
 
-class PrmRecipe(MemorySettings, LossSettings, ExampleSettings, PrmSettings, RunSettings):
+class ProgressRecipe(MemorySettings, LossSettings, ExampleSettings, RunSettings):
+    comparison_only: bool = False
+    """Train a few_shot judge: the comparison alone, with no backbone. It reads no instruction."""
+
+    @property
+    def trains_memory(self) -> bool:
+        return self.memory or self.memory_only
+
+
+class PrmRecipe(ProgressRecipe, PrmSettings):
+    pass
+
+
+class FewShotRecipe(ProgressRecipe, FewShotSettings):
     pass

@@ -10,6 +10,7 @@ from transformers import TrainingArguments, set_seed
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.batched import BatchedJudge
 from densejudge.models.checkpoint import JudgeCard, load_weights, read_card
+from densejudge.models.few_shot.judge import FewShotJudge
 from densejudge.models.hardware import Runtime
 from densejudge.models.loading import checkpoint_folder
 from densejudge.models.shortcuts import describe_shortcuts
@@ -24,7 +25,7 @@ JudgeT = TypeVar("JudgeT", bound=BatchedJudge[Any, Any])
 def build_judge(
     judge_class: type[JudgeT], card: JudgeCard, recipe: Recipe[Any], arguments: TrainingArguments
 ) -> JudgeT:
-    """With the weights of --init_from, or else new ones from the seed. A dry run loads none."""
+    """The judge with the weights of --init_from, or else new ones. A dry run loads no weights."""
     settings = recipe.settings
     runtime = Runtime(
         arguments.device,
@@ -40,18 +41,24 @@ def build_judge(
     if settings.init_from is not None and runtime.load_weights:
         _load_parent(checkpoint_folder(settings.init_from), judge.model)
 
-    is_plain = type(judge.model.backbone) is Backbone
-    way = ", by the slower plain path," if is_plain else ""
     precision = "bf16" if runtime.fastest_dtype == torch.bfloat16 else "float32"
-    log.info(f"Backbone: {judge.settings.model}{way} on {runtime.device} in {precision}.")
+    log.info(f"{_describe_pretrained(judge)} on {runtime.device} in {precision}.")
     if shortcuts := describe_shortcuts(judge.card.settings):
         log.info(f"Shortcuts: {'; '.join(shortcuts)}.")
     return judge
 
 
+def _describe_pretrained(judge: BatchedJudge[Any, Any]) -> str:
+    pretrained, name = judge.model.pretrained, judge.card.base_model
+    if not isinstance(pretrained, Backbone):
+        return f"Patch encoder, with no backbone: {name}"
+    if type(pretrained) is Backbone:
+        return f"Backbone: {name}, by the slower plain path,"
+    return f"Backbone: {name}"
+
+
 def _load_parent(folder: Path, model: torch.nn.Module) -> None:
-    """A parent with no backbone has weights for the comparison with the start image alone."""
-    if read_card(folder).settings.get("comparison_only"):
+    if read_card(folder).kind == FewShotJudge.kind:  # it has weights only for the comparison
         model = torch.nn.ModuleDict({"comparison": model.get_submodule("comparison")})
-    # A memory fits only the weights that it was trained on, so a run trains its own.
+    # A memory fits only the weights that it was trained on, so the run trains a new one.
     load_weights(folder, model, without=("memory.",))

@@ -16,16 +16,17 @@ def new_card(
     resume_from: Path | None,
 ) -> JudgeCard:
     """A new card, which includes the training history of the --init_from checkpoint."""
+    judge_settings: Any
     if resume_from is None:
-        own = judge_class.settings_class.taken_from(dict(settings))
-    else:  # with the backbone's revision as it was pinned
-        own = judge_class.settings_class.checked(read_card(resume_from).settings)
+        judge_settings = judge_class.settings_class.taken_from(dict(settings))
+    else:  # the checkpoint has the revision of the backbone that the run began with
+        judge_settings = judge_class.settings_class.checked(read_card(resume_from).settings)
     parent = data.parent.training if data.parent else Training()
-    cameras = [episode.cameras[: own.max_cameras] for episode in data.split.train]
+    cameras = [episode.cameras[: judge_settings.max_cameras] for episode in data.split.train]
     cameras += map(tuple, data.parent.cameras if data.parent else [])
     return JudgeCard(
         kind=judge_class.kind,
-        settings=own.model_dump(),
+        settings=judge_settings.model_dump(),
         cameras=[list(names) for names in dict.fromkeys(cameras)],
         training=Training(
             progress_end=settings.progress_end,

@@ -17,7 +17,6 @@ from densejudge.models.checkpoint import (
     WEIGHTS_FILE,
     JudgeCard,
     read_card,
-    read_weights,
     write_card,
     write_checkpoint,
 )
@@ -79,7 +78,7 @@ class Checkpoints:
         """The checkpoint with the least validation error."""
         # A finished run that is resumed into another folder saves nothing there.
         latest_first = whole_checkpoints(self.path)[::-1] or [Path(str(self.resume_from))]
-        return min(latest_first, key=lambda path: read_card(path).training.validation_error or 0.0)
+        return min(latest_first, key=validation_error)
 
     def copy_best_to_run_folder(self) -> Path:
         best = self.best()
@@ -87,15 +86,14 @@ class Checkpoints:
         self.copy_to_run_folder(best, read_card(best))
         return best
 
-    def copy_to_run_folder(
-        self, checkpoint: Path, card: JudgeCard, added: Mapping[str, Tensor] = {}
-    ) -> None:
-        """With this card in place of its own, and with these weights `added`."""
+    def copy_to_run_folder(self, checkpoint: Path, card: JudgeCard) -> None:
+        """Make the checkpoint's weights, with this card, the run's result."""
         if is_first_process():
             with staged(self.path, last=CARD_FILE) as scratch:
-                if added:
-                    write_checkpoint(scratch, card, read_weights(checkpoint) | dict(added))
-                else:
-                    shutil.copyfile(checkpoint / WEIGHTS_FILE, scratch / WEIGHTS_FILE)
-                    write_card(scratch, card)
-        all_gather(None)  # the others wait, since they may read it next
+                shutil.copyfile(checkpoint / WEIGHTS_FILE, scratch / WEIGHTS_FILE)
+                write_card(scratch, card)
+        all_gather(None)  # the other processes wait, since they may read it next
+
+
+def validation_error(checkpoint: Path) -> float:
+    return read_card(checkpoint).training.validation_error or 0.0

@@ -32,7 +32,7 @@ def measure_familiarity(
     if not (train := embed(kept := _varied(data.split.train))):
         return None
     # In a fixed scene all starts are alike, and a little other light must not make one unfamiliar.
-    random, loader = np.random.default_rng(0), FrameLoader(judge.model.backbone.image_size)
+    random, loader = np.random.default_rng(0), FrameLoader(judge.model.pretrained.image_size)
     augmented = [
         embedding
         for episode in islice(cycle(kept), _AUGMENTED_STARTS)

@@ -19,7 +19,7 @@ _PEFT_PREFIX = "base_model.model."
 
 def require_adapter(source: Path) -> None:
     settings = read_card(source).settings
-    if settings.get("full_fine_tuning") or not settings["lora_rank"]:
+    if settings.get("full_fine_tuning") or not settings.get("lora_rank"):
         raise UserError(
             f"{source}: its language model was not trained with LoRA, so it has no adapter. Leave "
             "out --peft."

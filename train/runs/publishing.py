@@ -25,7 +25,7 @@ def write_export(
     source: Path, target: Path, base_model: str | None, *, peft: bool, keep_text: bool
 ) -> None:
     """An adapter needs no Hub id, since PEFT is handed its backbone. The judge's own files do."""
-    backbone = base_model or read_card(source).settings["model"]
+    backbone = base_model or read_card(source).base_model
     is_on_hub = base_model is not None or is_hub_id(backbone)
     if is_on_hub or not peft:
         _write_judge(source, target, base_model, keep_text)
@@ -69,7 +69,7 @@ def _write_judge(source: Path, target: Path, base_model: str | None, keep_text: 
             )
         card = anonymous_card(card)
     scorecard = anonymous_scorecard(read_json(source / SCORECARD_FILE))
-    scorecard["judge"]["base_model"] = card.settings["model"]
+    scorecard["judge"]["base_model"] = card.base_model
 
     write_scorecard(scorecard, target)
     recipe = anonymous_recipe(read_yaml(source / RECIPE_FILE))
@@ -80,7 +80,7 @@ def _write_judge(source: Path, target: Path, base_model: str | None, keep_text: 
 
 
 def _name_models_by_hub_id(card: JudgeCard, source: Path, base_model: str | None) -> None:
-    trained_on = card.settings["model"]
+    trained_on = card.base_model
     if is_hub_id(trained_on) and base_model not in (None, trained_on):
         raise UserError(f"{source}: it was trained on {trained_on}. Leave out --base_model.")
     if not is_hub_id(base_model or trained_on):
@@ -93,4 +93,5 @@ def _name_models_by_hub_id(card: JudgeCard, source: Path, base_model: str | None
             f"{source}: its comparison_model is the folder {encoder}, which others do not have. "
             f"Write that model's Hugging Face id in its place in {CARD_FILE}."
         )
-    card.settings["model"] = base_model or trained_on
+    if "model" in card.settings:  # a few_shot judge has no backbone
+        card.settings["model"] = base_model or trained_on

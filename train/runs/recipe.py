@@ -13,15 +13,13 @@ from typing import Any, Generic, TypeVar, get_args
 from pydantic import TypeAdapter, ValidationError
 from transformers import TrainingArguments
 
-from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.errors import UserError
 from densejudge.folders import RECIPE_FILE, read_yaml
-from densejudge.models.checkpoint import read_card
 from densejudge.models.hardware import gpu_gigabytes
-from densejudge.models.loading import checkpoint_folder, judge_class
 from densejudge.models.shortcuts import SHORTCUTS
 from densejudge.settings import bad_value, means_none
 from densejudge.train.runs.flags import RECIPES_FOLDER, parse_flags, require_known
+from densejudge.train.runs.parent import with_settings_of_parent
 from densejudge.train.runs.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -100,7 +98,7 @@ def parse_recipe(
             "path(s). Give one weight for each path, in the same order."
         )
     if own.init_from is not None:
-        own = _with_architecture_of_parent(own, kind, set(flags))
+        own = with_settings_of_parent(own, kind, set(flags))
     trainer = {k: _trainer_value(k, v, where) for k, v in values.items() if k in _TRAINER_KEYS}
     if getattr(own, "vision_tuning", None) == "full":  # some of a tower's weights may go unused
         trainer.setdefault("ddp_find_unused_parameters", True)
@@ -150,30 +148,6 @@ def _choose_file(kind: str, config: str | None, flags: Mapping[str, Any]) -> Pat
         f"of {GPU_RECIPE_GIGABYTES} GB or more."
     )
     return RECIPES_FOLDER / kind / f"{name}.yaml"
-
-
-def _with_architecture_of_parent(settings: R, kind: str, flagged: set[str]) -> R:
-    parent = read_card(checkpoint_folder(str(settings.init_from)))
-    if parent.kind != kind:
-        raise UserError(f"{settings.init_from}: it is a {parent.kind} judge. Start from a {kind}.")
-    # These may differ from the parent's, because they depend on the data.
-    free = [*JointSettings.model_fields, "max_completion_length"]
-    # A parent from before a setting existed was built with that setting's default.
-    fields = judge_class(parent, Path(str(settings.init_from))).settings_class.model_fields
-    defaults = {key: field.default for key, field in fields.items()}
-    fixed = {k: v for k, v in (defaults | parent.settings).items() if k not in free}
-    taken = "backbone and input settings"
-    if fixed.get("comparison_only"):  # it has no backbone, so the recipe is free to add any
-        fixed = {key: fixed[key] for key in ("comparison_model", "comparison_revision", "bins")}
-        taken = "comparison with the start image"
-    for key, value in fixed.items():
-        if key in flagged and _absolute(str(getattr(settings, key))) != str(value):
-            raise UserError(
-                f"--{key} is {getattr(settings, key)}, but {settings.init_from} was built with "
-                f"{value}. Leave out --{key}, or --init_from."
-            )
-    log.info(f"Going on from {settings.init_from}, with its {taken}.")
-    return settings.model_copy(update=fixed)
 
 
 def _trainer_value(key: str, value: Any, where: Mapping[str, str]) -> Any:

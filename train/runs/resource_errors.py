@@ -41,9 +41,9 @@ def explain_resource_errors(
 
 def memory_remedy(settings: Settings, arguments: TrainingArguments) -> str:
     """The changes that are still open: first those that leave the result as it is."""
-    own, batch = dict(settings), arguments.per_device_train_batch_size
+    values, batch = dict(settings), arguments.per_device_train_batch_size
     flags = ("per_device_train_batch_size", "gradient_accumulation_steps")
-    if "sft_steps" in own and type(arguments) is TrainingArguments:  # a reasoner's warm-up
+    if "sft_steps" in values and type(arguments) is TrainingArguments:  # a reasoner's warm-up
         flags = ("sft_batch_size", "sft_accumulation_steps")
     free = []
     if batch > 1:
@@ -52,16 +52,21 @@ def memory_remedy(settings: Settings, arguments: TrainingArguments) -> str:
         free.append(f"--{flags[0]} {batch // parts} with --{flags[1]} {steps}")
     if not getattr(arguments, CHECKPOINTING):
         free.append("--activation_checkpointing")
-    if zero.stage(arguments) == 3 and own["zero3_gather"] is not False:
+    if zero.stage(arguments) == 3 and values["zero3_gather"] is not False:
         free.append("--zero3_gather false")
     elif zero.stage(arguments) != 3 and arguments.device.type == "cuda":
         free.append(f"several GPUs with {LAUNCH_CONFIGS / 'zero3.yaml'}")
 
-    smaller = ["--full_fine_tuning false"] if own["full_fine_tuning"] else []
-    smaller += ["--vision_tuning frozen"] if own["vision_tuning"] != "frozen" else []
+    smaller = []
+    if values.get("full_fine_tuning"):
+        smaller.append("--full_fine_tuning false")
+    if values.get("vision_tuning", "frozen") != "frozen":
+        smaller.append("--vision_tuning frozen")
     smaller += [
-        f"--{key} below {own[key]}" for key, least in _SIZES.items() if own.get(key, 0) > least
+        f"--{key} below {values[key]}"
+        for key, least in _SIZES.items()
+        if values.get(key, 0) > least
     ]
-    smaller.append("a smaller --model")
+    smaller.append("a smaller --model" if "model" in values else "a smaller --comparison_model")
     same_judge = f"For the same judge: {'; '.join(free)}. " if free else ""
     return f"{same_judge}For a smaller one: {'; '.join(smaller)}. --dry_run estimates the effect."

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping
+from dataclasses import fields
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ def conditions_of(
 
 def weights_condition(checkpoint: Path) -> str:
     """A digest of its weights. One process computes it, since the file may be tens of gigabytes."""
-    return share_out([checkpoint], lambda own: [weights_digest(path)[:20] for path in own])[0]
+    return share_out([checkpoint], lambda paths: [weights_digest(path)[:20] for path in paths])[0]
 
 
 def write_conditions(conditions: Mapping[str, str], folder: Path) -> None:
@@ -79,7 +80,10 @@ def require_same_run(
 
     defaults = type(recipe.settings)().model_dump()  # for keys that are newer than the run
     before, now = defaults | read_yaml(checkpoint / RECIPE_FILE), recipe.resolved()
-    for key in sorted((before.keys() | now.keys()) - {*_MAY_DIFFER, *may_differ}):
+    # A stored recipe may list keys that are retired, or that its kind of judge made no use of.
+    trainer_keys = before.keys() & {field.name for field in fields(TrainingArguments)}
+    ignored = {*_MAY_DIFFER, *may_differ, *recipe.settings.retired_keys}
+    for key in sorted((now.keys() | trainer_keys) - ignored):
         if not key.startswith(_PREFIXES_THAT_MAY_DIFFER) and before.get(key) != now.get(key):
             raise refusal(f"with {key} {before.get(key)}, not {now.get(key)}")
     if read_split(checkpoint) != split.record():

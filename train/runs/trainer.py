@@ -10,7 +10,8 @@ from transformers import Trainer, TrainerCallback
 
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.section import Scorecard
-from densejudge.models.checkpoint import current_name, load_weights, read_card, trained_weights
+from densejudge.models.checkpoint import load_weights, read_card, trained_weights
+from densejudge.models.migrations import current_name
 from densejudge.processes import all_gather
 from densejudge.train.runs import zero
 from densejudge.train.runs.checkpoints import Checkpoints

@@ -119,7 +119,7 @@ def reloaded(
     """Give the judge a new model with a checkpoint's weights, since DeepSpeed's is released."""
 
     def reload(zero_stage: int | None) -> None:
-        runtime = replace(judge.model.backbone.runtime, zero_stage=zero_stage)
+        runtime = replace(judge.model.pretrained.runtime, zero_stage=zero_stage)
         _free_weights(judge.model)
         judge.load_model(runtime)
         load_weights(checkpoint, judge.model)
@@ -174,6 +174,6 @@ def release(trainer: Trainer) -> None:
 
 def _free_weights(model: JudgeModel) -> None:
     """Deleting the model would not do, since the Trainer and DeepSpeed still refer to it."""
-    for weight in (*model.parameters(), *model.backbone.model.parameters()):
+    for weight in (*model.parameters(), *model.pretrained.model.parameters()):
         weight.data = torch.empty(0)
         vars(weight).pop("ds_tensor", None)

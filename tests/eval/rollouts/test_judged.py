@@ -13,7 +13,7 @@ from densejudge.eval.audit import main
 from densejudge.eval.rollouts import cached_judge, judges
 from densejudge.models.checkpoint import write_card
 from densejudge.models.grader.judge import Grader
-from densejudge.models.prm import PrmJudge
+from densejudge.models.prm.judge import PrmJudge
 from densejudge.train import autoeval_s
 from densejudge.train import prm as train_prm
 from tests.support.datasets import (

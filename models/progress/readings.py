@@ -2,9 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
-
-import numpy as np
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
@@ -17,20 +14,9 @@ ADAPTED_SCORE_NOTE = Note(NoteKind.ADAPTED, "the score is 1 + 9 × the last fram
 _FRAMES_DECODED_AT_ONCE = 48
 
 
-class Reading(NamedTuple):
-    """The answer for one state."""
+class ProgressJudge(BatchedJudge[SettingsT, Readings]):
+    """Its answer to a request is the `Readings` of that one frame."""
 
-    progress: float
-    spread: float  # the standard deviation of progress: the judge's uncertainty
-    p_success: float  # if the episode ended at this frame
-
-    @classmethod
-    def of(cls, readings: Readings) -> "Reading":
-        """The last of them."""
-        return cls(*(float(values[-1]) for values in vars(readings).values()))
-
-
-class ProgressJudge(BatchedJudge[SettingsT, Reading]):
     native = "progress"
 
     def read_many(
@@ -40,18 +26,18 @@ class ProgressJudge(BatchedJudge[SettingsT, Reading]):
         instruction: Instruction = None,
     ) -> list[Readings]:
         return [
-            Readings(*np.reshape(by_wording, (len(by_wording), -1, 3)).mean(axis=0).T)
+            Readings.mean(map(Readings.joined, by_wording))
             for by_wording in self.ask(episodes, frames, instruction)
         ]
 
-    def progress_from(self, answers: Sequence[Reading]) -> FloatArray:
-        return np.array([reading.progress for reading in answers])
+    def progress_from(self, answers: Sequence[Readings]) -> FloatArray:
+        return Readings.joined(answers).progress
 
-    def grade_from(self, episode: Episode, answers: Sequence[Reading]) -> Grade:
-        progress, _, p_success = np.mean(answers, axis=0).tolist()
+    def grade_from(self, episode: Episode, answers: Sequence[Readings]) -> Grade:
+        last = Readings.mean(answers)
         return Grade(
-            score=LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * progress,
-            p_success=p_success,
+            score=LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * last.progress.item(),
+            p_success=last.p_success.item(),
             success_threshold=self.success_threshold,
             notes=(ADAPTED_SCORE_NOTE, *self.calibration_notes()),
         )

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from math import ceil, log2, sqrt
+from math import ceil, log2
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.errors import UserError
-from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.prompt import Prompt
 from densejudge.models.batched import Request, in_batches
 from densejudge.models.checkpoint import JudgeCard, Training
@@ -24,11 +24,11 @@ from densejudge.models.frames import FrameLoader, prefetched
 from densejudge.models.grader.domain import measure_domain
 from densejudge.models.grader.inputs import Summariser
 from densejudge.models.grader.verdict import FIELDS
-from densejudge.models.judge import Instruction
+from densejudge.models.hardware import Runtime
+from densejudge.models.judge import Instruction, Readings
 from densejudge.models.notes import Note, NoteKind
-from densejudge.models.readings import (
+from densejudge.models.progress.readings import (
     ProgressJudge,
-    Reading,
     grouped_by_episode,
 )
 from densejudge.models.reasoner.judge import Reasoner
@@ -58,8 +58,8 @@ def earlier_frames(frame: int) -> range:
     return range(0, max(frame, 1), stride)
 
 
-class UntunedJudge(ProgressJudge[ReasonerSettings]):
-    kind = "untuned"
+class PromptedJudge(ProgressJudge[ReasonerSettings]):
+    kind = "prompted"
     settings_class = ReasonerSettings
     model: ReasonerModel
 
@@ -69,10 +69,11 @@ class UntunedJudge(ProgressJudge[ReasonerSettings]):
         training = Training(taught=list(FIELDS))
         return JudgeCard(kind=cls.kind, settings=settings, cameras=[], training=training)
 
-    def build_model(self, backbone: Backbone) -> ReasonerModel:
-        return ReasonerModel(backbone, self.settings, FIELDS)
+    def load_model(self, runtime: Runtime) -> None:
+        backbone = self.open_backbone(ReasonerSettings.checked(self.card.settings), runtime)
+        self.model = ReasonerModel(backbone, self.settings, FIELDS).with_heads_on_device().eval()
 
-    def answer(self, requests: Sequence[Request]) -> list[Reading]:
+    def answer(self, requests: Sequence[Request]) -> list[Readings]:
         backbone, (yes, no) = self.model.backbone, self._answer_ids
         asked = chain.from_iterable(prefetched(self._prompts, grouped_by_episode(requests)))
         costs = ((pair, backbone.tokens_in_pass(pair[1])) for pair in asked)
@@ -82,14 +83,15 @@ class UntunedJudge(ProgressJudge[ReasonerSettings]):
             logits = backbone.logits(states.unflatten(0, (len(batch), -1))[:, -1]).double()
             found = torch.sigmoid(logits[:, yes].logsumexp(1) - logits[:, no].logsumexp(1))
             chances.update(zip((request for request, _ in batch), found.tolist(), strict=True))
-        return [Reading(p, sqrt(p * (1 - p)), p) for p in map(chances.__getitem__, requests)]
+        p_yes = np.array([chances[request] for request in requests])
+        return Readings(p_yes, np.sqrt(p_yes * (1 - p_yes)), p_yes).by_frame()
 
     @property
     def is_potential(self) -> bool:
         return False
 
     def frames_seen(self, frame: int) -> list[int]:
-        return [*earlier_frames(frame), *_UntunedReasoner(self).frames_seen(frame)]
+        return [*earlier_frames(frame), *_PromptedReasoner(self).frames_seen(frame)]
 
     def success_many(
         self, episodes: Sequence[Episode], instruction: Instruction = None
@@ -101,7 +103,7 @@ class UntunedJudge(ProgressJudge[ReasonerSettings]):
     ) -> list[Grade]:
         """The model also writes a score, a source and its reasoning, as AutoEval-P is asked to."""
         grades = self.success_many(episodes, instruction)
-        written = _UntunedReasoner(self).grade_many(episodes, instruction)
+        written = _PromptedReasoner(self).grade_many(episodes, instruction)
         return list(map(_with_written_answer, grades, written))
 
     def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
@@ -153,10 +155,10 @@ class UntunedJudge(ProgressJudge[ReasonerSettings]):
         return sorted(yes - no), sorted(no - yes)
 
 
-class _UntunedReasoner(Reasoner):
+class _PromptedReasoner(Reasoner):
     """The same model, asked AutoEval-P's question."""
 
-    def __init__(self, judge: UntunedJudge) -> None:
+    def __init__(self, judge: PromptedJudge) -> None:
         self.card, self.settings, self.model = judge.card, judge.settings, judge.model
         self._judge = judge
 

@@ -1,7 +1,7 @@
-"""A PRM's memory: a small recurrent network over the summaries of its states.
+"""A judge's memory: a small recurrent network over the summaries of its states.
 
 Its state has a fixed size, so a new frame costs the same however long the rollout is. It corrects
-the logits that the PRM gives for the frame alone, and starts out by changing nothing.
+the logits that the judge gives for the frame alone, and starts out by changing nothing.
 """
 
 import torch
@@ -22,12 +22,12 @@ class MemoryModel(nn.Module):
         self.mix = nn.Linear(2 * WIDTH, WIDTH)
         self.gru = nn.GRU(WIDTH, WIDTH, batch_first=True)
         self.head = nn.Sequential(nn.Linear(2 * WIDTH, WIDTH), nn.GELU(), nn.Linear(WIDTH, logits))
-        self.trust = nn.Linear(WIDTH, 2)  # in the frame's own bins, and in its own success
+        self.trust = nn.Linear(WIDTH, 2)  # scales the frame's bin logits, and its success logit
         for weight in (*self.head[-1].parameters(), *self.trust.parameters()):
             nn.init.zeros_(weight)
 
     def forward(self, embedded: Tensor, logits: Tensor) -> Tensor:
-        """Whole histories, [histories, steps, ...], of which every step is remembered."""
+        """The corrected logits of whole histories, [histories, steps, ...], for training."""
         inputs = self._inputs(embedded, embedded[:, :1])
         return self._corrected(logits, inputs, self.gru(inputs)[0])
 
@@ -47,7 +47,7 @@ class MemoryModel(nn.Module):
         return functional.gelu(self.mix(torch.cat([embedded, embedded - start], dim=-1)))
 
     def _corrected(self, logits: Tensor, inputs: Tensor, hidden: Tensor) -> Tensor:
-        in_bins, in_success = (2 * self.trust(hidden).sigmoid()).split(1, dim=-1)
+        bin_scale, success_scale = (2 * self.trust(hidden).sigmoid()).split(1, dim=-1)
         bins, success = logits[..., :-1].log_softmax(dim=-1), logits[..., -1:]
-        own = torch.cat([in_bins * bins, in_success * success], dim=-1)
-        return own + self.head(torch.cat([hidden, inputs], dim=-1))
+        scaled = torch.cat([bin_scale * bins, success_scale * success], dim=-1)
+        return scaled + self.head(torch.cat([hidden, inputs], dim=-1))

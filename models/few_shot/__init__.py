@@ -1,0 +1,1 @@
+"""The judge without a backbone: a frozen patch encoder and a small head."""

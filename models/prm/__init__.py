@@ -1,0 +1,1 @@
+"""The PRM: progress and success from the heads of a backbone."""
