@@ -1,36 +1,36 @@
-"""The server's routes, and its refusals."""
+"""The server's routes."""
 
-import logging
-from collections.abc import Awaitable, Callable, Sequence
-from math import isnan
+from collections.abc import Callable, Sequence
+from math import isfinite
 from typing import Any, TypeVar
 
+import numpy as np
 from fastapi import FastAPI, Response
 from fastapi import Request as HttpRequest
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.errors import UserError
 from densejudge.models.batched import BatchedJudge, Request
 from densejudge.models.hardware import JUDGING_REMEDY, explain_out_of_memory
-from densejudge.models.judge import Grade, wordings_for
+from densejudge.models.judge import Judge, Readings, wordings_for
 from densejudge.models.serving import schema
+from densejudge.models.serving.admission import Admission, Queue, refusal
 from densejudge.models.serving.batcher import Batcher
-from densejudge.models.serving.schema import MAX_REQUEST_BYTES, EpisodeBody, EpisodesBody
-
-log = logging.getLogger(__name__)
+from densejudge.models.serving.episodes import MissingFrameError, decode_episodes
+from densejudge.models.serving.schema import EpisodeBody, EpisodesBody
+from densejudge.models.verdict import Grade
 
 T = TypeVar("T")
 
 
-def build_app(judge: BatchedJudge[Any, Any], max_queue: int) -> FastAPI:
+def build_app(judge: Judge, max_queue: int) -> FastAPI:
     app = FastAPI(title="densejudge", summary="Progress and grades of robot episodes.")
-    batcher, side = Batcher(judge), judge.model.pretrained.image_size
-    _add_refusals(app, max_queue)
+    batcher, queue, description = Batcher(judge), Queue(max_queue), _describe(judge)
+    _add_refusals(app, queue)
 
     def judged(bodies: Sequence[EpisodeBody], ask: Callable[[Episode, EpisodeBody], T]) -> list[T]:
-        pairs = [(body.to_episode(side), body) for body in bodies]
+        pairs = list(zip(decode_episodes(bodies, description), bodies, strict=True))
         requests = [
             Request(episode, frame, text)
             for episode, body in pairs
@@ -43,25 +43,22 @@ def build_app(judge: BatchedJudge[Any, Any], max_queue: int) -> FastAPI:
 
     @app.get("/health")
     async def health() -> dict[str, str]:
-        """Answers at once, however busy the judge is."""
-        return {"status": "ok"}
+        """Answers at once, however busy the judge is: `ok`, or `full` while it refuses requests."""
+        return {"status": "full" if queue.is_full else "ok"}
 
     @app.get("/judge")
     async def about() -> schema.JudgeBody:
         """What kind of judge this is, and the limits on a request."""
-        return schema.JudgeBody(
-            kind=judge.kind,
-            native=judge.native,
-            is_potential=judge.is_potential,
-            success_threshold=judge.success_threshold,
-            image_size=side,
-            memory_limits=judge.memory_limits,
-        )
+        return description
 
     @app.post("/frames")
     def frames(body: schema.FramesBody) -> dict[str, list[int]]:
         """The frames that the judge looks at, to judge these. Only those need be sent."""
-        seen = {frame for asked in body.frames for frame in judge.frames_seen(asked)}
+        seen = {0, *body.frames}
+        if isinstance(judge, BatchedJudge):
+            seen.update(frame for asked in body.frames for frame in judge.frames_seen(asked))
+        elif not judge.is_potential:
+            seen.update(range(max(seen)))
         if limits := judge.memory_limits:
             seen.update(limits.remembered_before(max(body.frames, default=0), body.fps))
         return {"frames": sorted(seen)}
@@ -70,12 +67,11 @@ def build_app(judge: BatchedJudge[Any, Any], max_queue: int) -> FastAPI:
     def progress(body: EpisodesBody) -> schema.CurvesBody:
         """Progress from 0 to 1, and the chance of success, at the frames that are asked for."""
 
-        def read(episode: Episode, own: EpisodeBody) -> schema.CurveBody:
-            if own.memory is not None or own.kept:
+        def read(episode: Episode, sent: EpisodeBody) -> schema.CurveBody:
+            if sent.memory is not None or sent.kept:
                 raise UserError("memory and kept belong to /memory. Send the request there.")
-            [readings] = judge.read_many([episode], [own.asked], own.instructions)
-            columns = vars(readings).items()
-            return schema.CurveBody(**{k: [None if isnan(x) else x for x in v] for k, v in columns})
+            [readings] = judge.read_many([episode], [sent.asked], sent.instruction)
+            return schema.CurveBody(**_columns(readings))
 
         return schema.CurvesBody(results=judged(body.episodes, read))
 
@@ -83,76 +79,82 @@ def build_app(judge: BatchedJudge[Any, Any], max_queue: int) -> FastAPI:
     def memory(body: EpisodesBody) -> schema.MemoriesBody:
         """/progress for a PRM with memory, a part at a time. The client keeps the memory."""
 
-        def read(episode: Episode, own: EpisodeBody) -> schema.MemoryBody:
-            if len(own.kept) != len(own.asked) or not own.kept:
+        def read(episode: Episode, sent: EpisodeBody) -> schema.MemoryBody:
+            if len(sent.kept) != len(sent.asked) or not sent.kept:
                 raise UserError("kept needs true or false for each of the frames.")
-            found, after = judge.read_after(
-                own.memory, episode, own.asked, own.kept, own.instructions
+            readings, after = judge.read_after(
+                sent.memory, episode, sent.asked, sent.kept, sent.instruction
             )
-            return schema.MemoryBody(memory=after, **{k: [*v] for k, v in vars(found).items()})
+            return schema.MemoryBody(memory=after, **_columns(readings))
 
         return schema.MemoriesBody(results=judged(body.episodes, read))
 
     @app.post("/grade")
     def grade(body: EpisodesBody) -> schema.GradesBody:
-        """The verdict on each whole episode."""
+        """The grade of each whole episode. Where `success` is null, `withheld` says why."""
 
-        def grade_one(episode: Episode, own: EpisodeBody) -> Grade:
-            if own.memory is None:
-                return judge.grade(episode, own.instructions)
-            last, _ = judge.read_after(own.memory, episode, own.asked, [False], own.instructions)
-            return judge.grades_from([episode], [[last.at([-1])]], own.instructions)[0]
+        def grade_one(episode: Episode, sent: EpisodeBody) -> Grade:
+            fields = _grade(judge, episode, sent).as_json()
+            return Grade.from_json({name: _as_json(value) for name, value in fields.items()})
 
-        whole = [episode.model_copy(update={"frames": None}) for episode in body.episodes]
-        return schema.GradesBody(results=judged(whole, grade_one))
+        at_end = [sent.model_copy(update={"frames": [sent.graded_frame]}) for sent in body.episodes]
+        return schema.GradesBody(results=judged(at_end, grade_one))
 
     return app
 
 
-def _add_refusals(app: FastAPI, max_queue: int) -> None:
-    waiting = 0
+def _describe(judge: Judge) -> schema.JudgeBody:
+    description = schema.JudgeBody(
+        kind=judge.kind,
+        native=judge.native,
+        is_potential=judge.is_potential,
+        success_threshold=judge.success_threshold,
+        patience=judge.patience,
+        reads_instruction=judge.reads_instruction,
+        memory_limits=judge.memory_limits,
+    )
+    if isinstance(judge, BatchedJudge):
+        description.image_size = judge.model.pretrained.image_size
+        description.cameras = [list(layout) for layout in judge.card.cameras]
+        description.checks_pictures, description.max_images = True, schema.MAX_IMAGES
+    return description
+
+
+def _grade(judge: Judge, episode: Episode, sent: EpisodeBody) -> Grade:
+    is_whole = sent.memory is None and sent.graded_frame == len(episode) - 1
+    if is_whole or not isinstance(judge, BatchedJudge):
+        return judge.grade(episode, sent.instruction)
+    if sent.memory is None:
+        [by_wording] = judge.ask([episode], [sent.asked], sent.instruction)
+        answers = [answer for [answer] in by_wording]
+    else:
+        last, _ = judge.read_after(sent.memory, episode, sent.asked, [False], sent.instruction)
+        answers = [last.at([-1])]
+    return judge.grades_from([episode], [answers], sent.instruction)[0]
+
+
+def _columns(readings: Readings) -> dict[str, Any]:
+    return {name: list(map(_as_json, values)) for name, values in vars(readings).items()}
+
+
+def _as_json(value: Any) -> Any:
+    """JSON has no NaN, and a judge of the user's own may give NumPy's numbers."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not isfinite(value) else value
+
+
+def _add_refusals(app: FastAPI, queue: Queue) -> None:
+    app.add_middleware(Admission, queue=queue)
 
     @app.exception_handler(UserError)
-    def refuse(_: HttpRequest, error: UserError) -> Response:
-        return _refusal(400, str(error))
-
-    @app.exception_handler(RequestValidationError)
-    def refuse_body(_: HttpRequest, error: RequestValidationError) -> Response:
-        first = error.errors()[0]  # FastAPI's own answer would repeat the images
-        return _refusal(422, f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}.")
-
-    async def within_limits(
-        request: HttpRequest, answer: Callable[[HttpRequest], Awaitable[Response]]
-    ) -> Response:
-        """Refuses before the body is read, which is what bounds the server's memory."""
-        nonlocal waiting
-        if request.method != "POST":
-            return await answer(request)
-        length = request.headers.get("content-length", "")
-        if not length.isdigit() or "transfer-encoding" in request.headers:
-            return _refusal(411, "a request must state its Content-Length.")
-        if int(length) > MAX_REQUEST_BYTES:
-            return _refusal(413, f"a request may have {MAX_REQUEST_BYTES >> 20} MiB. Send parts.")
-        if waiting >= max_queue:
-            return _refusal(503, f"{waiting} requests are waiting. Retry, or raise --max_queue.")
-        waiting += 1
-        try:
-            return await answer(request)
-        finally:
-            waiting -= 1
-
-    @app.middleware("http")
-    async def guard(
-        request: HttpRequest, answer: Callable[[HttpRequest], Awaitable[Response]]
-    ) -> Response:
-        try:
-            response = await within_limits(request, answer)
-        except Exception as error:
-            log.exception("A request failed.")
-            response = _refusal(500, f"the judge failed ({type(error).__name__}). See its log.")
-        response.headers["x-densejudge"] = "1"  # by which a client knows whom it has reached
+    async def refuse(_: HttpRequest, error: UserError) -> Response:
+        response = refusal(400, str(error))
+        if isinstance(error, MissingFrameError):
+            response.headers["x-densejudge-missing-frame"] = "1"
         return response
 
-
-def _refusal(status: int, detail: str) -> Response:
-    return JSONResponse({"detail": detail}, status)
+    @app.exception_handler(RequestValidationError)
+    async def refuse_body(_: HttpRequest, error: RequestValidationError) -> Response:
+        first = error.errors()[0]  # FastAPI's own answer would repeat the images
+        place = ".".join(map(str, first["loc"]))[:200].encode(errors="replace").decode()
+        return refusal(422, f"{place}: {first['msg']}.")

@@ -8,6 +8,7 @@ from threading import Thread
 from typing import Any, NamedTuple, TypeVar
 
 from densejudge.models.batched import BatchedJudge, Request
+from densejudge.models.judge import Judge
 
 T = TypeVar("T")
 
@@ -19,7 +20,7 @@ class _Job(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, judge: BatchedJudge[Any, Any]) -> None:
+    def __init__(self, judge: Judge) -> None:
         self._judge = judge
         self._jobs: SimpleQueue[_Job] = SimpleQueue()
         Thread(target=self._work, daemon=True).start()
@@ -39,9 +40,10 @@ class Batcher:
 
     def _run(self, jobs: Sequence[_Job]) -> None:
         with self._judge.reusing_answers():
-            # If the batch fails, each job meets its own error below, and the others go through.
-            with suppress(Exception):
-                self._judge.answer_once([request for job in jobs for request in job.requests])
+            if isinstance(self._judge, BatchedJudge):
+                # If the batch fails, each job meets its own error below, and the others go through.
+                with suppress(Exception):
+                    self._judge.answer_once([request for job in jobs for request in job.requests])
             for job in jobs:
                 try:
                     job.result.set_result(job.finish())

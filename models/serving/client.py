@@ -1,51 +1,73 @@
-"""A `Judge` that asks `densejudge serve`. It sends only the frames that the judge looks at."""
+"""A `Judge` that asks `densejudge serve`. It sends only the frames that the judge looks at.
+
+The server never has a whole recording. So the client looks for stray frames, lost views and robots
+that do not move, as a local judge does.
+"""
 
 import base64
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 import numpy as np
 from PIL import Image
 
+from densejudge.data_prep.episodes.cameras import match_cameras
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
-from densejudge.data_prep.episodes.streams import Pixels
+from densejudge.data_prep.episodes.pictures import Pictures
+from densejudge.data_prep.episodes.streams import Pixels, read_in_order
 from densejudge.errors import UserError
-from densejudge.models.frames import FrameLoader, resize
-from densejudge.models.history import Memory, MemoryLimits, read_in_order
-from densejudge.models.judge import (
-    Frames,
-    Grade,
-    Instruction,
-    Judge,
-    Readings,
-    wordings_for,
-    zip_frames,
-)
+from densejudge.models import history
+from densejudge.models.frames import resize
+from densejudge.models.grounds import with_pictures
+from densejudge.models.history import Memory, MemoryLimits
+from densejudge.models.judge import Frames, Instruction, Judge, Readings, wordings_for, zip_frames
+from densejudge.models.notes import NoteKind
+from densejudge.models.verdict import Grade
 
 _TIMEOUT = httpx.Timeout(600, connect=5)  # a reasoner on a CPU may take minutes
 _FRAMES_IN_A_PART = {"progress": 16, "grade": 1}  # a grader sees many frames for each
-_BYTES_IN_A_REQUEST = 8 << 20  # of images; the server's limit is well above
+_BYTES_IN_A_REQUEST = 8 << 20  # of images and joints; the server's limit is well above
+_BYTES_FOR_A_NUMBER = 40  # more than its text, since the server also limits the count of numbers
 
 Json = dict[str, Any]
+T = TypeVar("T")
+
+
+class _MissingFrameError(UserError):
+    """The judge looked at a frame that was not sent."""
 
 
 class RemoteJudge(Judge):
+    given_threshold: float | None = None  # the user's, which overrules the server's
+
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
         self._http: tuple[int, httpx.Client] | None = None
         self._about = about = self._call("GET", "/judge")
+        if "checks_pictures" not in about:
+            raise UserError(f"{self.url}: the server is older than this client. Upgrade it.")
         vars(self).update(kind=about["kind"], native=about["native"])
+        self._sends_every_frame = about["image_size"] is None and not about["is_potential"]
 
     def __getstate__(self) -> Json:
         return vars(self) | {"_http": None}
 
     @property
     def success_threshold(self) -> float:
-        return self._about["success_threshold"]
+        given = self.given_threshold
+        return self._about["success_threshold"] if given is None else given
+
+    @property
+    def patience(self) -> float:
+        return self._about["patience"]
+
+    @property
+    def reads_instruction(self) -> bool:
+        return self._about["reads_instruction"]
 
     @property
     def is_potential(self) -> bool:
@@ -53,8 +75,16 @@ class RemoteJudge(Judge):
 
     @property
     def memory_limits(self) -> MemoryLimits | None:
-        limits = self._about.get("memory_limits")
+        limits = self._about["memory_limits"]
         return limits and MemoryLimits(*limits)
+
+    def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
+        if not (layouts := self._about["cameras"]):
+            return super().cameras_for(episode)
+        origin = episode.origin
+        return match_cameras(
+            layouts, episode.cameras, chosen=origin.cameras_chosen, where=origin.path
+        )
 
     def read_after(
         self,
@@ -65,8 +95,8 @@ class RemoteJudge(Judge):
         instruction: Instruction,
     ) -> tuple[Readings, Memory | None]:
         body = self._body(episode, list(frames), instruction) | {"memory": memory, "kept": kept}
-        [answer] = self._post("/memory", iter([body]))
-        return Readings(*(np.array(answer[f.name]) for f in fields(Readings))), answer["memory"]
+        [answer] = self._post("/memory", [body])
+        return _as_readings(answer), answer["memory"]
 
     def progress(
         self, episode: Episode, frames: Frames = None, instruction: Instruction = None
@@ -90,66 +120,107 @@ class RemoteJudge(Judge):
         frames: Sequence[Frames] | None = None,
         instruction: Instruction = None,
     ) -> list[Readings]:
-        size = _FRAMES_IN_A_PART[self.native]
-        asked = [(episode, episode.resolve(own)) for episode, own in zip_frames(episodes, frames)]
+        asked = []
+        for episode, wanted in zip_frames(episodes, frames):
+            numbers = episode.resolve(wanted)
+            found = self._pictures(episode)
+            asked.append((found.trimmed, found.shown(numbers)) if found else (episode, numbers))
         if self.memory_limits:
-            return [self._read_with_memory(episode, own, instruction) for episode, own in asked]
-        parts = [
-            (number, episode, own[start : start + size])
-            for number, (episode, own) in enumerate(asked)
-            for start in range(0, len(own), size)
-        ]
-        bodies = (self._body(episode, own, instruction) for _, episode, own in parts)
-        columns: list[Json] = [{field.name: [] for field in fields(Readings)} for _ in asked]
-        for (number, _, _), answer in zip(parts, self._post("/progress", bodies), strict=True):
-            for name, values in columns[number].items():
-                values += answer[name]
-        return [Readings(*(np.array(values, float) for values in own.values())) for own in columns]
+            return [self._read_with_memory(*pair, instruction) for pair in asked]
+        return self._with_enough_frames(lambda: self._read_in_parts(asked, instruction))
 
     def grade_many(
         self, episodes: Sequence[Episode], instruction: Instruction = None
     ) -> list[Grade]:
-        def body(episode: Episode) -> Json:
-            last, size = [len(episode) - 1], _FRAMES_IN_A_PART["progress"]
-            own = self._body(episode, last, instruction)
-            if self.memory_limits:
-                _, own["memory"] = read_in_order(self, episode, last, instruction, size)
-            return own
+        pairs = [(episode, self._pictures(episode)) for episode, _ in zip_frames(episodes, None)]
 
-        bodies = (body(episode) for episode, _ in zip_frames(episodes, None))
-        return list(map(_as_grade, self._post("/grade", bodies)))
+        def ask() -> list[Json]:
+            bodies = (self._grade_body(*pair, instruction) for pair in pairs)
+            return list(self._post("/grade", bodies))
 
-    def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
-        return [(camera, camera) for camera in episode.cameras]  # the server chooses among them
+        grades = map(Grade.from_json, self._with_enough_frames(ask))
+        return [self._finished(g, found) for g, (_, found) in zip(grades, pairs, strict=True)]
+
+    def _pictures(self, episode: Episode) -> Pictures | None:
+        if not self._about["checks_pictures"]:
+            return None
+        return Pictures(episode, self.cameras_for(episode)[0][1])
+
+    def _finished(self, grade: Grade, pictures: Pictures | None) -> Grade:
+        """The server's grade, with what only the client knows: the recording, and its threshold."""
+        if pictures is not None:
+            if pictures.end_fault:  # the server may have noted it too, from the last frame alone
+                grade = _without_notes(grade, NoteKind.BROKEN_PICTURES)
+            grade = with_pictures(grade, pictures)
+        if self.given_threshold is None:
+            return grade
+        return _without_notes(grade, NoteKind.UNVALIDATED).at_threshold(self.given_threshold)
+
+    def _with_enough_frames(self, ask: Callable[[], T]) -> T:
+        """A judge of the user's own cannot say which frames it needs. If it lacks one, send all."""
+        try:
+            return ask()
+        except _MissingFrameError:
+            if self._sends_every_frame or self._about["image_size"] is not None:
+                raise
+        self._sends_every_frame = True
+        return ask()
+
+    def _read_in_parts(
+        self, asked: Sequence[tuple[Episode, list[int]]], instruction: Instruction
+    ) -> list[Readings]:
+        parts = []
+        for number, (episode, frames) in enumerate(asked):
+            most = max(1, self._about["max_answers"] // len(wordings_for(episode, instruction)))
+            size = most if self._sends_every_frame else min(most, _FRAMES_IN_A_PART[self.native])
+            parts += [(number, frames[at : at + size]) for at in range(0, len(frames), size)]
+        bodies = (self._body(asked[number][0], frames, instruction) for number, frames in parts)
+        readings: list[list[Readings]] = [[] for _ in asked]
+        for (number, _), answer in zip(parts, self._post("/progress", bodies), strict=True):
+            readings[number].append(_as_readings(answer))
+        return list(map(Readings.joined, readings))
 
     def _read_with_memory(
         self, episode: Episode, frames: list[int], instruction: Instruction
     ) -> Readings:
-        found, _ = read_in_order(self, episode, frames, instruction, _FRAMES_IN_A_PART["progress"])
-        names = [field.name for field in fields(Readings)]
-        return Readings(*(np.array([getattr(found[f], n)[0] for f in frames]) for n in names))
+        size = _FRAMES_IN_A_PART["progress"]
+        by_frame, _ = history.read_in_order(self, episode, frames, instruction, size)
+        return Readings.joined(by_frame[frame] for frame in frames)
+
+    def _grade_body(
+        self, episode: Episode, pictures: Pictures | None, instruction: Instruction
+    ) -> Json:
+        graded = len(episode) - 1
+        if pictures is not None:
+            episode, [graded] = pictures.trimmed, pictures.shown([graded])
+        body = self._body(episode, sorted({graded, len(episode) - 1}), instruction)
+        if self.memory_limits:
+            size = _FRAMES_IN_A_PART["progress"]
+            _, body["memory"] = history.read_in_order(self, episode, [graded], instruction, size)
+        return body | {"last_sound_frame": graded}
 
     def _body(self, episode: Episode, frames: list[int], instruction: Instruction) -> Json:
         wordings, side = wordings_for(episode, instruction), self._about["image_size"]
-        if self.is_potential:
+        if self._sends_every_frame:
+            seen = list(range(len(episode)))
+        elif self.is_potential:
             seen = sorted({0, *frames})
         else:
             seen = self._call("POST", "/frames", {"frames": frames})["frames"]
-        loader, goal, log = FrameLoader(side), episode.goal, episode.origin.joints
+        goal, log, times = episode.goal, episode.origin.joints, episode.frame_times
         body = {
             "id": episode.id,
             "instructions": wordings,
             "length": len(episode),
             "frames": frames,
-            "cameras": {
-                name: dict(zip(seen, map(_as_text, loader.load(episode, name, seen)), strict=True))
-                for name in episode.cameras
-            },
+            "cameras": self._images(episode, seen),
             "cameras_chosen": episode.origin.cameras_chosen,
-            "goal": None if goal is None else _as_text(resize(goal, side)),
+            "goal": None if goal is None else _as_text(goal, side),
             "fps": episode.fps,
+            "frame_times": None if times is None else times[: len(episode)].tolist(),
         }
-        if self.is_potential or episode.joints is None:
+        is_trained_prm = self.is_potential and side is not None  # which never reads joints
+        if is_trained_prm or episode.joints is None:
             return body
         return body | {
             "joints": np.where(np.isfinite(episode.joints), episode.joints, None).tolist(),  # type: ignore[call-overload]
@@ -158,17 +229,33 @@ class RemoteJudge(Judge):
             "robot": episode.labels.robot,
         }
 
-    def _post(self, route: str, episodes: Iterator[Json]) -> Iterator[Json]:
+    def _images(self, episode: Episode, frames: Sequence[int]) -> dict[str, dict[int, str]]:
+        """By camera and frame. It stops as soon as they cannot fit in one request."""
+        images: dict[str, dict[int, str]] = {camera: {} for camera in episode.cameras}
+        size, limit = 0, self._about["max_request_bytes"]
+        for camera, stream in episode.streams.items():
+            for frame, image in zip(frames, read_in_order(stream, frames), strict=True):
+                images[camera][frame] = _as_text(image, self._about["image_size"])
+                size += len(images[camera][frame])
+                if size > limit:
+                    raise UserError(
+                        f"episode {episode.id}: the judge looks at {len(frames):,} of its frames, "
+                        f"which take over {limit >> 20} MiB to send. Use fewer or smaller frames."
+                    )
+        return images
+
+    def _post(self, route: str, episodes: Iterable[Json]) -> Iterator[Json]:
         """An answer for each episode. Small ones share a request."""
+        limits = (_BYTES_IN_A_REQUEST, self._about["max_images"], self._about["max_answers"])
         batch: list[Json] = []
-        size = images = 0
+        total = np.zeros(len(limits), int)
         for episode in episodes:
-            own = [image for camera in episode["cameras"].values() for image in camera.values()]
-            size, images = size + sum(map(len, own)), images + len(own) + 1
-            if batch and (size > _BYTES_IN_A_REQUEST or images > self._about["max_images"]):
+            cost = _cost(episode)
+            if batch and (total + cost > limits).any():
                 yield from self._call("POST", route, {"episodes": batch})["results"]
-                batch, size, images = [], sum(map(len, own)), len(own) + 1
+                batch, total = [], np.zeros_like(total)
             batch.append(episode)
+            total += cost
         if batch:
             yield from self._call("POST", route, {"episodes": batch})["results"]
 
@@ -186,7 +273,9 @@ class RemoteJudge(Judge):
                 "the address."
             )
         if response.is_error:
-            raise UserError(f"{self.url}: {response.json()['detail']}")
+            is_missing = "x-densejudge-missing-frame" in response.headers
+            error_type = _MissingFrameError if is_missing else UserError
+            raise error_type(f"{self.url}: {response.json()['detail']}")
         return response.json()
 
     def _client(self) -> httpx.Client:
@@ -196,12 +285,27 @@ class RemoteJudge(Judge):
         return self._http[1]
 
 
-def _as_grade(answer: Json) -> Grade:
-    known = {field.name for field in fields(Grade)} & {*answer}  # a newer server may give more
-    return replace(Grade(**{name: answer[name] for name in known}), notes=tuple(answer["notes"]))
+def _cost(episode: Json) -> tuple[int, int, int]:
+    """The bytes, images and answers that an episode adds to a request."""
+    images = [image for camera in episode["cameras"].values() for image in camera.values()]
+    numbers = sum(map(len, episode.get("joints", ()))) + len(episode["frame_times"] or ())
+    size = sum(map(len, images)) + len(episode["goal"] or "") + _BYTES_FOR_A_NUMBER * numbers
+    return size, len(images) + 1, len(episode["frames"]) * len(episode["instructions"])
 
 
-def _as_text(image: Pixels) -> str:
+def _as_readings(answer: Json) -> Readings:
+    return Readings(*(np.array(answer[field.name], float) for field in fields(Readings)))
+
+
+def _without_notes(grade: Grade, kind: NoteKind) -> Grade:
+    return replace(grade, notes=tuple(note for note in grade.notes if note.kind is not kind))
+
+
+def _as_text(image: Pixels, side: int | None) -> str:
     """Lossless, so that a served judge gives what a local one does."""
-    Image.fromarray(image).save(file := io.BytesIO(), "png", compress_level=0)
+    file = io.BytesIO()
+    if side is None:
+        Image.fromarray(image).save(file, "png", compress_level=1)
+    else:  # so small that compressing it would take longer than sending it
+        Image.fromarray(resize(image, side)).save(file, "png", compress_level=0)
     return base64.b64encode(file.getvalue()).decode()

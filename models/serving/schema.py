@@ -1,28 +1,30 @@
-"""What the server takes and gives. It takes images as bytes, and never a path or an address."""
+"""What the server takes and gives."""
 
-import io
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Annotated, Self
+from itertools import pairwise
+from typing import Annotated, Self, TypeVar
 
-import numpy as np
-from PIL import Image
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, model_validator
 
-from densejudge.data_prep.episodes.episode import Episode, JointLog, Labels, Origin
-from densejudge.data_prep.episodes.streams import LazyStream, Pixels, decode_image
-from densejudge.errors import UserError
-from densejudge.limits import MAX_EPISODE_FRAMES, MAX_INSTRUCTION_CHARACTERS
-from densejudge.models.frames import resize
+from densejudge.limits import MAX_EPISODE_FRAMES, MAX_FPS, MAX_INSTRUCTION_CHARACTERS, MIN_FPS
 from densejudge.models.history import MemoryLimits
-from densejudge.models.judge import Grade
+from densejudge.models.serving.admission import MAX_REQUEST_BYTES
+from densejudge.models.verdict import Grade
 
-MAX_REQUEST_BYTES = 128 << 20
-MAX_IMAGES = 256  # in a request
+MAX_IMAGES = 256  # in a request to a trained judge, which looks at few
+MAX_IMAGES_OF_ANY_JUDGE = 10_000  # a judge of the user's own may look at every frame
 MAX_ANSWERS = 4096  # frames times instructions, in a request
-MAX_IMAGE_PIXELS = 3840 * 2160
+MAX_CAMERAS, MAX_JOINTS = 64, 1024
+MAX_SECONDS_OF_JOINTS = 6 * 3600  # a grader resamples them to its own rate
+_LARGEST_NUMBER = 1e30  # a judge computes in float32
 
+T = TypeVar("T")
+
+# pydantic would otherwise build an error for every bad item, which takes gigabytes for a long list.
+Items = Annotated[list[T], Field(fail_fast=True)]
 Frame = Annotated[int, Field(ge=0, lt=MAX_EPISODE_FRAMES)]
+Fps = Annotated[float, Field(ge=MIN_FPS, le=MAX_FPS)]
+Number = Annotated[float, Field(ge=-_LARGEST_NUMBER, le=_LARGEST_NUMBER)]
+Name = Annotated[str, Field(max_length=1000)]
 Text = Annotated[str, Field(min_length=1, max_length=MAX_INSTRUCTION_CHARACTERS)]
 
 
@@ -30,95 +32,104 @@ class _Model(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
 
 
+class JointLogBody(_Model):
+    column: Name | None
+    peaks: Items[Number] = Field(max_length=MAX_JOINTS)
+    """Each channel's largest magnitude."""
+    on_off: Items[bool] = Field(max_length=MAX_JOINTS)
+    """Whether each channel holds only 0 and ±1."""
+
+    @model_validator(mode="after")
+    def _has_both_for_each_channel(self) -> Self:
+        if len(self.peaks) != len(self.on_off):
+            raise ValueError("peaks and on_off need a value for each channel")
+        return self
+
+
 class EpisodeBody(_Model):
-    instructions: list[Text] = Field(min_length=1)
+    instructions: Items[Text] = Field(min_length=1, max_length=MAX_ANSWERS)
     """The task. Several wordings of it are averaged."""
-    cameras: dict[str, dict[Frame, Base64Bytes]] = Field(min_length=1)
+    cameras: dict[Name, dict[Frame, Base64Bytes]] = Field(min_length=1, max_length=MAX_CAMERAS)
     """By camera and frame number, a PNG or JPEG in base 64. The main camera comes first."""
     length: int = Field(ge=1, le=MAX_EPISODE_FRAMES)
     """The episode's number of frames. Only those that /frames names need be sent."""
-    frames: list[Frame] | None = None
+    frames: Items[Frame] | None = Field(None, max_length=MAX_ANSWERS)
     """For /progress, the frames to judge. By default the last."""
+    last_sound_frame: Frame | None = None
+    """For /grade, if the view is lost before the end: the last frame that shows the scene."""
     goal: Base64Bytes | None = None
-    id: str = Field("request", max_length=1000)
-    fps: PositiveFloat = 30
+    id: Name = "request"
+    fps: Fps = 30
+    frame_times: Items[Number] | None = Field(None, max_length=MAX_EPISODE_FRAMES)
+    """Each frame's time in seconds from the first, if they are unevenly spaced."""
     cameras_chosen: bool = False
     """Take the cameras in this order, whatever their names were in training."""
-    joints: list[list[float | None]] | None = None
+    joints: Items[Annotated[Items[Number | None], Field(max_length=MAX_JOINTS)]] | None = None
     """For a grader: a row of positions for each frame."""
-    joint_names: list[str] = []
-    joint_log: JointLog | None = None
+    joint_names: Items[Name] = Field([], max_length=MAX_JOINTS)
+    joint_log: JointLogBody | None = None
     """Statistics of the whole dataset's joints. By default, those of this episode."""
-    robot: str | None = None
-    memory: list[list[float]] | None = None
+    robot: Name | None = None
+    memory: Items[Items[Number]] | None = None
     """For a PRM with memory: what /memory last gave, in place of the frames that it has read."""
-    kept: list[bool] = []
+    kept: Items[bool] = Field([], max_length=MAX_ANSWERS)
     """For /memory: whether each of `frames` is to be remembered."""
 
     @model_validator(mode="after")
     def _fits_its_length(self) -> Self:
-        if any(frame >= self.length for frame in self.frames or ()):
+        if max([self.graded_frame, *self.asked]) >= self.length:
             raise ValueError(f"a frame is past the episode's length of {self.length}")
-        if self.joints is not None and (
-            len(self.joints) != self.length
-            or len({*map(len, self.joints)}) != 1
-            or not self.joints[0]
+        if (times := self.frame_times) is not None and (
+            len(times) != self.length
+            or times[0] != 0
+            or times[-1] > self.length / MIN_FPS
+            or any(later < earlier for earlier, later in pairwise(times))
         ):
+            raise ValueError("frame_times needs a time for each frame, rising from 0")
+        return self
+
+    @model_validator(mode="after")
+    def _has_joints_for_each_frame(self) -> Self:
+        if self.joints is None:
+            return self
+        widths = {*map(len, self.joints)}
+        if len(self.joints) != self.length or len(widths) != 1 or widths == {0}:
             raise ValueError("joints needs a row for each frame, all of one length")
+        if len(self.joint_names) > max(widths):
+            raise ValueError("joint_names has more names than a row of joints has values")
+        if max([self.length / self.fps, *(self.frame_times or [])[-1:]]) > MAX_SECONDS_OF_JOINTS:
+            raise ValueError(f"joints may span {MAX_SECONDS_OF_JOINTS // 3600} hours. Check fps")
         return self
 
     @property
     def asked(self) -> list[int]:
         return [self.length - 1] if self.frames is None else self.frames
 
-    def to_episode(self, side: int) -> Episode:
-        """With its images decoded, at the judge's size."""
-        streams = {
-            camera: LazyStream(
-                self.length,
-                partial(
-                    _sent_frames,
-                    {n: _decode(data, side, f"{camera}, frame {n}") for n, data in images.items()},
-                    camera,
-                ),
-            )
-            for camera, images in self.cameras.items()
-        }
-        joints = None if self.joints is None else np.array(self.joints, np.float32)
-        log = self.joint_log or (None if joints is None else JointLog.of([joints]))
-        return Episode(
-            id=self.id,
-            instruction=self.instructions[0],
-            task=self.instructions[0],
-            fps=self.fps,
-            streams=streams,
-            joints=joints,
-            joint_names=tuple(self.joint_names),
-            labels=Labels(robot=self.robot),
-            origin=Origin("the request", cameras_chosen=self.cameras_chosen, joints=log),
-            load_goal=None if self.goal is None else _decode(self.goal, side, "goal").copy,
-        )
+    @property
+    def graded_frame(self) -> int:
+        return self.length - 1 if self.last_sound_frame is None else self.last_sound_frame
+
+    @property
+    def instruction(self) -> str | list[str]:
+        """As a caller in Python would give it: one wording as text, and several as a list."""
+        return self.instructions if self.instructions[1:] else self.instructions[0]
 
 
 class EpisodesBody(_Model):
-    episodes: list[EpisodeBody] = Field(min_length=1)
+    episodes: Items[EpisodeBody] = Field(min_length=1, max_length=MAX_ANSWERS)
 
     @model_validator(mode="after")
-    def _is_within_limits(self) -> Self:
-        episodes = self.episodes
-        images = sum(1 + sum(map(len, episode.cameras.values())) for episode in episodes)
-        answers = sum(max(1, len(e.asked)) * len(e.instructions) for e in episodes)
-        if images > MAX_IMAGES or answers > MAX_ANSWERS:
+    def _asks_few_enough(self) -> Self:
+        if sum(max(1, len(e.asked)) * len(e.instructions) for e in self.episodes) > MAX_ANSWERS:
             raise ValueError(
-                f"a request may have {MAX_IMAGES} images, counting a goal for each episode, and "
-                f"{MAX_ANSWERS:,} frames times instructions. Send it in parts"
+                f"a request may have {MAX_ANSWERS:,} frames times instructions. Send it in parts"
             )
         return self
 
 
 class FramesBody(_Model):
-    frames: list[Frame] = Field(max_length=MAX_ANSWERS)
-    fps: PositiveFloat = 30
+    frames: Items[Frame] = Field(max_length=MAX_ANSWERS)
+    fps: Fps = 30
 
 
 class CurveBody(BaseModel):
@@ -145,33 +156,21 @@ class GradesBody(BaseModel):
     results: list[Grade]
 
 
-class JudgeBody(BaseModel):
+class JudgeBody(_Model):
     kind: str
     native: str
     is_potential: bool
     success_threshold: float
-    image_size: int
+    patience: float
+    """The seconds without progress after which a rollout is stuck."""
+    reads_instruction: bool
+    image_size: int | None = None
+    """The side of the square that images are scaled to. With null, they are taken as they are."""
+    cameras: list[list[str]] | None = None
+    """The lists of cameras that it was trained on."""
+    checks_pictures: bool = False
+    """Whether a client should leave out stray frames, and look for lost views and still robots."""
     memory_limits: MemoryLimits | None = None
-    max_images: int = MAX_IMAGES
+    max_images: int = MAX_IMAGES_OF_ANY_JUDGE
+    max_answers: int = MAX_ANSWERS
     max_request_bytes: int = MAX_REQUEST_BYTES
-
-
-def _decode(data: bytes, side: int, where: str) -> Pixels:
-    try:
-        with Image.open(io.BytesIO(data), formats=["PNG", "JPEG"]) as header:
-            is_too_large = header.width * header.height > MAX_IMAGE_PIXELS
-    except Image.DecompressionBombError:
-        is_too_large = True
-    except (OSError, SyntaxError, ValueError):
-        raise UserError(
-            f"{where}: this is no PNG or JPEG. Send the file's bytes in base 64."
-        ) from None
-    if is_too_large:
-        raise UserError(f"{where}: the image is larger than 4K. Scale it to {side} × {side}.")
-    return resize(decode_image(data, where), side)
-
-
-def _sent_frames(images: Mapping[int, Pixels], camera: str, frames: Sequence[int]) -> list[Pixels]:
-    if missing := [frame for frame in frames if frame not in images]:
-        raise UserError(f"{camera}: the judge needs frame {missing[0]}. /frames lists all of them.")
-    return [images[frame] for frame in frames]
