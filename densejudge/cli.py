@@ -21,7 +21,7 @@ COMMANDS = {
     "eval checkpoint": ("eval.checkpoint", "write a checkpoint's scorecard"),
     "eval audit": ("eval.audit", "rank policies by their rollouts, and write a report"),
     "eval score": ("eval.score", "give the progress of a video or a dataset, with a plot"),
-    "eval curate": ("eval.curate", "say which episodes to drop, and where to trim the rest"),
+    "eval curate": ("train.curate", "say which episodes to drop, and where to trim the rest"),
     "serve": ("eval.serve", "serve a judge over HTTP, for a robot loop"),
 }
 # These answer --help before they import torch, but only when they are run as scripts.

@@ -40,7 +40,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         from densejudge.models.hardware import use_cpu_threads  # torch is loaded by now
 
         use_cpu_threads(args.threads)
-    output_dir = all_gather(args.output_dir or audit.earlier_dir or new_run_folder("audit"))[0]
+    output_dir = args.output_dir or audit.earlier_dir or new_run_folder("audit", args.paths)
+    output_dir = all_gather(output_dir)[0]
     console.print(f"If this stops, run it again with --output_dir {output_dir} to go on.")
     results, messages = audit.write(output_dir)
 

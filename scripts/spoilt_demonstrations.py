@@ -13,7 +13,7 @@ import numpy as np
 from densejudge import Episode, read_episodes
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.tables.rows import read_rows, write_table
-from densejudge.eval import curate
+from densejudge.train import curate
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -34,12 +34,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     write_table(copy / "labels.csv", tasks)
 
     curate.main([str(copy), "--output_dir", str(args.output_dir), *curation_flags])
-    rows = read_rows(args.output_dir / curate.TABLE_FILE, "episode")
+    rows = read_rows(args.output_dir / curate.CURATION_FILE, "episode")
     worst = [int(row.text("episode")) for row in rows[: len(faults)]]
     dropped = {int(row.text("episode")) for row in rows if row.text("keep") == "false"}
     for fault in ("cut", "rewound"):
-        own = {number for number in faults if faults[number] == fault}
-        console.print(f"Dropped {len(own & dropped)} of the {len(own)} that were {fault}.")
+        spoilt = {number for number in faults if faults[number] == fault}
+        console.print(f"Dropped {len(spoilt & dropped)} of the {len(spoilt)} that were {fault}.")
     console.print(
         f"Dropped {len(dropped - {*faults})} of the {len(episodes) - len(faults)} others. The "
         f"worst tenth holds {len({*worst} & {*faults})} of the {len(faults)} spoilt episodes."

@@ -10,7 +10,8 @@ import pytest
 
 from densejudge import load_judge, read_episodes
 from densejudge.data_prep.tables.rows import read_rows
-from densejudge.eval import audit, curate
+from densejudge.eval import audit
+from densejudge.train import curate
 from tests.models.test_serving import serving
 from tests.support.runs import ROOT
 

@@ -35,17 +35,24 @@ class Finding:
     looks_like: str | None = None  # the other task that it succeeds at
 
     @property
+    def is_unjudged(self) -> bool:
+        """The judge gave no verdict, and no label says that it failed. So it is kept, whole."""
+        return self.scored.grade.success is None and self.scored.episode.labels.success is not False
+
+    @property
     def fall(self) -> float:
         """How far below its best it ends."""
         return float(self.scored.progress.max() - self.scored.progress[-1])
 
     @property
     def badness(self) -> tuple[int, float]:
-        """For ranking: failures, then slow episodes, then the rest, each by how far they miss."""
+        """For ranking: failures, slow episodes, the rest, and last those with no verdict."""
+        if self.is_unjudged:
+            return -1, 0
         if self.reason == "slow":
             return 1, self.slowness or 0
         miss = float(2 - self.scored.progress[-1] - self.scored.p_success[-1]) + self.fall
-        return 2 * bool(self.reason), miss + 0.1 * max((self.slowness or 1) - 1, 0)
+        return 2 if self.reason else 0, miss + 0.1 * max((self.slowness or 1) - 1, 0)
 
 
 def other_tasks_done(
@@ -53,7 +60,7 @@ def other_tasks_done(
 ) -> dict[str, str]:
     """By id, for each episode that fails its own task: another of the dataset's that it passes."""
     others, found = OtherTasks(dataset, gather_wordings(dataset, None)), {}
-    for episode in (own.episode for own in scored if own.grade.success is False):
+    for episode in (result.episode for result in scored if result.grade.success is False):
         tasks = others.of(episode.instruction)[:MAX_OTHER_TASKS]
         grades = judge.success_many([replace(episode, instruction=task) for task in tasks])
         passed = {t: g.p_success or 0 for t, g in zip(tasks, grades, strict=True) if g.success}
@@ -65,19 +72,22 @@ def other_tasks_done(
 def find_faults(
     scored: Sequence[ScoredEpisode], looks_like: Mapping[str, str], slow_factor: float
 ) -> list[Finding]:
-    findings = [_by_itself(own, looks_like.get(own.episode.id)) for own in scored]
+    findings = [_by_itself(result, looks_like.get(result.episode.id)) for result in scored]
 
     def seconds(finding: Finding) -> float:
-        return (finding.last_frame - finding.first_frame + 1) / finding.scored.episode.fps
+        episode = finding.scored.episode
+        first, last = episode.seconds([finding.first_frame, finding.last_frame])
+        return float(last - first + 1 / episode.fps)
 
-    times = defaultdict(list)
-    for finding in findings:
-        if not finding.reason:
-            times[finding.scored.episode.task].append(seconds(finding))
-    usual = {task: median(own) for task, own in times.items() if len(own) >= _MIN_PEERS}
+    successes = [finding for finding in findings if not (finding.reason or finding.is_unjudged)]
+    by_task = defaultdict(list)
+    for finding in successes:
+        by_task[finding.scored.episode.task].append(seconds(finding))
+    usual = {task: median(times) for task, times in by_task.items() if len(times) >= _MIN_PEERS}
 
     def with_pace(finding: Finding) -> Finding:
-        if finding.reason or (pace := usual.get(finding.scored.episode.task)) is None:
+        pace = usual.get(finding.scored.episode.task)
+        if finding.reason or finding.is_unjudged or pace is None:
             return finding
         slowness = seconds(finding) / pace
         return replace(finding, slowness=slowness, reason="slow" if slowness > slow_factor else "")
@@ -86,8 +96,11 @@ def find_faults(
 
 
 def drop_worst(findings: Sequence[Finding], share: float) -> list[Finding]:
-    """Drop exactly this share, whatever the number of faults. `findings` has the worst first."""
-    count = round(share * len(findings))
+    """Drop this share of the episodes that were judged, whatever the number of faults.
+
+    `findings` has the worst first, and those with no verdict last.
+    """
+    count = round(share * sum(not finding.is_unjudged for finding in findings))
     return [replace(f, reason=f.reason or "among the worst") for f in findings[:count]] + [
         replace(finding, reason="") for finding in findings[count:]
     ]
@@ -98,6 +111,8 @@ def _by_itself(scored: ScoredEpisode, looks_like: str | None) -> Finding:
     episode, progress = scored.episode, scored.progress
     succeeded = scored.grade.success if episode.labels.success is None else episode.labels.success
     whole = Finding(scored, "", 0, len(episode) - 1)
+    if whole.is_unjudged:
+        return whole
     if succeeded:
         return replace(whole, first_frame=_first_frame(scored), last_frame=_last_frame(scored))
     if looks_like is not None:
@@ -114,7 +129,7 @@ def _first_frame(scored: ScoredEpisode) -> int:
     else:
         moved = np.flatnonzero(np.abs(scored.progress - scored.progress[0]) > _STILL_PROGRESS)
         start = int(scored.frames[moved[0] - 1]) if len(moved) else 0
-    return max(0, min(start, _last_frame(scored)) - round(_MARGIN_SECONDS * episode.fps))
+    return _frame_after(episode, min(start, _last_frame(scored)), -_MARGIN_SECONDS)
 
 
 def _last_frame(scored: ScoredEpisode) -> int:
@@ -124,4 +139,10 @@ def _last_frame(scored: ScoredEpisode) -> int:
         return last
     after = scored.progress[done:]
     level = done + int(np.argmax(after >= after.max() - _STILL_PROGRESS))
-    return min(last, int(scored.frames[level]) + round(_MARGIN_SECONDS * episode.fps))
+    return _frame_after(episode, int(scored.frames[level]), _MARGIN_SECONDS)
+
+
+def _frame_after(episode: Episode, frame: int, seconds: float) -> int:
+    """The frame that is nearest to this many seconds later, or earlier if they are negative."""
+    times = episode.seconds()
+    return int(np.abs(times - (times[frame] + seconds)).argmin())

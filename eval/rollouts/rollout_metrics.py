@@ -156,11 +156,6 @@ class RolloutMetrics:
         return text[:1].upper() + text[1:]
 
 
-def final_success_score(rollout: Rollout) -> float | None:
-    """What the threshold is applied to."""
-    return rollout.verdict.p_success if rollout.verdict else None
-
-
 def compute_metrics(rollout: Rollout, settings: MetricSettings) -> RolloutMetrics:
     figures = _figures_of_the_whole(rollout)
     if rollout.curve is None:

@@ -119,7 +119,7 @@ class AuditRun:
 
     def _offer_for_labelling(self, results: AuditResults, path: Path) -> set[str]:
         """Write the table of episodes to label, if one is needed. Returns their ids."""
-        picks = select_for_labelling(results.episodes, results.metric_settings.threshold)
+        picks = select_for_labelling(results.episodes)
         if not results.needs_labels or not picks:
             return set()
-        return write_to_label_file(path, picks, self.labels)
+        return write_to_label_file(path, picks, self.labels, results.everything_read)

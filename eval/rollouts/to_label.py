@@ -23,8 +23,7 @@ from densejudge.data_prep.tables.rows import Row, table_as_csv, write_table
 from densejudge.data_prep.tables.scores import RATINGS_COLUMN, Scale, write_ratings
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.rollout import UNNAMED_TASK, Rollout, Rollouts
-from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics, final_success_score
-from densejudge.models.success import is_success
+from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics
 
 log = logging.getLogger(__name__)
 
@@ -99,34 +98,35 @@ class ToLabelFile:
         return replace(rollouts, kept=kept).with_notes(note, *table.notes)
 
 
-def labelling_orders(
-    episodes: Sequence[RolloutMetrics], threshold: float | None
-) -> dict[LabelOrder, list[Rollout]]:
+def labelling_orders(episodes: Sequence[RolloutMetrics]) -> dict[LabelOrder, list[Rollout]]:
     """The rollouts that have no outcome: in a fixed random order, and most doubtful first.
 
-    Random labels correct the success rates. Doubtful ones teach a judge the most.
+    Random labels correct the success rates. Doubtful ones teach a judge the most. An episode in
+    which a person took over is not offered, since the policy is known not to have done it alone.
     """
-    rollouts = [e.rollout for e in episodes if e.rollout.labels.success is None]
+    unlabelled = [
+        episode
+        for episode in episodes
+        if episode.rollout.labels.success is None and not episode.rollout.labels.assisted
+    ]
 
-    def certainty(rollout: Rollout) -> tuple[bool, float]:
-        score, grade = final_success_score(rollout), rollout.grade
-        if score is None:
-            return False, 0
-        level = 0.5 if threshold is None else threshold
-        judges_agree = not grade or grade.success == is_success(score, level)
-        return judges_agree, abs(score - level)
+    def certainty(episode: RolloutMetrics) -> tuple[bool, bool, float]:
+        verdict, grade = episode.verdict("judged_success"), episode.rollout.grade
+        judges_agree = grade is None or grade.success in (None, verdict)
+        if episode.p_success is None or episode.threshold is None:
+            return verdict is not None, judges_agree, 0
+        return verdict is not None, judges_agree, abs(episode.p_success - episode.threshold)
 
+    rollouts = [episode.rollout for episode in unlabelled]
     return {
         "random": sorted(rollouts, key=lambda rollout: _place_in_random_order(rollout.id)),
-        "doubtful": sorted(rollouts, key=certainty),
+        "doubtful": [episode.rollout for episode in sorted(unlabelled, key=certainty)],
     }
 
 
-def select_for_labelling(
-    episodes: Sequence[RolloutMetrics], threshold: float | None
-) -> dict[Rollout, LabelOrder]:
+def select_for_labelling(episodes: Sequence[RolloutMetrics]) -> dict[Rollout, LabelOrder]:
     """The head of each order, among the rollouts that no judge has seen."""
-    orders = labelling_orders([e for e in episodes if not e.rollout.seen_in], threshold)
+    orders = labelling_orders([e for e in episodes if not e.rollout.seen_in])
     chosen: dict[Rollout, LabelOrder] = dict.fromkeys(orders["random"][:_RANDOM_ROWS], "random")
     doubtful = [rollout for rollout in orders["doubtful"] if rollout not in chosen]
     chosen.update((rollout, "doubtful") for rollout in doubtful[: TO_LABEL_ROWS - len(chosen)])
@@ -137,7 +137,7 @@ def write_to_label_file(
     path: Path,
     picks: Mapping[Rollout, LabelOrder],
     labels: str | None,
-    audited: Sequence[Rollout] = (),
+    audited: Sequence[Rollout],
 ) -> set[str]:
     """Write the file, unless it exists and so may hold labels. Returns the ids that it lists."""
     adds_to = str(Path(labels).expanduser().resolve()) if labels else _OWN_LABELS
@@ -160,10 +160,7 @@ def write_to_label_file(
         write_table(path, rows)
         return {rollout.id for rollout in picks}
     try:
-        sheet = read_label_rows(path, {})
-        if not audited:
-            return {row.text("episode") or "" for row in sheet}
-        return set(_read_sheet(path, sheet, audited).values)
+        return set(_read_sheet(path, read_label_rows(path, {}), audited).values)
     except UserError as error:
         log.warning(f"{error} The file is left as it is. To get a new one, move it away.")
         return set()

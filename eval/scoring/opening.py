@@ -6,16 +6,14 @@ from dataclasses import replace
 from densejudge.command import console
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.errors import UserError
-from densejudge.eval.rollouts.rollout import UNNAMED_TASK
-from densejudge.models.judge import Judge
+from densejudge.models.judge import UNNAMED_TASK, Judge
 from densejudge.models.opening import is_url, load_judge
 
 
 def open_judge(
-    name: str, episodes: Sequence[Episode], threads: int | None
+    name: str, episodes: Sequence[Episode], threads: int | None, threshold: float | None
 ) -> tuple[Judge, list[Episode]]:
     """The judge, and the episodes, each of which then has an instruction."""
-    reads_instruction = True
     if not is_url(name):
         # Imported here, so that a served judge does not wait for torch.
         from densejudge.eval.rollouts.cached_judge import CachedJudge
@@ -23,7 +21,6 @@ def open_judge(
 
         use_cpu_threads(threads)
         stored = CachedJudge(name)
-        reads_instruction = stored.reads_instruction
         console.print(f"The judge {name}, by its own test:")
         for line in stored.trust(["progress", "success"]).lines():
             console.print(f"  {line}")
@@ -31,8 +28,9 @@ def open_judge(
             console.print(
                 f"{seen} of these were in its training or validation, so it judges them too well."
             )
-    if reads_instruction and (blank := [e.id for e in episodes if not e.instruction.strip()]):
+    judge = load_judge(name, success_threshold=threshold)
+    blank = [episode.id for episode in episodes if not episode.instruction.strip()]
+    if blank and judge.reads_instruction:
         raise UserError(f"episode {blank[0]} has no instruction. Give the task as --instruction.")
-    judge = load_judge(name)
     judge.show_cameras(episodes[:1])
     return judge, [replace(e, instruction=e.instruction.strip() or UNNAMED_TASK) for e in episodes]

@@ -21,6 +21,7 @@ _COLUMNS = 4
 _PROGRESS, _SUCCESS, _MUTED = "#2563c9", "#d9670f", "#9aa5b8"
 _CLIP_WIDTH, _PANEL_HEIGHT, _MARGIN = 640, 140, 12
 _MAX_CLIP_HEIGHT = 1280
+_TIME_BASE = Fraction(1, 90_000)
 
 
 def write_plot(scored: Sequence[ScoredEpisode], path: Path) -> None:
@@ -29,17 +30,20 @@ def write_plot(scored: Sequence[ScoredEpisode], path: Path) -> None:
     columns = min(len(shown), _COLUMNS)
     rows, scale = ceil(len(shown) / columns), 1.7 if len(shown) == 1 else 1
     figure = Figure(figsize=(4 * scale * columns, 2.4 * scale * rows + 0.4), layout="constrained")
-    for place, own in enumerate(shown, start=1):
+    for place, result in enumerate(shown, start=1):
         axes = figure.add_subplot(rows, columns, place, xlabel="seconds", ylim=(-0.03, 1.03))
-        axes.plot(own.seconds, own.progress, color=_PROGRESS, linewidth=2, label="progress")
-        axes.plot(own.seconds, own.p_success, color=_SUCCESS, label="chance of success")
-        axes.axhline(own.threshold, color=_SUCCESS, linestyle=":", label="chance needed to pass")
-        id = own.episode.id if len(own.episode.id) <= 45 else f"…{own.episode.id[-44:]}"
-        task = "" if own.episode.instruction == id else shorten(own.episode.instruction, 50)
-        title = f"{id}: {own.verdict}\n{task}"
+        axes.plot(result.seconds, result.progress, color=_PROGRESS, linewidth=2, label="progress")
+        axes.plot(result.seconds, result.p_success, color=_SUCCESS, label="chance of success")
+        if result.grade.success is not None:  # or the line would show the verdict that is withheld
+            label = "chance needed to pass"
+            axes.axhline(result.threshold, color=_SUCCESS, linestyle=":", label=label)
+        id = result.episode.id if len(result.episode.id) <= 45 else f"…{result.episode.id[-44:]}"
+        task = "" if result.episode.instruction == id else shorten(result.episode.instruction, 50)
+        title = f"{id}: {result.verdict}\n{task}"
         axes.set_title(title, fontsize=9, parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(handles=list(axes.lines), loc="outside lower center", ncols=3, frameon=False)
+    lines = max((list(axes.lines) for axes in figure.axes), key=len)
+    figure.legend(handles=lines, loc="outside lower center", ncols=3, frameon=False)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # one for each character that the font lacks
         figure.savefig(path, dpi=120)
@@ -50,8 +54,9 @@ def write_clip(scored: ScoredEpisode, path: Path) -> None:
     episode, lettering = scored.episode, Lettering(15)
     height, width = episode.frames([0]).shape[1:3]
     size = _CLIP_WIDTH, min(2 * max(1, round(height / width * _CLIP_WIDTH / 2)), _MAX_CLIP_HEIGHT)
-    progress = np.interp(np.arange(len(episode)), scored.frames, np.nan_to_num(scored.progress))
-    across = np.linspace(_MARGIN, _CLIP_WIDTH - _MARGIN, len(episode))
+    seconds = episode.seconds()
+    progress = np.interp(seconds, scored.seconds, np.nan_to_num(scored.progress))
+    across = np.interp(seconds, seconds[[0, -1]], [_MARGIN, _CLIP_WIDTH - _MARGIN])
     down = size[1] + np.interp(progress, [0, 1], [_PANEL_HEIGHT - _MARGIN, 3 * _MARGIN])
     points = list(zip(across.tolist(), down.tolist(), strict=True))
 
@@ -61,6 +66,7 @@ def write_clip(scored: ScoredEpisode, path: Path) -> None:
     with av.open(path, "w") as file:
         stream = file.add_stream("libx264", Fraction(episode.fps).limit_denominator(1001))
         (stream.width, stream.height), stream.pix_fmt = background.size, "yuv420p"
+        stream.codec_context.time_base, tick = _TIME_BASE, -1
         frames = read_in_order(episode.streams[episode.cameras[0]], range(len(episode)))
         for number, frame in enumerate(frames):
             ImageDraw.Draw(background).line(points[max(number - 1, 0) : number + 1], _PROGRESS, 3)
@@ -69,5 +75,8 @@ def write_clip(scored: ScoredEpisode, path: Path) -> None:
             ImageDraw.Draw(image).circle(points[number], 5, _PROGRESS)
             caption = f"{progress[number]:.0%}  {episode.instruction}"
             lettering.write(image, (_MARGIN, size[1] + 6), caption, "black", _CLIP_WIDTH - _MARGIN)
-            file.mux(stream.encode(av.VideoFrame.from_image(image)))
+            tick = max(tick + 1, round(seconds[number] / _TIME_BASE))  # two may not share a time
+            encoded = av.VideoFrame.from_image(image)
+            encoded.pts, encoded.time_base = tick, _TIME_BASE
+            file.mux(stream.encode(encoded))
         file.mux(stream.encode())

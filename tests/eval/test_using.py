@@ -1,11 +1,10 @@
 """Scoring, curating and comparing, with a tiny judge that has learned its two tasks."""
 
 import csv
+import errno
 import json
 import shutil
-from importlib import import_module
-from subprocess import CompletedProcess
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import av
 import numpy as np
@@ -14,9 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from densejudge import UserError, load_judge, read_episodes
-from densejudge.eval import audit, checkpoint, curate, score
-from densejudge.eval.curation import cross_fitting
+from densejudge.eval import audit, checkpoint, score
 from densejudge.models.checkpoint import seen_fingerprints
+from densejudge.train import curate
 from tests.support.datasets import (
     LEFT,
     RIGHT,
@@ -26,7 +25,7 @@ from tests.support.datasets import (
     write_video,
 )
 
-pytestmark = pytest.mark.usefixtures("in_a_hurry")
+pytestmark = [pytest.mark.usefixtures("in_a_hurry"), pytest.mark.slow]
 
 
 def table(path):
@@ -59,6 +58,56 @@ def test_one_video_gives_a_table_a_plot_and_a_clip(run, tmp_path, capsys):
     assert "a success, with a chance" in " ".join(capsys.readouterr().out.split())
     with pytest.raises(UserError, match=r"already holds a progress\.csv"):
         score.main(command)
+
+
+def test_a_withheld_verdict_is_neither_printed_nor_stored(run, tmp_path, capsys):
+    video = write_video(tmp_path / "0.mp4", block_frames(np.linspace(0.5, 0, 11), 5))
+    command = words(video, "--judge", run, "--instruction", "Fold the towel.", "--output_dir")
+    score.main([*command, str(tmp_path / "withheld")])
+    [row], shown = table(tmp_path / "withheld/verdicts.csv"), capsys.readouterr().out
+    assert (row["success"], row["withheld"]) == ("", "unknown_instruction")
+    assert "Scored 1: 1 with no verdict." in shown
+    assert "No verdict on 1: The instruction is none that the judge knows" in shown
+    assert "against a threshold" not in shown
+    score.main([*command, str(tmp_path / "given"), "--success_threshold", "0"])
+    [row] = table(tmp_path / "given/verdicts.csv")
+    assert (row["success"], row["withheld"]) == ("true", "")
+
+
+def test_the_table_and_the_clip_keep_the_times_of_a_variable_rate(run, tmp_path):
+    times = [0, 50, 100, 150, 200, 700, 1200, 1700]
+    frames = block_frames(np.linspace(0.5, 0, 8), 5)
+    video = write_video(tmp_path / "0.mp4", frames, milliseconds=times)
+    flags = ["--instruction", LEFT, "--rate", 100, "--clip", "--output_dir", tmp_path / "out"]
+    score.main(words(video, "--judge", run, *flags))
+    seconds = [float(row["seconds"]) for row in table(tmp_path / "out/progress.csv")]
+    assert seconds == pytest.approx(np.divide(times, 1000))
+    with av.open(tmp_path / "out/clips/0.mp4") as file:
+        assert [frame.time for frame in file.decode(video=0)] == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space")])
+def test_scoring_that_is_cut_off_in_a_clip_can_be_run_again(run, tmp_path, monkeypatch, error):
+    video = write_video(tmp_path / "0.mp4", block_frames(np.linspace(0.5, 0, 4), 5))
+    flags = ["--instruction", LEFT, "--clip", "--output_dir", tmp_path / "out"]
+    with monkeypatch.context() as patch:
+        patch.setattr(score, "write_clip", Mock(side_effect=error))
+        with pytest.raises(type(error)):
+            score.main(words(video, "--judge", run, *flags))
+    score.main(words(video, "--judge", run, *flags))
+    assert (tmp_path / "out/clips/0.mp4").exists()
+
+
+def test_clips_never_become_episodes_of_the_dataset(run, tmp_path, monkeypatch):
+    write_video(tmp_path / "data/0.mp4", block_frames(np.linspace(0.5, 0, 4), 5))
+    monkeypatch.chdir(tmp_path / "data")
+    flags = words("--judge", run, "--instruction", LEFT, "--clip")
+    score.main([".", *flags])
+    assert [path.name for path in (tmp_path / "data").iterdir()] == ["0.mp4"]
+    score.main(["0.mp4", *flags])  # one video says nothing of where its dataset ends
+    assert len(list(tmp_path.glob("data/runs/*/clips/0.mp4"))) == 1
+    [episode] = read_episodes(".")
+    assert not episode.origin.holds_rollouts
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +152,26 @@ def test_the_worst_share_is_dropped_whatever_the_faults(run, mixed, tmp_path, sh
     assert [row["keep"] for row in rows.values()] == ["false"] * count + ["true"] * (10 - count)
 
 
+@pytest.mark.parametrize("more", [(), ("--drop_worst", 1)])
+def test_curation_keeps_whole_what_has_no_verdict(run, mixed, tmp_path, capsys, more):
+    (labels := tmp_path / "mine.csv").write_text("episode,success\n6,no\n")
+    task = ["--instruction", "Fold the towel.", "--labels", labels]
+    rows = curated(mixed, tmp_path / "out", "--judge", run, *task, *more)
+    assert rows.pop(6)["keep"] == "false"
+    assert {(row["keep"], row["withheld"]) for row in rows.values()} == {
+        ("true", "unknown_instruction")
+    }
+    assert (rows[5]["first_frame"], rows[5]["last_frame"]) == ("0", "49")
+    assert "9 are kept whole and unchecked" in capsys.readouterr().out
+
+
+def test_cross_fitting_refuses_rollouts_as_training_does(mixed, tmp_path):
+    rollouts = shutil.copytree(mixed, tmp_path / "eval_act")
+    with pytest.raises(UserError, match=r"look like policy rollouts.* Or give a --judge"):
+        curated(rollouts, tmp_path / "out")
+    assert not (tmp_path / "out/folds").exists()
+
+
 def test_with_no_judge_no_episode_is_scored_by_one_that_saw_it(run, mixed, tmp_path, monkeypatch):
     scored_by, score_episodes = [], curate.score_episodes
 
@@ -110,12 +179,7 @@ def test_with_no_judge_no_episode_is_scored_by_one_that_saw_it(run, mixed, tmp_p
         scored_by.append({episode.fingerprint for episode in episodes})
         return score_episodes(judge, episodes, rate)
 
-    def in_this_process(command, **_):
-        import_module(command[2]).main(command[3:])
-        return CompletedProcess(command, 0)
-
     monkeypatch.setattr(curate, "score_episodes", noting)
-    monkeypatch.setattr(cross_fitting, "subprocess", SimpleNamespace(run=in_this_process))
     flags = f"--config smolvlm2_cpu --init_from {run} --max_steps 1 --bf16 false"
     rows = curated(mixed, tmp_path, "--folds", 2, f"--train_flags={flags}")
     assert len(rows) == len(set.union(*scored_by)) == 10

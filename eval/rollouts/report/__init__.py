@@ -36,7 +36,7 @@ def write_report(
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     ranked_by = results.leaderboard.ranked_by
     places = {episode.rollout: place for place, episode in enumerate(results.episodes)}
-    orders = labelling_orders(results.episodes, results.metric_settings.threshold)
+    orders = labelling_orders(results.episodes)
     audit = {
         "rankedBy": ranked_by,
         "boards": [_ranking(ranking, ranked_by) for ranking in results.leaderboard.rankings],

@@ -82,7 +82,7 @@ def videos(tmp_path):
     for number in range(3):
         write_video(tmp_path / f"act/ep{number}.mp4", block_frames(np.linspace(0, 1, 4), number))
     picks = dict.fromkeys(rollouts_in(tmp_path / "act").kept, "random")
-    write_to_label_file(path := tmp_path / "to_label.csv", picks, None)
+    write_to_label_file(path := tmp_path / "to_label.csv", picks, None, list(picks))
     save(path, [row | {"success": "yes"} for row in rows_of(path)])
     return tmp_path / "act", path
 
