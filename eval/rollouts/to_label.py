@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from densejudge.data_prep.episodes.episode import LabelOrder
-from densejudge.data_prep.episodes.streams import digest
+from densejudge.data_prep.episodes.streams import Corrected, digest
 from densejudge.data_prep.episodes.video import Video
 from densejudge.data_prep.tables.labels import LabelTable, labels_in_rows, read_label_rows, row_of
 from densejudge.data_prep.tables.matching import (
@@ -174,7 +174,7 @@ def saved_row(rollout: Rollout) -> dict[str, Any]:
     if labels.success_assumed:
         row["success"] = None
     row[RATINGS_COLUMN] = write_ratings(labels.ratings)
-    row |= getattr(labels, "other_columns", None) or {}
+    row |= labels.other_columns or {}
     row[FINGERPRINT_COLUMN] = fingerprint_cell(rollout_fingerprint(rollout))
     return {name: value for name, value in row.items() if value not in (None, "")}
 
@@ -240,7 +240,8 @@ def _dataset_path(rollout: Rollout) -> str:
 
 def _video(rollout: Rollout) -> Video | None:
     stream = None if rollout.episode is None else next(iter(rollout.episode.streams.values()))
-    stream = getattr(stream, "stream", stream)  # under --flip, the stream that is turned over
+    if isinstance(stream, Corrected):
+        stream = stream.stream
     return stream if isinstance(stream, Video) else None
 
 

@@ -52,9 +52,7 @@ def cross_fit(
     is_one_task = len({episode.task for episode in episodes}) == 1
     recipe = [*(_ONE_TASK if is_one_task else ()), "--init_from", "general"]
     # Each fold's table has every label, so the flags on how to read the user's table are left out.
-    of_the_table = {"labels", "columns", "score_scale"}
-    for flag, value in reading.model_dump(exclude_defaults=True, exclude=of_the_table).items():
-        recipe += [f"--{flag}", str(value)]
+    recipe += reading.as_flags(without={"labels", "columns", "score_scale"})
 
     from densejudge.train import prm  # here, so that a refusal does not wait for torch
 
