@@ -77,9 +77,8 @@ def _test_cases(path: Path, registry: Mapping[str, str | None]) -> list[Entry]:
                     f"give the right --registry, or write {REFUSE} if it should be refused."
                 )
             entry = entry._replace(instruction=tasks[alphanumeric(entry.instruction)])
-        if (
-            first := cases.setdefault(alphanumeric(entry.wording), entry)
-        ).instruction != entry.instruction:
+        first = cases.setdefault(alphanumeric(entry.wording), entry)
+        if first.instruction != entry.instruction:
             raise UserError(
                 f"{entry.where}: an earlier row gives {entry.wording!r} to "
                 f"{first.instruction or REFUSE!r}. Remove one of the two."

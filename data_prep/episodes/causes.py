@@ -41,7 +41,8 @@ def describe_causes(episodes: Iterable[Episode]) -> str | None:
     text = f"Causes: {counts.total()} of {failures} failures have one, in {len(counts)} classes."
     if new := [(cause, n) for cause, n in counts.most_common() if cause not in KNOWN_CAUSES]:
         listed = ", ".join(f"{cause} ({count})" for cause, count in new[:8])
-        text += f" {len(new)} of the classes are new: {listed}{', ...' * (len(new) > 8)}."
+        more = ", ..." if len(new) > 8 else ""
+        text += f" {len(new)} of the classes are new: {listed}{more}."
     if unused := sum(bool(e.labels.cause) and e.labels.success is not False for e in episodes):
         text += f" {unused} more are left out, since their episodes are not labelled as failures."
     return text

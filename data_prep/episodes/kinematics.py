@@ -12,7 +12,7 @@ from densejudge.settings import Settings
 MIN_STEPS = 5  # jerk needs four positions, and its spread one more
 POSE_JOINTS = 16  # two arms of up to eight joints
 MOTION_FEATURES = 24
-SHAKE_AND_LENGTH = (1, 3)  # where those hold the variance of acceleration, and the duration
+SHAKE_AND_LENGTH = (1, 3)  # the motion features for acceleration variance and for duration
 
 _GRIPPER_WORDS = frozenset({"gripper", "grip", "finger", "fingers", "jaw", "claw"})
 _LARGEST_RADIANS = 4 * np.pi

@@ -63,8 +63,8 @@ def _connected_components(keys: Sequence[Iterable[object]]) -> list[int]:
     """A number per item, shared by those that have a key in common, directly or through others."""
     groups = DisjointSet(range(len(keys)))
     first_with: dict[object, int] = {}
-    for at, own in enumerate(keys):
-        for key in own:
+    for at, item_keys in enumerate(keys):
+        for key in item_keys:
             groups.merge(at, first_with.setdefault(key, at))
     return [groups[at] for at in range(len(keys))]
 
@@ -148,7 +148,7 @@ def split_episodes(
     }
     if by_task is not None:
         left_out |= _leaked_task_episodes(parts, by_task)
-        parts = {part: [e for e in own if e.id not in left_out] for part, own in parts.items()}
+        parts = {part: [e for e in parts[part] if e.id not in left_out] for part in PARTS}
     if parts["train"] and parts["validation"]:
         return Split(parts["train"], parts["validation"], parts["test"], left_out)
     if by_task is not None:
@@ -218,8 +218,9 @@ def _assign_tasks(
         else:
             by_source[min(task, key=lambda e: e.fingerprint).origin.path].append(task)
     # Sources that have too few tasks to give one to each part are pooled.
-    pools = [own for own in by_source.values() if len(own) > len(shares)]
-    pools.append([task for own in by_source.values() if len(own) <= len(shares) for task in own])
+    pools = [source for source in by_source.values() if len(source) > len(shares)]
+    small = [source for source in by_source.values() if len(source) <= len(shares)]
+    pools.append([task for source in small for task in source])
     for pool in pools:
         pool.sort(key=lambda task: _shuffle_key(task, seed))
         parts = _interleaved_parts(len(pool), shares if len(pool) > len(shares) else {})
@@ -235,11 +236,11 @@ def _leaked_task_episodes(
     left_out = {}
     for part in PARTS:
         names = {episode: _task_names([episode], wordings) for episode in parts[part]}
-        for episode, own in names.items():
-            if shared := [known[name] for name in own if name in known]:
+        for episode, task_names in names.items():
+            if shared := [known[name] for name in task_names if name in known]:
                 earliest = min(shared, key=PARTS.index)
                 left_out[episode.id] = f"it is marked {part}, but its task is in {earliest} too"
-        known |= {name: part for e, own in names.items() if e.id not in left_out for name in own}
+        known |= {name: part for e in names if e.id not in left_out for name in names[e]}
     return left_out
 
 

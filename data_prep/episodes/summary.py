@@ -44,11 +44,11 @@ def describe(episodes: Sequence[Episode]) -> dict[str, str]:
         elif known:
             labels.append(f"{label}: {len(known)} of {len(episodes)}")
     raters = [
-        f"{rater}: SRCC {scipy.stats.spearmanr(own, others)[0]:.2f} with the others, "
-        f"on {len(own)} episodes"
-        if np.ptp(own) and np.ptp(others)
+        f"{rater}: SRCC {scipy.stats.spearmanr(scores, others)[0]:.2f} with the others, "
+        f"on {len(scores)} episodes"
+        if np.ptp(scores) and np.ptp(others)
         else f"{rater}: agreement is undefined, since the shared scores do not vary"
-        for rater, (_, own, others) in leave_one_rater_out(episodes).items()
+        for rater, (_, scores, others) in leave_one_rater_out(episodes).items()
     ]
     return {
         "Episodes": f"{len(episodes)}, with {sum(lengths):,} frames ({minutes:.1f} minutes)",

@@ -32,7 +32,7 @@ def _mp4_is_cut_off(file: BinaryIO, size: int) -> bool:
         if length < 8:  # 0 stands for the rest of the file
             return False
         position += length
-    if position > size:  # phones append data of their own, which is no box
+    if position > size:  # phones append private data, which is not an MP4 box
         return kind in _MP4_PICTURE_BOXES
     return kind == b"moof" or (fragmented and position < size and kind == b"mdat")
 

@@ -96,7 +96,7 @@ class WordingGenerator:
 
 
 def parse_list_items(reply: str, finished: bool) -> list[str]:
-    """The items of the list in a reply. One that was cut short has half a sentence at its end."""
+    """The items of the list in a reply. If it is not `finished`, its last line is left out."""
     lines = reply.split("\n")[: None if finished else -1]
     items = (found[1].strip(' \r*"“”') for line in lines if (found := _LIST_ITEM.match(line)))
     return [item for item in items if item]

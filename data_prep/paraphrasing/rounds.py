@@ -67,9 +67,9 @@ def _print_summary(selection: WordingFilter) -> None:
         f"({', '.join(f'{kept[type]} {type}' for type in TYPES)})."
     )
     for name in [*(checker.name for checker in selection.checkers), SHARED]:
-        its = [rejection for rejection in rejected if rejection.checker == name]
-        console.print(f"{name}: {len(its)} rejected")
-        for wording, _, reason in its[:_REJECTIONS_SHOWN]:
+        by_checker = [rejection for rejection in rejected if rejection.checker == name]
+        console.print(f"{name}: {len(by_checker)} rejected")
+        for wording, _, reason in by_checker[:_REJECTIONS_SHOWN]:
             console.print(f"  {wording.text!r} for {wording.instruction!r}: {reason}")
     if short := selection.unfilled():
         console.print(

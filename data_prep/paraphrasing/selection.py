@@ -98,7 +98,8 @@ def with_splits(
     rng, result = random.Random(seed), []
     for _, group in sorted(groups.items()):
         texts = [alphanumeric(wording.text) for wording in group]
-        wanted = min(max(round(test_share * len(texts)), test_share > 0), len(texts) - 1)
+        at_least = 1 if test_share else 0
+        wanted = min(max(round(test_share * len(texts)), at_least), len(texts) - 1)
         wanted -= sum(known_splits.get(text) == "test" for text in texts)
         free = [text for text in texts if text not in known_splits]
         chosen = rng.sample(free, min(max(wanted, 0), len(free)))

@@ -1,25 +1,31 @@
-"""`read_episodes`: any supported path becomes a sequence of episodes."""
+"""`read_episodes`: any supported path becomes a sequence of episodes.
+
+Reading has four steps. `finding` picks a reader from `formats`, which lists the recordings.
+`outcomes` and `labelling` say what is known of each. `options` chooses among them. `opening` opens
+their videos. `formats` says how to add a reader.
+"""
 
 import logging
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from densejudge.data_prep.episodes.episode import JointLog, Origin, Wording
+from densejudge.data_prep.episodes.episode import JointLog, Origin
 from densejudge.data_prep.readers.benchmarks import pairs, roboreward
 from densejudge.data_prep.readers.benchmarks.robopulse import PUBLISHED_ID
 from densejudge.data_prep.readers.fetching import fetch_dataset
 from densejudge.data_prep.readers.files.listing import printable
-from densejudge.data_prep.readers.files.side_tables import (
-    own_table,
-    own_wordings_table,
-    unread_outcome_files,
+from densejudge.data_prep.readers.files.side_tables import label_table_of, wordings_table_of
+from densejudge.data_prep.readers.finding import (
+    find_recordings,
+    list_dataset,
+    table_without_recordings,
 )
-from densejudge.data_prep.readers.formats import find_recordings, list_dataset, tables_alone
-from densejudge.data_prep.readers.naming.names import column_doubt
+from densejudge.data_prep.readers.labelling import apply_labels, attach_wordings, note_unread_tables
 from densejudge.data_prep.readers.opening import Episodes, open_all
 from densejudge.data_prep.readers.options.choosing import Choice, choose_episodes
 from densejudge.data_prep.readers.options.corrections import PerPath, corrections_by_path
@@ -31,16 +37,10 @@ from densejudge.data_prep.readers.outcomes import (
     override_outcomes,
     parse_overrides,
 )
-from densejudge.data_prep.readers.recording import Found, Recording
+from densejudge.data_prep.readers.recording import Found
 from densejudge.data_prep.readers.tables.label_table import read_table
-from densejudge.data_prep.tables.labels import parse_columns, read_label_table
-from densejudge.data_prep.tables.matching import Candidate
+from densejudge.data_prep.tables.labels import parse_columns
 from densejudge.data_prep.tables.scores import Scale
-from densejudge.data_prep.tables.wordings import (
-    normalise_text,
-    read_wordings,
-    unmatched_notes,
-)
 from densejudge.errors import UserError
 from densejudge.hub import local_path, split_hub_path
 
@@ -50,6 +50,16 @@ PathLike = str | Path
 SAMPLE = "sample"  # as a path, the simulated sample that ships in the package
 SAMPLE_FOLDER = Path(__file__).resolve().parents[1] / "sample"
 MAX_SKIPS_LOGGED = 50
+
+
+@dataclass(frozen=True)
+class _Dataset:
+    """One of the user's paths, and what was found there."""
+
+    path: str  # as it was given
+    place: Path  # where it lies on this machine
+    found: Found
+    table: Path | None  # the label table that applies to this dataset alone
 
 
 @contextmanager
@@ -78,7 +88,7 @@ def read_episodes(
     swap_red_blue: PerPath[bool] = None,
     need_video: bool = True,
 ) -> Episodes:
-    """Read LeRobot datasets, manifests, folders of videos, RoboReward or pair records.
+    """Read LeRobot datasets, manifests, videos, images, HDF5, Zarr, RLDS and other formats.
 
     Each is local, or named by its Hugging Face id. `owner/name/sub/folder` names a part of a
     Hub dataset, and only the files that this part needs are downloaded.
@@ -101,92 +111,50 @@ def read_episodes(
 
     An episode with a missing or broken file is logged, and listed in the result's `skipped`.
     """
-    paths = [str(path)] if isinstance(path, str | Path) else [str(one) for one in path]
-    if not paths:
-        raise UserError("no data was given. Name a folder, a manifest or a Hugging Face id.")
+    paths = _checked_paths(path)
     renames = parse_columns(columns) if isinstance(columns, str) else columns or {}
     if isinstance(cameras, str):
         cameras = [name.strip() for name in cameras.split(",") if name.strip()]
-
-    result, scale = Episodes(), Scale.parse(score_scale)
-    if PUBLISHED_ID in paths:
-        raise UserError(f"{PUBLISHED_ID}: {pairs.ONLY_DIRECTIONS}")
-    if undecodable := [given for given in paths if printable(given) != given]:
-        raise UserError(f"{printable(undecodable[0])}: this name is not UTF-8. Rename it.")
-    overrides = parse_overrides(outcomes, paths)
+    scale, overrides = Scale.parse(score_scale), parse_overrides(outcomes, paths)
     corrections = corrections_by_path(paths, fps, flip, swap_red_blue)
-    places = {given: locate(given) for given in paths}
-    for place in places.values() if not need_video else ():
-        if pairs.pair_file(place):
-            raise UserError(
-                f"{place}: pair records are single states, not rollouts. They serve to train a PRM "
-                "and to score a checkpoint; here, give whole episodes."
-            )
-    names = short_names(paths)
-    alone = {} if need_video else tables_alone(places, renames)
-    listings = {given: list_dataset(place) for given, place in places.items() if given not in alone}
-    datasets = {
-        given: read_table(alone[given], renames)
-        if given in alone
-        else find_recordings(place, joints, listings[given])
-        for given, place in places.items()
-    }
-    tables = {
-        given: own_table(place)
-        for given, place in places.items()
-        if labels is None and given not in alone
-    } | alone
-    if renames and labels is None and not any(tables.values()):
-        raise UserError(f"{paths[0]}: --columns needs a label table. Give one with --labels.")
     shared_table = None if labels is None else Path(labels).expanduser()
-    path_names = {given: dataset_path_names(given, place) for given, place in places.items()}
-    for given, found in datasets.items():
-        if given not in alone and found.format != pairs.FORMAT:
-            label_from_names(found, path_names[given])
-        if given in overrides:
-            override_outcomes(found, overrides[given])
-        if table := tables.get(given):
-            found.notes += _apply_labels(table, [found], renames, scale)
-        if given not in alone:
-            read = [file for file in (places[given], table, shared_table) if file]
-            _note_unread_tables(found, listings[given].files, read)
-        if len(paths) > 1:
-            for recording in found.recordings:
-                recording.id = f"{names[given]}/{recording.id}"
-                recording.other_ids = tuple(f"{names[given]}/{id}" for id in recording.other_ids)
-    if shared_table is not None:
-        result.notes += _apply_labels(shared_table, list(datasets.values()), renames, scale)
+    names = short_names(paths)
 
-    ids = [recording.id for found in datasets.values() for recording in found.recordings]
-    chosen = set(ids) if episodes is None else choose_episodes(episodes, ids)
-    for given, found in datasets.items():
-        if wordings := own_wordings_table(places[given]):
-            found.notes += _attach_wordings(wordings, found.recordings)
-        doubt = doubt_about(found, path_names[given])
-        origin = Origin(
-            given,
-            bool(doubt),
-            bool(cameras),
-            _joint_log(found),
-            own_split=found.format == roboreward.FORMAT,
-            doubt=doubt,
-        )
+    datasets = [_find(given, joints, renames, shared_table, need_video) for given in paths]
+    if renames and shared_table is None and not any(dataset.table for dataset in datasets):
+        raise UserError(f"{paths[0]}: --columns needs a label table. Give one with --labels.")
+
+    result = Episodes()
+    for dataset in datasets:
+        if dataset.path in overrides:
+            override_outcomes(dataset.found, overrides[dataset.path])
+        if dataset.table:
+            dataset.found.notes += apply_labels(dataset.table, [dataset.found], renames, scale)
         if len(paths) > 1:
-            policy = default_policy(names[given], places[given])
+            _prefix_ids(dataset.found, names[dataset.path])
+    if shared_table is not None:
+        result.notes += apply_labels(shared_table, [d.found for d in datasets], renames, scale)
+
+    ids = [recording.id for dataset in datasets for recording in dataset.found.recordings]
+    chosen = set(ids) if episodes is None else choose_episodes(episodes, ids)
+    for dataset in datasets:
+        found = dataset.found
+        if wordings := wordings_table_of(dataset.place):
+            found.notes += attach_wordings(wordings, found.recordings)
+        # Outcomes and the units of joints are judged on the whole dataset, before any choice.
+        origin = _origin(dataset, cameras_chosen=bool(cameras))
+        if len(paths) > 1:
+            policy = default_policy(names[dataset.path], dataset.place)
             for recording in found.recordings:
                 recording.labels.setdefault("policy", policy)
-        # Only now, since outcomes and the units of joints are judged on the whole dataset.
         kept = [recording for recording in found.recordings if recording.id in chosen]
         if episodes is not None:
             count = f"{len(kept):,} of its {len(found.recordings):,}"
-            result.notes.append(f"{given}: --episodes chooses {count} episodes.")
+            result.notes.append(f"{dataset.path}: --episodes chooses {count} episodes.")
         found.recordings = kept
         if kept:
-            open_all(found, origin, cameras, corrections[given], need_video, result)
-    for id, cause in islice(result.skipped.items(), MAX_SKIPS_LOGGED):
-        log.warning(f"Skipped episode {id}: {cause}")
-    if (more := len(result.skipped) - MAX_SKIPS_LOGGED) > 0:
-        log.warning(f"Skipped {more:,} more episodes. `densejudge data check` names them all.")
+            open_all(found, origin, cameras, corrections[dataset.path], need_video, result)
+    _log_skipped(result.skipped)
     return result
 
 
@@ -218,56 +186,65 @@ def short_names(paths: Sequence[str]) -> dict[str, str]:
     }
 
 
-def _note_unread_tables(found: Found, files: Sequence[Path], read: Sequence[Path]) -> None:
-    if unread := unread_outcome_files(files, read):
-        first = printable(str(unread[0]))
-        more = f" The same goes for {len(unread) - 1:,} more file(s)." if unread[1:] else ""
-        found.notes.append(
-            f"{first} may hold outcomes, and is not read. To read it, give it as --labels.{more}"
+def _checked_paths(path: PathLike | Sequence[PathLike]) -> list[str]:
+    paths = [str(path)] if isinstance(path, str | Path) else [str(one) for one in path]
+    if not paths:
+        raise UserError("no data was given. Name a folder, a manifest or a Hugging Face id.")
+    if PUBLISHED_ID in paths:
+        raise UserError(f"{PUBLISHED_ID}: {pairs.ONLY_DIRECTIONS}")
+    if undecodable := [given for given in paths if printable(given) != given]:
+        raise UserError(f"{printable(undecodable[0])}: this name is not UTF-8. Rename it.")
+    return paths
+
+
+def _find(
+    path: str,
+    joints: str | None,
+    renames: Mapping[str, str],
+    shared_table: Path | None,
+    need_video: bool,
+) -> _Dataset:
+    """The recordings at one path, with the outcomes that their files and names give."""
+    place = locate(path)
+    if not need_video and pairs.pair_file(place):
+        raise UserError(
+            f"{place}: pair records are single states, not rollouts. They serve to train a PRM "
+            "and to score a checkpoint; here, give whole episodes."
         )
-        found.doubt = found.doubt or f"{first} may hold outcomes, and is not read"
+    if not need_video and (table := table_without_recordings(place, renames)):
+        return _Dataset(path, place, read_table(table, renames), table)
+    listing = list_dataset(place)
+    found = find_recordings(place, joints, listing)
+    if found.format != pairs.FORMAT:
+        label_from_names(found, dataset_path_names(path, place))
+    table = label_table_of(place) if shared_table is None else None
+    note_unread_tables(found, listing.files, [f for f in (place, table, shared_table) if f])
+    return _Dataset(path, place, found, table)
 
 
-def _apply_labels(
-    path: Path, datasets: Sequence[Found], columns: Mapping[str, str], scale: Scale
-) -> list[str]:
-    candidates = [
-        Candidate(recording.id, recording.other_ids, recording.fingerprint)
-        for found in datasets
-        for recording in found.recordings
-    ]
-    table = read_label_table(path, candidates, columns, scale)
-    doubt = column_doubt(table.unused_columns, path.name)
-    if not doubt and table.has_success_column:
-        doubt = f"{path.name} gives them no outcome"
-    for found in datasets:
-        for recording in found.recordings:
-            if values := table.values.get(recording.id):
-                reason = {"success_reason": path.name} if "success" in values else {}
-                recording.label(values | reason)
-            if cells := table.other_columns.get(recording.id):
-                recording.labels["other_columns"] = cells
-            if values is not None:
-                found.doubt = found.doubt or doubt
-    listed = {"are not used": table.unused_columns, "are averaged as raters": table.rater_columns}
-    return table.notes + [
-        f"These columns of {path.name} {how}: {', '.join(c)}." for how, c in listed.items() if c
-    ]
+def _prefix_ids(found: Found, folder: str) -> None:
+    for recording in found.recordings:
+        recording.id = f"{folder}/{recording.id}"
+        recording.other_ids = tuple(f"{folder}/{id}" for id in recording.other_ids)
 
 
-def _attach_wordings(path: Path, recordings: list[Recording]) -> list[str]:
-    """Returns notes on the rows that match no instruction."""
-    every_wording = read_wordings(path)
-    listed: dict[str, list[Wording]] = defaultdict(list)
-    for wording in every_wording:
-        listed[normalise_text(wording.instruction)].append(wording)
-    by_instruction = {text: tuple(wordings) for text, wordings in listed.items()}
-    for recording in recordings:
-        recording.wordings += by_instruction.get(normalise_text(recording.instruction), ())
-    return unmatched_notes(path, every_wording, [r.instruction for r in recordings])
-
-
-def _joint_log(found: Found) -> JointLog | None:
+def _origin(dataset: _Dataset, *, cameras_chosen: bool) -> Origin:
+    found = dataset.found
+    doubt = doubt_about(found, dataset_path_names(dataset.path, dataset.place))
     logs = [recording.joints for recording in found.recordings if recording.joints is not None]
     column = next((r.joint_column for r in found.recordings if r.joint_column), None)
-    return JointLog.of(logs, column) if logs else None
+    return Origin(
+        dataset.path,
+        holds_rollouts=bool(doubt),
+        cameras_chosen=cameras_chosen,
+        joints=JointLog.of(logs, column) if logs else None,
+        own_split=found.format == roboreward.FORMAT,
+        doubt=doubt,
+    )
+
+
+def _log_skipped(skipped: Mapping[str, str]) -> None:
+    for id, cause in islice(skipped.items(), MAX_SKIPS_LOGGED):
+        log.warning(f"Skipped episode {id}: {cause}")
+    if (more := len(skipped) - MAX_SKIPS_LOGGED) > 0:
+        log.warning(f"Skipped {more:,} more episodes. `densejudge data check` names them all.")

@@ -1,6 +1,6 @@
 """Download the files of a Hub dataset that the readers will open, and no others.
 
-The formats are tried in the order of `formats.find_recordings`. For each, the metadata is
+The formats are tried in the order of `formats.py`. For each, the metadata is
 downloaded first, and then the files that it names.
 """
 
@@ -170,8 +170,8 @@ def _needed_by_metadata(dataset: HubDataset, folder: str) -> list[str]:
     if posixpath.join(folder, INFO_FILE) in dataset.sizes:
         return list(_lerobot_files(dataset, folder))
     below = dataset.files_below(folder)
-    own = [name for name in below if posixpath.dirname(name) == folder]
-    for name in own:
+    direct = [name for name in below if posixpath.dirname(name) == folder]
+    for name in direct:
         if posixpath.basename(name).lower() == manifest.MANIFEST_FILE:
             return _needed_by_file(dataset, name)
 
@@ -182,7 +182,7 @@ def _needed_by_metadata(dataset: HubDataset, folder: str) -> list[str]:
             name for table in tables for name in _named_in_rows(dataset, table, _cell("file_name"))
         ]
 
-    records = [n for n in own if n.lower().endswith(pairs.SUFFIXES) and not _is_side_file(n)]
+    records = [n for n in direct if n.lower().endswith(pairs.SUFFIXES) and not _is_side_file(n)]
     is_large = sum(dataset.sizes[name] for name in records) > _MAX_BYTES_TO_INSPECT
     if len(records) > 1 and is_large and not any(map(_is_video, below)):
         raise UserError(

@@ -1,112 +1,69 @@
-"""Tell which format a path holds, and read it."""
+"""The formats that are read, in the order in which they are tried.
 
-import re
-from collections.abc import Mapping
+To add a reader:
+
+1. Write a function that returns a `Found`, with a `Recording` for each episode. `folders/gif.py` is
+   a short example. A camera is a function that opens a `Stream`, which must survive pickling. Give
+   a bad episode a `fault`, and raise `UserError` only if nothing can be read.
+2. Add a row to `LISTED` if a file of metadata lists the episodes. Add it to `UNLISTED` if the
+   names of the files show the format.
+3. For a listed format on the Hub, say in `fetching.py` which files its metadata names.
+4. For an unlisted one, add a writer to `WRITERS` in `tests/support/formats.py`. The tests of order,
+   fingerprints, workers, flags and downloads then cover it.
+
+Label tables, outcomes in names, the flags and the account of skipped episodes are applied to what
+every reader returns, so a reader does none of that.
+"""
+
+import posixpath
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
-from densejudge.data_prep.readers import unlisted
+from densejudge.data_prep.readers import lerobot
+from densejudge.data_prep.readers.arrays import hdf5, rlds, zarr_store
 from densejudge.data_prep.readers.benchmarks import pairs, robopulse_plus_plus, roboreward
-from densejudge.data_prep.readers.files.listing import (
-    Listing,
-    files_in,
-    list_files,
-    skip_undecodable_text,
-    unreadable_recordings,
-)
-from densejudge.data_prep.readers.files.side_tables import own_table
-from densejudge.data_prep.readers.folders.videos import read_videos, video_files
-from densejudge.data_prep.readers.lerobot import INFO_FILE, read_lerobot
+from densejudge.data_prep.readers.folders import gif, image_folders
 from densejudge.data_prep.readers.recording import Found
-from densejudge.data_prep.readers.tables.label_table import is_label_table
-from densejudge.data_prep.readers.tables.manifest import MANIFEST_FILE, read_manifest
-from densejudge.errors import UserError
-
-_PACKED_VIDEO = re.compile(r"(?:^|/)chunk-\d+/file-\d+\.mp4$")  # as LeRobot v3.0 names them
+from densejudge.data_prep.readers.tables import manifest
 
 
-def find_recordings(path: Path, joints: str | None, listing: Listing) -> Found:
-    """`listing` is `list_dataset(path)`."""
-    if (path / INFO_FILE).is_file():
-        found = read_lerobot(path, joints)
-    elif (manifest := named(path, MANIFEST_FILE)).is_file():
-        found = read_manifest(manifest)
-    elif metadata := roboreward.metadata_files(path):
-        found = roboreward.read_roboreward(metadata)
-    elif records := pairs.pair_file(path):
-        found = pairs.read_pairs(records)
-    elif rows := robopulse_plus_plus.rows_file(path):
-        found = robopulse_plus_plus.read_robopulse_plus_plus(rows)
-    elif path.suffix.lower() in (".jsonl", ".ndjson") and path.is_file():
-        found = read_manifest(path)
-    elif inner := [file for file in listing.files if file.as_posix().endswith(f"/{INFO_FILE}")]:
-        # Read as plain videos, each camera's file would pass for an episode.
-        raise UserError(
-            f"{path}: it holds {len(inner)} LeRobot dataset(s), such as {inner[0].parents[1]}. "
-            "Give the path of each."
-        )
-    elif next(path.glob("data/chunk-*"), None) or next(path.glob("videos/chunk-*"), None):
-        raise UserError(f"{path / INFO_FILE}: the file is missing. Copy the dataset's meta/ too.")
-    elif packed := next((f for f in listing.files if _PACKED_VIDEO.search(f.as_posix())), None):
-        raise UserError(
-            f"{packed}: this video of a LeRobot dataset holds many episodes. Give the folder that "
-            f"has the dataset's {INFO_FILE}."
-        )
-    elif other := unlisted.read_unlisted(path, joints):
-        found = other
-    elif path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES:
-        found = read_videos(path)
-        found.notes += unlisted.notes_beside_videos(path)
-        roboreward.refuse_bare_videos(found, path)
-    else:
-        found = Found("unknown", [])
-    found.recordings += unreadable_recordings(listing, path)
-    found.notes += [
-        f"{folder} holds densejudge's results, and is not read." for folder in listing.outputs
-    ]
-    skip_undecodable_text(found, path)
-    if not found.recordings:
-        raise UserError(
-            f"{path}: it holds no episodes. Give a LeRobot dataset, a .jsonl manifest, a folder "
-            "of videos, images or GIFs, HDF5, Zarr, RLDS, RoboReward or a file of pair records."
-        )
-    return found
+class ListedFormat(NamedTuple):
+    find: Callable[[Path], Any]  # the metadata at the user's path; something false if there is none
+    read: Callable[[Any, str | None], Found]  # given what `find` returned, and --joints
+    side_folders: tuple[str, ...] = ()  # these are searched for unread files of outcomes
 
 
-def list_dataset(path: Path) -> Listing:
-    """The files at a path. If metadata lists its episodes, only the files beside the metadata."""
-    if not path.is_dir():
-        return Listing([path])
-    if (path / INFO_FILE).is_file():
-        return Listing(files_in(path) + files_in(path / "meta"))
-    if (manifest := named(path, MANIFEST_FILE)).is_file():
-        return Listing([file for file in files_in(path) if file != manifest])
-    if (
-        roboreward.metadata_files(path)
-        or pairs.pair_file(path)
-        or robopulse_plus_plus.rows_file(path)
-    ):
-        return Listing()
-    return list_files(path)
+class UnlistedFormat(NamedTuple):
+    has_file: Callable[[str], bool]  # given a file's relative path
+    read: Callable[[Sequence[Path], Path, str | None], Found]  # given those, their root, --joints
 
 
-def named(folder: Path, name: str) -> Path:
-    """The folder's file of this name, in whichever letter case it was saved."""
-    files = sorted(folder.iterdir()) if folder.is_dir() else []
-    return next((file for file in reversed(files) if file.name.lower() == name), folder / name)
+LISTED = (
+    ListedFormat(lerobot.dataset_root, lerobot.read_lerobot, (".", "meta")),
+    ListedFormat(manifest.manifest_in, lambda file, _: manifest.read_manifest(file), (".",)),
+    ListedFormat(roboreward.metadata_files, lambda files, _: roboreward.read_roboreward(files)),
+    ListedFormat(pairs.pair_file, lambda file, _: pairs.read_pairs(file)),
+    ListedFormat(
+        robopulse_plus_plus.rows_file,
+        lambda file, _: robopulse_plus_plus.read_robopulse_plus_plus(file),
+    ),
+)
 
-
-def tables_alone(places: Mapping[str, Path], columns: Mapping[str, str]) -> dict[str, Path]:
-    """The paths that are a label table, or a folder with one and no recordings, and that table."""
-
-    def table(path: Path) -> Path | None:
-        if not (path / INFO_FILE).exists() and unlisted.is_unlisted(path):
-            return None
-        if robopulse_plus_plus.rows_file(path):
-            return None
-        if path.is_file():
-            return path if is_label_table(path, columns) else None
-        described = (path / INFO_FILE).exists() or named(path, MANIFEST_FILE).exists()
-        return None if described or video_files(path) else own_table(path)
-
-    return {given: found for given, place in places.items() if (found := table(place))}
+# By the name in `Found.format`. Plain videos come before all of these.
+UNLISTED = {
+    rlds.FORMAT: UnlistedFormat(
+        lambda name: rlds.SHARD.fullmatch(posixpath.basename(name)) is not None, rlds.read_rlds
+    ),
+    zarr_store.FORMAT: UnlistedFormat(
+        lambda name: name.lower().endswith(zarr_store.SUFFIXES), zarr_store.read_zarr
+    ),
+    hdf5.FORMAT: UnlistedFormat(lambda name: name.lower().endswith(hdf5.SUFFIXES), hdf5.read_hdf5),
+    image_folders.FORMAT: UnlistedFormat(
+        image_folders.is_frame, lambda files, root, _: image_folders.read_image_folders(files, root)
+    ),
+    gif.FORMAT: UnlistedFormat(
+        lambda name: name.lower().endswith(gif.SUFFIX),
+        lambda files, root, _: gif.read_gifs(files, root),
+    ),
+}

@@ -17,13 +17,15 @@ from densejudge.data_prep.episodes.streams import Corrected, Pixels, Stream, cor
 from densejudge.data_prep.episodes.video import Video
 from densejudge.data_prep.readers.benchmarks import roboreward
 from densejudge.data_prep.readers.files.listing import printable
+from densejudge.data_prep.readers.folders import videos
 from densejudge.data_prep.readers.options.corrections import Corrections
 from densejudge.data_prep.readers.recording import MAX_FRAMES_APART, Found, Recording
+from densejudge.data_prep.readers.tables import manifest
 from densejudge.errors import UserError
 from densejudge.limits import check_instruction
 
 # In these formats no two episodes share an open file, so threads can open them side by side.
-_OPENED_IN_THREADS = (roboreward.FORMAT, "manifest", "videos")
+_OPENED_IN_THREADS = (roboreward.FORMAT, manifest.FORMAT, videos.FORMAT)
 _MAX_THREADS = 8
 
 

@@ -43,9 +43,9 @@ def dataset_path_names(given: str, place: Path) -> list[str]:
     if not Path(given).expanduser().exists() and (on_hub := split_hub_path(given)):
         return "/".join(filter(None, on_hub)).split("/")[:0:-1]
     path = Path(os.path.normpath(place.absolute()))
-    own = [path.stem, path.parent.name] if path.is_file() else [path.name]
-    above = [folder.name for folder in path.parents][len(own) - 1 :][:MAX_FOLDERS_ABOVE]
-    return own + [
+    dataset = [path.stem, path.parent.name] if path.is_file() else [path.name]
+    above = [folder.name for folder in path.parents][len(dataset) - 1 :][:MAX_FOLDERS_ABOVE]
+    return dataset + [
         name
         for name in above
         if is_generic(name) or name.lower().startswith(("rollout_", "rollouts_", "eval_"))
@@ -54,7 +54,8 @@ def dataset_path_names(given: str, place: Path) -> list[str]:
 
 def default_policy(name: str, place: Path) -> str:
     """The dataset's name. For `act/failure` it is `act`, since `failure` is no policy."""
-    if not (is_generic(own := name.rpartition("/")[2]) and hints_at_outcome(own)):
+    last_part = name.rpartition("/")[2]
+    if not (is_generic(last_part) and hints_at_outcome(last_part)):
         return name
     return name.rpartition("/")[0] or place.resolve().parent.name or name
 
@@ -62,20 +63,20 @@ def default_policy(name: str, place: Path) -> str:
 def label_from_names(found: Found, path_names: Sequence[str]) -> None:
     """Give an outcome to each recording that has none, if the names in its path agree on one."""
     names = {recording.id: _names_of(recording, found) for recording in found.recordings}
-    if counts_successes(name for own in names.values() for name in own):
-        names = {id: list(map(without_success_count, own)) for id, own in names.items()}
-    by_own_names = {id: _outcomes_in(own) for id, own in names.items()}
+    if counts_successes(name for parts in names.values() for name in parts):
+        names = {id: list(map(without_success_count, parts)) for id, parts in names.items()}
+    of_recordings = {id: _outcomes_in(parts) for id, parts in names.items()}
     of_dataset = _outcomes_in(path_names)
-    own_reason = _LABELLED_FORMATS.get(found.format, "the recordings")
-    known = {r.labels.get("success") for r in found.recordings}.union(*by_own_names.values())
+    reason_of_reader = _LABELLED_FORMATS.get(found.format, "the recordings")
+    known = {r.labels.get("success") for r in found.recordings}.union(*of_recordings.values())
     # A dataset with a failure in it is not all successes, and `eval_act_success_85` need not be.
     if False in known or any(hints_at_policy(n) and _is_named_success(n) for n in path_names):
         of_dataset.discard(True)
     for recording in found.recordings:
         if "success" in recording.labels:
-            recording.labels.setdefault("success_reason", own_reason)
+            recording.labels.setdefault("success_reason", reason_of_reader)
             continue
-        outcomes = by_own_names[recording.id] | of_dataset
+        outcomes = of_recordings[recording.id] | of_dataset
         if outcomes in ({True}, {False}):
             recording.labels |= {"success": outcomes.pop(), "success_reason": "names"}
 
@@ -98,8 +99,8 @@ def _doubts(found: Found, path_names: Sequence[str]) -> Iterator[str]:
     yield found.doubt
     if any(r.labels.get("success") is not None for r in recordings):
         yield "other episodes of the dataset have outcomes"
-    own = (name for r in recordings for name in (*_names_of(r, found), *r.cameras))
-    names = list(dict.fromkeys([*path_names, *own]))
+    of_recordings = (name for r in recordings for name in (*_names_of(r, found), *r.cameras))
+    names = list(dict.fromkeys([*path_names, *of_recordings]))
     yield from (f"the name {n!r} hints at an outcome" for n in names if hints_at_outcome(n))
     if flags := may_be_outcome_flags(names):
         yield f"the end of the name {flags[0]!r} may be an outcome"

@@ -7,27 +7,20 @@ that a dataset on the Hub is downloaded as it will be read.
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from densejudge.data_prep.episodes.video import VIDEO_SUFFIXES
-from densejudge.data_prep.readers.arrays import hdf5, rlds, zarr_store
+from densejudge.data_prep.readers.arrays import hdf5, zarr_store
 from densejudge.data_prep.readers.benchmarks import pairs
-from densejudge.data_prep.readers.folders import gif, image_folders
+from densejudge.data_prep.readers.folders import gif, image_folders, videos
+from densejudge.data_prep.readers.formats import UNLISTED
 from densejudge.data_prep.readers.naming.conventions import natural_key
 from densejudge.data_prep.readers.recording import Found
 from densejudge.errors import UserError
 from densejudge.outputs import is_own_output
 
-VIDEOS = "videos"
-# A folder with several formats is read as the first of them.
-_READERS: dict[str, Callable[[Sequence[Path], Path, str | None], Found]] = {
-    rlds.FORMAT: rlds.read_rlds,
-    zarr_store.FORMAT: zarr_store.read_zarr,
-    hdf5.FORMAT: hdf5.read_hdf5,
-    image_folders.FORMAT: lambda files, root, _: image_folders.read_image_folders(files, root),
-    gif.FORMAT: lambda files, root, _: gif.read_gifs(files, root),
-}
+VIDEOS = videos.FORMAT
 _HIDDEN = (".", "__MACOSX")
 _MAX_THUMBNAILS_FOR_A_GIF = 2
 
@@ -36,18 +29,9 @@ def format_of(name: str) -> str | None:
     """The format that a file of this name belongs to."""
     if any(part.startswith(_HIDDEN) for part in name.split("/")):
         return None
-    lower = name.lower()
-    if lower.endswith(tuple(VIDEO_SUFFIXES)):
+    if name.lower().endswith(tuple(VIDEO_SUFFIXES)):
         return VIDEOS
-    if lower.endswith((".zarr", ".zarr.zip")):
-        return zarr_store.FORMAT
-    if lower.endswith(hdf5.SUFFIXES):
-        return hdf5.FORMAT
-    if lower.endswith(gif.SUFFIX):
-        return gif.FORMAT
-    if image_folders.is_frame(name):
-        return image_folders.FORMAT
-    return rlds.FORMAT if rlds.SHARD.fullmatch(posixpath.basename(name)) else None
+    return next((known for known, format in UNLISTED.items() if format.has_file(name)), None)
 
 
 def group_by_format(names: Iterable[str], stores: Iterable[str]) -> dict[str, list[str]]:
@@ -55,7 +39,7 @@ def group_by_format(names: Iterable[str], stores: Iterable[str]) -> dict[str, li
 
     `stores` are the folders and zips that are known to be Zarr stores, whatever they are called.
     """
-    groups: dict[str, list[str]] = {format: [] for format in (VIDEOS, *_READERS)}
+    groups: dict[str, list[str]] = {format: [] for format in (VIDEOS, *UNLISTED)}
     known = set(stores)
     present = {*names, *known}
     for name in sorted(present, key=natural_key):
@@ -72,7 +56,7 @@ def group_by_format(names: Iterable[str], stores: Iterable[str]) -> dict[str, li
     few = _MAX_THUMBNAILS_FOR_A_GIF * len(groups[gif.FORMAT])
     if frames.total() <= few or max(frames.values(), default=0) < 2:
         groups[image_folders.FORMAT] = []
-    return {format: own for format, own in groups.items() if own}
+    return {format: files for format, files in groups.items() if files}
 
 
 def is_unlisted(path: Path) -> bool:
@@ -87,7 +71,7 @@ def read_unlisted(path: Path, joints: str | None) -> Found | None:
     if format == VIDEOS:
         return None
     root = path if path.is_dir() else path.parent
-    found = _READERS[format]([root / name for name in groups.pop(format)], root, joints)
+    found = UNLISTED[format].read([root / name for name in groups.pop(format)], root, joints)
     for id, count in Counter(recording.id for recording in found.recordings).items():
         if count > 1:
             raise UserError(f"{root / id}: two recordings have this name. Rename or remove one.")
@@ -96,9 +80,9 @@ def read_unlisted(path: Path, joints: str | None) -> Found | None:
 
 
 def notes_beside_videos(path: Path) -> list[str]:
-    """Name the HDF5, Zarr and RLDS files that are passed over in a folder of videos."""
-    formats = (rlds.FORMAT, zarr_store.FORMAT, hdf5.FORMAT)
-    return _unread_notes({f: names for f, names in _survey(path).items() if f in formats})
+    """Name the files of other formats, such as HDF5, that are passed over in a folder of videos."""
+    pictures = (VIDEOS, image_folders.FORMAT, gif.FORMAT)
+    return _unread_notes({f: names for f, names in _survey(path).items() if f not in pictures})
 
 
 def _unread_notes(groups: dict[str, list[str]]) -> list[str]:
@@ -110,6 +94,7 @@ def _unread_notes(groups: dict[str, list[str]]) -> list[str]:
 
 
 def _survey(path: Path) -> dict[str, list[str]]:
+    """The relative names of the path's files by format, led by the format to read."""
     if zarr_store.is_store(path) or (path.suffix.lower() == ".zarr" and path.is_dir()):
         return {zarr_store.FORMAT: ["" if path.is_dir() else path.name]}
     if not path.is_dir():

@@ -1,1 +1,1 @@
-"""A free instruction becomes the one that a policy knows, or is refused."""
+"""Turn a free instruction into one that a policy was trained on, or refuse it."""

@@ -60,7 +60,7 @@ class Router:
         self._tasks = read_registry(registry_path(registry))
         self._spellings = {alphanumeric(template): template for template in self._tasks}
         self._details = {
-            task: Details.of_all(text for text, its in self._tasks.items() if its == task)
+            task: Details.of_all(text for text, meant in self._tasks.items() if meant == task)
             for task in set(self._tasks.values())
             if task is not None
         }
@@ -77,7 +77,7 @@ class Router:
             return Route(instruction=self._tasks[known], template=known, similarity=1.0)
 
         nearest = self._nearest_of_each_task(text)
-        conflicts = {task: details.conflict_with(its) for task, its in self._details.items()}
+        conflicts = {task: details.conflict_with(said) for task, said in self._details.items()}
         compatible = [n for n in nearest if n.instruction is None or not conflicts[n.instruction]]
         first, threshold = nearest[0], self._settings.threshold
         if not alphanumeric(text):
@@ -98,9 +98,8 @@ class Router:
             (n for n in compatible if n is not best and n.instruction is not None), None
         )
         # A ratio of distances: a lead of 0.05 says much at 0.97, and little at 0.75.
-        if runner_up and 1 - best.similarity > (1 - self._settings.margin) * (
-            1 - runner_up.similarity
-        ):
+        largest_ratio = 1 - self._settings.margin
+        if runner_up and 1 - best.similarity > largest_ratio * (1 - runner_up.similarity):
             return _refused(best, f"it could be {best.instruction!r} or {runner_up.instruction!r}")
         return best
 

@@ -20,6 +20,6 @@ def leave_one_rater_out(
             rows.setdefault(rater, []).append((episode, score, float(others)))
     paired = {}
     for rater in sorted(rows):
-        scored, own, rest = zip(*rows[rater], strict=True)
-        paired[rater] = list(scored), np.array(own), np.array(rest)
+        scored, scores, other_means = zip(*rows[rater], strict=True)
+        paired[rater] = list(scored), np.array(scores), np.array(other_means)
     return paired

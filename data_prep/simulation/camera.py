@@ -25,7 +25,7 @@ class Camera:
         self._model.vis.map.znear = 0.1 / self._model.stat.extent
         self._data = mujoco.MjData(self._model)
         self._renderer = mujoco.Renderer(self._model, IMAGE_SIZE, IMAGE_SIZE)
-        atexit.register(self._renderer.close)  # later, its library is already unloaded
+        atexit.register(self._renderer.close)  # any later, its library would be unloaded
         for effect in ("mjRND_SHADOW", "mjRND_REFLECTION", "mjRND_SKYBOX"):
             self._renderer.scene.flags[getattr(mujoco.mjtRndFlag, effect)] = False
         self._view = mujoco.MjvCamera()

@@ -43,7 +43,7 @@ def expert_action(task: Task, state: State) -> Vector:
 
 
 def is_delivered(task: Task, state: State) -> bool:
-    """Stricter than success, so that a finished episode is not a borderline one."""
+    """Whether the expert is done. This is stricter than success, so no ending is borderline."""
     to_goal = state.goal - state.item
     if task.scene == "drawer":
         return bool(abs(to_goal[1]) < 0.005)

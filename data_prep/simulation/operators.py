@@ -21,7 +21,7 @@ from densejudge.data_prep.simulation.tasks import (
 
 @dataclass(frozen=True)
 class Operator:
-    """Ranges are drawn from once an episode; chances are per episode."""
+    """An operator's habits. Each range and each chance is drawn from once in an episode."""
 
     name: str
     error_rates: ErrorRates

@@ -109,7 +109,7 @@ def _is_over(task: Task, beliefs: list[State], tail: int) -> bool:
 
 
 def _commanded_opening(actions: list[Vector]) -> Vector:
-    """From 0 to 1. The fingers' real gap would tell whether they hold anything."""
+    """The commanded opening, from 0 to 1. The real gap would tell whether anything is held."""
     gaps = [OPEN_GAP]
     for action in actions[:-1]:
         gaps.append(free_gap(gaps[-1], action[3]))
@@ -126,7 +126,7 @@ class Slip:
         random = np.random.default_rng([seed, *b"mishap"])  # other bytes would change the sample
         self.events: list[str] = []
         self._task, self._world = task, world
-        self._slipping = SLIP_STEPS[task.scene] * (random.random() < SLIP_CHANCE[task.scene])
+        self._slipping = SLIP_STEPS[task.scene] if random.random() < SLIP_CHANCE[task.scene] else 0
         distance = distance_left(world.state(task))
         self._due_at = distance * random.uniform(*SLIPS_WITH_SHARE_LEFT[task.scene])
         self._roll_speed = random.uniform(0.25, 0.45)

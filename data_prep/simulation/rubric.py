@@ -54,7 +54,7 @@ def safety(poses: Vector) -> float:
 
 
 def efficiency(rollout: Rollout) -> float:
-    """A failure has no finishing time to judge, and earns the progress it ended on."""
+    """The marks for speed. A failure has no finishing time, and earns its last progress."""
     if rollout.done_frame is None:
         return float(rollout.progress[-1])
     return _linear_score(rollout.done_frame / rollout.expert_steps, *SLOWNESS)

@@ -34,7 +34,8 @@ def summary_table(folder: Path | str) -> Group:
     groups = {name: labels[key] == name for key in ("policy", "task") for name in labels[key]}
     groups["all"] = np.full(len(curves), True)
 
-    rows = Table("", "Episodes", *shares, *["Score"] * is_graded, box=None)
+    score_heading = ["Score"] if is_graded else []
+    rows = Table("", "Episodes", *shares, *score_heading, box=None)
     rows.columns[0].no_wrap = True
     for name, members in groups.items():
         percentages = (f"{flags[members].mean():.0%}" for flags in shares.values())

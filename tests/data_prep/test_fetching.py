@@ -11,8 +11,8 @@ from huggingface_hub import constants
 from densejudge import UserError, read_episodes
 from densejudge.data_prep.episodes.provenance import public_datasets
 from densejudge.hub import why_cut_off
-from tests.support.datasets import write_jsonl
-from tests.support.formats import WRITERS, write_rlds
+from tests.support.datasets import write_jsonl, write_video
+from tests.support.formats import WRITERS, frames_of, write_images, write_rlds
 from tests.support.hub import COMMIT, ID, StandInHub
 from tests.support.public_sets import edit_records, write_pairs, write_roboreward
 
@@ -191,11 +191,11 @@ def test_a_cache_without_a_list_of_files_is_read_offline(hub, blocks, tmp_path):
 @pytest.mark.parametrize("format", WRITERS)
 def test_of_the_other_formats_only_their_own_files_are_fetched(hub, format):
     WRITERS[format](hub.folder / "part", 2)
-    own = [path for path in (hub.folder / "part").rglob("*") if path.is_file()]
+    files = [path for path in (hub.folder / "part").rglob("*") if path.is_file()]
     for name in ("weights.pt", "teaser.png"):
         (hub.folder / "part" / name).write_text("never read")
     assert_reads_as_its_folder(hub, "part")
-    assert sorted(hub.downloaded) == sorted(str(path.relative_to(hub.folder)) for path in own)
+    assert sorted(hub.downloaded) == sorted(str(path.relative_to(hub.folder)) for path in files)
 
 
 def test_one_rlds_shard_comes_with_its_description(hub):
@@ -203,3 +203,15 @@ def test_one_rlds_shard_comes_with_its_description(hub):
     (shard.parent / "pens-val.tfrecord-00000-of-00001").write_text("never read")
     assert_reads_as_its_folder(hub, f"1.0.0/{shard.name}")
     assert len(hub.downloaded) == 3
+
+
+def test_instructions_beside_recordings_and_each_cameras_video_are_fetched(hub):
+    write_images(hub.folder / "bridge/traj0/images0", frames_of(1))
+    (hub.folder / "bridge/traj0/lang.txt").write_text("open the drawer")
+    for name in ("videos/0", "listed/a", "listed/b"):
+        write_video(hub.folder / f"{name}.mp4", frames_of(1))
+    (hub.folder / "videos/0.json").write_text(json.dumps({"instruction": "open the drawer"}))
+    row = {"task": "open the drawer", "video": {"primary": "a.mp4", "wrist": "b.mp4"}}
+    write_jsonl(hub.folder / "listed/manifest.jsonl", [row])
+    for part in ("bridge", "videos", "listed"):
+        assert read_episodes(f"{ID}/{part}")[0].instruction == "open the drawer"

@@ -251,7 +251,7 @@ def _real_cameras(episode: _Episode, cameras: Sequence[str]) -> list[str]:
 
 
 def _header(feature: _Feature) -> Header:
-    """Of one step. An image of no fixed size is given one, so that it counts as a camera."""
+    """The header of one step. An image of no fixed size gets a size, to count as a camera."""
     shape = tuple(64 if size < 0 and feature.kind == "image" else size for size in feature.shape)
     try:
         return Header((1, *shape), np.dtype(feature.dtype if min(shape, default=0) >= 0 else "O"))

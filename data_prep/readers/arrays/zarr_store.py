@@ -32,6 +32,7 @@ from densejudge.limits import (
 from densejudge.text import parse_json, refuse_lfs_pointer
 
 FORMAT = "Zarr"
+SUFFIXES = (".zarr", ".zarr.zip")
 ENDS = "meta/episode_ends"
 HEADER_FILES = (".zarray", "zarr.json")  # of versions 2 and 3
 
@@ -135,7 +136,7 @@ class _Array:
             return np.asarray(self.opened().oindex[np.add(rows, first)])
 
     def missing_chunk(self, start: int, end: int) -> str | None:
-        """The first that these rows lack. Zarr gives zeros for it, which would pass for data."""
+        """The first chunk that these rows lack. Zarr gives zeros for it, which pass for data."""
         array = self.opened()
         members = _zip(self.path).names if self.path.is_file() else None
         with _errors_named(self.where):
@@ -347,7 +348,7 @@ def _zip(path: Path) -> _Zip:
 
 @lru_cache(16)
 def _open_zip(path: Path, modified: int, process: int) -> _Zip:
-    """One for each process, since a forked worker would share its parent's place in the file."""
+    """Each process opens the zip anew: a forked worker would share its parent's file position."""
     from zarr.core.sync import sync
     from zarr.storage import ZipStore
 

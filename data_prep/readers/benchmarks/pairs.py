@@ -49,7 +49,7 @@ class _Record(NamedTuple):
 
 
 class _NoPercentage(Exception):
-    """Not one record's fault: the file is of another kind."""
+    """A score is a direction and no percentage, so the whole file is of another kind."""
 
 
 def pair_file(path: Path) -> Path | None:
@@ -80,10 +80,10 @@ def read_pairs(path: Path) -> Found:
     episodes = _by_episode(records)
     trajectories = _trajectories(records, store)
     taken: Counter[str] = Counter()
-    for (folder, references, _), own in sorted(episodes.items()):
+    for (folder, references, _), of_episode in sorted(episodes.items()):
         taken[folder] += 1
         id = (folder or ".") + (f"#{taken[folder]}" if taken[folder] > 1 else "")
-        recordings.append(_recording(id, trajectories[folder], references, own, store))
+        recordings.append(_recording(id, trajectories[folder], references, of_episode, store))
     note = (
         f"{len(records):,} pair records lie in {len(taken):,} trajectories, one for each folder of "
         "front images. An episode is a trajectory's records under one instruction."
@@ -186,17 +186,18 @@ def _trajectories(records: Sequence[_Record], store: ImageStore) -> dict[str, st
 
 
 def _by_episode(records: Sequence[_Record]) -> dict[tuple[str, _References, str], list[_Record]]:
-    """Most records borrow another trajectory's references, which may be a held-out one.
+    """Group the records by trajectory, reference images and instruction.
 
-    So a trajectory takes its own back, if the file names exactly one such pair.
+    Most records borrow the references of another trajectory, which may be a held-out one. So if the
+    file names exactly one pair of references in a trajectory's folder, its records all use that.
     """
-    own: dict[str, set[_References]] = defaultdict(set)
+    in_folder: dict[str, set[_References]] = defaultdict(set)
     for record in records:
-        own[_folder(record.references[0])].add(record.references)
+        in_folder[_folder(record.references[0])].add(record.references)
     episodes = defaultdict(list)
     for record in records:
         folder = _folder(record.before[0])
-        [references] = own[folder] if len(own[folder]) == 1 else [record.references]
+        [references] = in_folder[folder] if len(in_folder[folder]) == 1 else [record.references]
         episodes[folder, references, record.instruction].append(record)
     return episodes
 

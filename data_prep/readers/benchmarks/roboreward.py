@@ -41,7 +41,7 @@ _NOTE = (
 
 
 def metadata_files(path: Path) -> list[Path]:
-    """Of the whole dataset, of one split's folder, or the file itself. Empty for other data."""
+    """The metadata of a whole dataset, of one split, or the file itself. Empty for other data."""
 
     def is_metadata(file: Path) -> bool:
         return file.suffix.lower() == ".jsonl" and has_keys(file, "file_name", "reward")
@@ -91,7 +91,7 @@ def _recording(row: Row, folder: Path, split: str) -> Recording:
         raise row.refuse("reward", "it must be 1, 2, 3, 4 or 5")
     stem = name.rpartition(".")[0] or name
     progress = (reward - 1) / 4
-    # A published name is unique across the splits. Any other is so only inside its own.
+    # A published name is unique across the splits. Any other is unique only within its split.
     published = _ROLLOUT.match(stem)
     return Recording(
         id=stem,

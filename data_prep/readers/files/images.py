@@ -36,7 +36,7 @@ def inner_path(name: object, where: str) -> str:
 
 @dataclass(frozen=True)
 class ImageStore:
-    """It holds no open file, so it can be pickled to a data loader's worker."""
+    """The images in a folder or in its archive. It holds no open file, so it can be pickled."""
 
     folder: Path
     zipped: bool
@@ -98,7 +98,7 @@ class ImageStore:
 
 @lru_cache(16)
 def _opened(path: Path, modified: int, process: int) -> zipfile.ZipFile:
-    """One for each process, since a forked worker would share its parent's place in the file."""
+    """Each process opens the zip anew: a forked worker would share its parent's file position."""
     return zipfile.ZipFile(path)
 
 
@@ -116,7 +116,7 @@ class ImageFiles:
         return [self.store.load(self.names[index]) for index in indices]
 
     def fingerprint(self) -> str:
-        """From the two ends, so that a trajectory is known whichever of its states are at hand."""
+        """A digest of the first and last image, which every sample of a trajectory shares."""
         return self.store.fingerprint(self.names[0], self.names[-1])
 
 

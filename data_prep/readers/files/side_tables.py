@@ -35,7 +35,7 @@ _ID_HEADER = re.compile(r"(?:^|[,;\t\ufeff])\W*(?:episode|ep|video|file|trial|ru
 _TIME_HEADER = re.compile(r"frame|time|step")
 
 
-def own_table(path: Path) -> Path | None:
+def label_table_of(path: Path) -> Path | None:
     if path.suffix.lower() in (*VIDEO_SUFFIXES, ".gif"):
         return None  # a table beside one video is about the whole folder
     tables = _tables_named(path, LABEL_FILES)
@@ -49,7 +49,7 @@ def own_table(path: Path) -> Path | None:
     return tables[0] if tables else None
 
 
-def own_wordings_table(path: Path) -> Path | None:
+def wordings_table_of(path: Path) -> Path | None:
     return next(iter(_tables_named(path, WORDING_FILES)), None)
 
 

@@ -43,6 +43,11 @@ from densejudge.limits import check_episode_length
 _NOT_POSITIONS = ("action", "vel", "effort", "torque", "environment")
 
 
+def dataset_root(path: Path) -> Path | None:
+    """The path itself, if it is a LeRobot dataset."""
+    return path if (path / INFO_FILE).is_file() else None
+
+
 def read_lerobot(root: Path, joints: str | None = None) -> Found:
     info = read_info(root)
     unread: list[str] = []
@@ -225,7 +230,7 @@ def _absent_cameras(root: Path, info: Info, entries: Sequence[Entry]) -> list[st
 
 
 def _joint_column(root: Path, info: Info, asked: str | None) -> str | None:
-    """Never `action` unless asked, since it may hold velocities."""
+    """The column of joint positions. It is `action` only if asked: that may hold velocities."""
     numeric = [key for key, feature in info.features.items() if feature.dtype.startswith("float")]
     if asked is not None and asked not in numeric:
         raise UserError(

@@ -53,7 +53,7 @@ class Info(BaseModel):
     robot_type: Any = None
 
     def cameras(self, *dtypes: str) -> list[str]:
-        """Those stored in one of these ways, without the depth cameras."""
+        """The cameras that are stored in one of these ways, without the depth cameras."""
         return [
             key
             for key, feature in self.features.items()

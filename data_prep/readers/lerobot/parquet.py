@@ -68,7 +68,7 @@ def matrix(column: pa.ChunkedArray, dtype: type = np.float32) -> NDArray[Any]:
 
 def whole_numbers(table: pa.Table, column: str, path: Path) -> NDArray[np.int64]:
     numbers = matrix(table[column], np.float64)[:, 0]
-    if not (np.abs(numbers) < 2**53).all():  # which NaN is not
+    if not (np.abs(numbers) < 2**53).all():  # NaN fails this comparison too
         raise UserError(f"{path}: {column} is not a count in every row. Restore the file.")
     return numbers.astype(np.int64)
 

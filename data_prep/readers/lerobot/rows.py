@@ -71,11 +71,11 @@ class DataFiles:
                 f"{entry.data}: it has {len(rows)} rows of this episode, and the metadata says "
                 f"{entry.length}. Restore the file or correct the metadata."
             )
-        own = table.take(rows)
+        values = table.take(rows)
         if "frame_index" not in table.column_names:
-            return rows, own
-        order = np.argsort(whole_numbers(own, "frame_index", entry.data))
-        return rows[order], own.take(order)
+            return rows, values
+        order = np.argsort(whole_numbers(values, "frame_index", entry.data))
+        return rows[order], values.take(order)
 
     def first_cell(self, entry: Entry, column: str) -> Any:
         """The value of a column that repeats it in each of the episode's rows."""

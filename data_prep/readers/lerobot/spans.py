@@ -73,16 +73,16 @@ def place_in_file(
 
 def take_rows(video: Video, frames: range, length: int, fps: float) -> Placement:
     """The first `length` of an episode's `frames`, if they are in step with its rows."""
-    own = replace(video, numbers=frames)
-    if len(own) == length:
-        return Placement(own)
-    if len(own) > length > 0:
+    clip = replace(video, numbers=frames)
+    if len(clip) == length:
+        return Placement(clip)
+    if len(clip) > length > 0:
         # More frames at the dataset's rate are left over from a discarded take. At another rate,
         # or with a gap among them, frame i is not row i.
-        behind = (own.seconds[: length + 1] - own.seconds[0]) * fps - np.arange(length + 1)
-        if len(own) - length <= MAX_FRAMES_APART or np.abs(behind).max() < 0.5:
-            return Placement(own.first(length), note=SURPLUS)
-    counts = f"it has {len(own)} frames for this episode's {length} rows"
+        behind = (clip.seconds[: length + 1] - clip.seconds[0]) * fps - np.arange(length + 1)
+        if len(clip) - length <= MAX_FRAMES_APART or np.abs(behind).max() < 0.5:
+            return Placement(clip.first(length), note=SURPLUS)
+    counts = f"it has {len(clip)} frames for this episode's {length} rows"
     if video.frame_index.is_cut_off:
         fault = f"the video is cut off, and {counts}. Copy or download it again."
     else:

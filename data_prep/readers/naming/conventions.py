@@ -43,7 +43,7 @@ def is_camera_name(name: str) -> bool:
 
 
 def camera_order(names: Iterable[str]) -> list[str]:
-    """Those named like a main view first. These formats store no order of their own."""
+    """The cameras by name, led by those named like a main view. For formats with no order."""
     return sorted(names, key=lambda name: (_MAIN_WORDS.isdisjoint(words(name)), natural_key(name)))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from densejudge.data_prep.episodes.episode import FloatArray
 from densejudge.data_prep.episodes.video import Video
+from densejudge.data_prep.readers.files.listing import files_in
 from densejudge.data_prep.readers.naming.conventions import camera_order
 from densejudge.data_prep.readers.naming.names import column_doubt
 from densejudge.data_prep.readers.recording import Found, Recording
@@ -31,6 +32,11 @@ _KEYS = {
     *("case_id", "task", "instruction", "task_name", "goal_image"),
     *("model", "policy", "seed", "step", "assisted", "benchmark", "progress", "progress_path"),
 }
+
+
+def manifest_in(folder: Path) -> Path | None:
+    """The folder's manifest, in whichever letter case it was saved."""
+    return next((f for f in reversed(files_in(folder)) if f.name.lower() == MANIFEST_FILE), None)
 
 
 def read_manifest(path: Path) -> Found:

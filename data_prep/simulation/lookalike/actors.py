@@ -17,7 +17,7 @@ _PAUSES_PER_REPETITION = 0.5
 
 @dataclass(frozen=True)
 class Actor:
-    """Each is a chance in one episode."""
+    """An actor's name, and its chance of each mistake in one episode."""
 
     name: str
     stops_early: float  # after one or two repetitions
@@ -67,9 +67,8 @@ def targets(start: Vector, movements: list[list[Vector]], random: Generator) -> 
         distances = np.cumsum([0, *map(length, np.diff(path, axis=0))])
         step = HAND_PER_STEP * speed * random.uniform(0.75, 1.25)
         marks = np.append(np.arange(0, distances[-1], step), distances[-1])
-        corners = (
-            distances[1:] if len(waypoints) < 5 else distances[:0]
-        )  # a hand settles at a corner
+        # A hand settles at each corner of a path with few waypoints.
+        corners = distances[1:] if len(waypoints) < 5 else distances[:0]
         marks = np.sort([*marks, *corners, *corners])
         pause_at = random.integers(len(marks)) if random.random() < _PAUSES_PER_REPETITION else -1
         for at, mark in enumerate(marks):
