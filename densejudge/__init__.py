@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from densejudge.data_prep.episodes.episode import Episode
     from densejudge.data_prep.readers import read_episodes
     from densejudge.data_prep.routing.router import Router
+    from densejudge.deploy.shaping import ProgressReward
     from densejudge.eval.figures.opd import opd
     from densejudge.eval.rollouts.api import audit
     from densejudge.models.judge import Grade, Judge
     from densejudge.models.opening import load_judge
-    from densejudge.models.shaping import ProgressReward
 
 __all__ = [
     "Episode",
@@ -36,7 +36,7 @@ _HOMES = {
     "Grade": "models.judge",
     "Judge": "models.judge",
     "load_judge": "models.opening",
-    "ProgressReward": "models.shaping",
+    "ProgressReward": "deploy.shaping",
     "audit": "eval.rollouts.api",
     "opd": "eval.figures.opd",
 }

@@ -29,8 +29,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         raise UserError(f"{args.checkpoint}: that judge is served already. Give its checkpoint.")
 
     # Imported late, so that --help does not wait for torch.
+    from densejudge.deploy.serving.server import listen, serve_on
     from densejudge.models.hardware import use_cpu_threads
-    from densejudge.models.serving.server import listen, serve_on
 
     with listen(args.host, args.port) as listener:  # first, since a model takes long to load
         use_cpu_threads(args.threads)

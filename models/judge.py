@@ -18,14 +18,15 @@ from densejudge.limits import check_instruction
 from densejudge.models.history import Memory, MemoryLimits
 from densejudge.models.notes import Note
 from densejudge.models.verdict import Grade
-from densejudge.models.watching import DEFAULT_PATIENCE_SECONDS, Watcher
 
 if TYPE_CHECKING:  # a served judge's client has no torch
+    from densejudge.deploy.watching import Watcher
     from densejudge.models.checkpoint import JudgeCard
     from densejudge.models.readout import JudgeModel
 
 log = logging.getLogger(__name__)
 
+DEFAULT_PATIENCE_SECONDS = 5.0
 UNNAMED_TASK = "unnamed task"  # stands in for the instruction, for a judge that reads none
 
 Instruction = str | Sequence[str] | None  # several wordings are averaged; None is the episode's
@@ -158,12 +159,14 @@ class Judge(ABC):
         fps: float = 30,
         *,
         patience: float | None = None,
-    ) -> Watcher:
+    ) -> "Watcher":
         """Follow a rollout, frame by frame. `fps` is how often its `step` is called.
 
         It is stuck once it has gained no progress for `patience` seconds. By default a trained
         judge takes that time from the pauses in its own successes.
         """
+        from densejudge.deploy.watching import Watcher  # that folder is built on this one
+
         return Watcher(
             self, instruction, goal, fps, self.patience if patience is None else patience
         )

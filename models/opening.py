@@ -25,7 +25,7 @@ def load_judge(
     if success_threshold is not None and not 0 <= success_threshold <= 1:
         raise UserError(f"success_threshold is {success_threshold}. Give a number from 0 to 1.")
     if is_url(checkpoint):
-        from densejudge.models.serving.client import RemoteJudge
+        from densejudge.deploy.serving.client import RemoteJudge
 
         if device is not None:
             raise UserError(f"{checkpoint}: the server chooses the device. Leave out device=.")

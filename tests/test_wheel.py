@@ -7,7 +7,7 @@ import sys
 
 from tests.support.runs import ROOT, free_port
 
-FOLDERS = ["data_prep", "models", "eval", "train", "recipes"]
+FOLDERS = ["data_prep", "models", "deploy", "eval", "train", "recipes"]
 
 USE = """
 import contextlib, sys, threading, time

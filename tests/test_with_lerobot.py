@@ -12,7 +12,7 @@ from densejudge import load_judge, read_episodes
 from densejudge.data_prep.tables.rows import read_rows
 from densejudge.eval import audit
 from densejudge.train import curate
-from tests.models.test_serving import serving
+from tests.deploy.test_serving import serving
 from tests.support.runs import ROOT
 
 pytestmark = pytest.mark.skipif(

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from densejudge.data_prep.episodes.episode import FloatArray
+from densejudge.deploy.watching import SMALLEST_REGRESSION
 from densejudge.eval.figures.metrics import BoolArray
 from densejudge.eval.figures.opd import STAGNANT_STEP
 from densejudge.models.success import runs
-from densejudge.models.watching import SMALLEST_REGRESSION
 
 SHORTEST_STALL = 3  # steps
 MIN_STALL_SHARE = 1 / 40  # of a curve's steps, so that a long curve needs a longer stall

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from densejudge.data_prep.episodes.episode import FloatArray
+from densejudge.deploy.watching import SMALLEST_REGRESSION
 from densejudge.eval.rollouts.curves import Span
-from densejudge.models.watching import SMALLEST_REGRESSION
 
 _LITTLE_PROGRESS, _NEARLY_DONE = 0.1, 0.9
 

@@ -17,8 +17,8 @@ from densejudge.train.prm import main
 from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.progress.retiming import retimed
 from densejudge.train.runs.recipe import parse_recipe
-from tests.models.test_serving import serving
-from tests.models.test_shaping import Corridor
+from tests.deploy.test_serving import serving
+from tests.deploy.test_shaping import Corridor
 from tests.support.datasets import block_frames, write_jsonl, write_lerobot
 
 pytestmark = pytest.mark.slow

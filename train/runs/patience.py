@@ -6,9 +6,9 @@ import numpy as np
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.targets import moving_span
+from densejudge.deploy.watching import SMALLEST_GAIN
 from densejudge.eval.scorecard.section import judge_in_batches
 from densejudge.models.judge import Judge
-from densejudge.models.watching import SMALLEST_GAIN
 
 _MARGIN = 1.5  # a new success may pause for longer than any of these
 _SHARE_OF_LENGTH = 1 / 3  # a few episodes may by chance have no pause at all

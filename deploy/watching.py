@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densejudge.data_prep.episodes.episode import Episode
+from densejudge.deploy.live import LiveRollout
 from densejudge.errors import UserError
-from densejudge.models.live import LiveRollout
 
 if TYPE_CHECKING:
     from densejudge.models.judge import Instruction, Judge
@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 
 State = Literal["running", "done", "stuck", "slipping"]
 
-DEFAULT_PATIENCE_SECONDS = 5.0
 _SETTLING_SECONDS = 0.5  # a judge can see "done" a moment before the gripper lets go
 SMALLEST_REGRESSION = 0.1
 SMALLEST_GAIN = 0.05  # a judge's jitter is less

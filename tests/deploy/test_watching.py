@@ -3,9 +3,9 @@ import pytest
 
 from densejudge import UserError, load_judge, opd, read_episodes
 from densejudge.data_prep.tables.rows import read_rows
+from densejudge.deploy.watching import ProgressTrend
 from densejudge.eval.audit import main
 from densejudge.eval.rollouts import output
-from densejudge.models.watching import ProgressTrend
 from tests.support.judges import ScriptedJudge
 
 

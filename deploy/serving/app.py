@@ -10,15 +10,15 @@ from fastapi import Request as HttpRequest
 from fastapi.exceptions import RequestValidationError
 
 from densejudge.data_prep.episodes.episode import Episode
+from densejudge.deploy.serving import schema
+from densejudge.deploy.serving.admission import Admission, Queue, refusal
+from densejudge.deploy.serving.batcher import Batcher
+from densejudge.deploy.serving.episodes import MissingFrameError, decode_episodes
+from densejudge.deploy.serving.schema import EpisodeBody, EpisodesBody
 from densejudge.errors import UserError
 from densejudge.models.batched import BatchedJudge, Request
 from densejudge.models.hardware import JUDGING_REMEDY, explain_out_of_memory
 from densejudge.models.judge import Judge, Readings, wordings_for
-from densejudge.models.serving import schema
-from densejudge.models.serving.admission import Admission, Queue, refusal
-from densejudge.models.serving.batcher import Batcher
-from densejudge.models.serving.episodes import MissingFrameError, decode_episodes
-from densejudge.models.serving.schema import EpisodeBody, EpisodesBody
 from densejudge.models.verdict import Grade
 
 T = TypeVar("T")

@@ -5,9 +5,9 @@ from typing import Annotated, Self, TypeVar
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, model_validator
 
+from densejudge.deploy.serving.admission import MAX_REQUEST_BYTES
 from densejudge.limits import MAX_EPISODE_FRAMES, MAX_FPS, MAX_INSTRUCTION_CHARACTERS, MIN_FPS
 from densejudge.models.history import MemoryLimits
-from densejudge.models.serving.admission import MAX_REQUEST_BYTES
 from densejudge.models.verdict import Grade
 
 MAX_IMAGES = 256  # in a request to a trained judge, which looks at few

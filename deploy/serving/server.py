@@ -7,9 +7,9 @@ from ipaddress import ip_address
 import uvicorn
 
 from densejudge.command import console
+from densejudge.deploy.serving.app import build_app
 from densejudge.errors import UserError
 from densejudge.models.judge import Judge
-from densejudge.models.serving.app import build_app
 
 log = logging.getLogger(__name__)
 

@@ -162,8 +162,8 @@ def test_bad_input_is_refused_with_its_remedy(judge, changes, message):
 
 def test_without_gymnasium_the_package_imports_and_the_wrapper_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
-    monkeypatch.delitem(sys.modules, "densejudge.models.shaping")
-    monkeypatch.delattr("densejudge.models.shaping")
+    monkeypatch.delitem(sys.modules, "densejudge.deploy.shaping")
+    monkeypatch.delattr("densejudge.deploy.shaping")
     public = {}
     exec("from densejudge import *", public)
     with pytest.raises(UserError, match="pip install gymnasium"):

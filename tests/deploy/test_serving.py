@@ -22,12 +22,12 @@ import uvicorn
 from pydantic import ValidationError
 
 from densejudge import Episode, Grade, Judge, ProgressReward, UserError, load_judge, read_episodes
+from densejudge.deploy.serving import admission
+from densejudge.deploy.serving.app import build_app
+from densejudge.deploy.serving.schema import EpisodesBody
+from densejudge.deploy.serving.server import listen
 from densejudge.eval import serve
-from densejudge.models.serving import admission
-from densejudge.models.serving.app import build_app
-from densejudge.models.serving.schema import EpisodesBody
-from densejudge.models.serving.server import listen
-from tests.models.test_shaping import TASK, Corridor
+from tests.deploy.test_shaping import TASK, Corridor
 from tests.support.datasets import LEFT, RIGHT, block_frames, graded_blocks, png
 from tests.support.runs import ROOT, free_port
 
@@ -302,7 +302,7 @@ def test_a_vector_of_environments_is_shaped_through_it(url, local):
 
 
 def test_the_client_installs_by_itself_and_imports_no_large_library(url, tmp_path):
-    for name in ("client", "densejudge", "data_prep", "models"):
+    for name in ("client", "densejudge", "data_prep", "deploy", "models"):
         shutil.copytree(ROOT / name, tmp_path / name, symlinks=True)
     install = ["pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target"]
     command = [sys.executable, "-m", *install, tmp_path / "site", tmp_path / "client"]

@@ -9,9 +9,9 @@ from PIL import Image
 
 from densejudge.data_prep.episodes.episode import Episode, JointLog, Labels, Origin
 from densejudge.data_prep.episodes.streams import LazyStream, Pixels, decode_image
+from densejudge.deploy.serving.schema import EpisodeBody, JudgeBody
 from densejudge.errors import UserError
 from densejudge.models.frames import resize
-from densejudge.models.serving.schema import EpisodeBody, JudgeBody
 
 MAX_IMAGE_PIXELS = 3840 * 2160
 MAX_REQUEST_PIXELS = 256 << 20  # for a judge that takes images at their own size: 768 MiB

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.streams import Pixels
+from densejudge.deploy.live import LiveRollout
 from densejudge.errors import UserError
 from densejudge.models.judge import Judge
-from densejudge.models.live import LiveRollout
 from densejudge.models.opening import load_judge
 
 try:
