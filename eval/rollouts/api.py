@@ -71,11 +71,11 @@ def audit(
     run = AuditRun.prepare([_path(one, "paths") for one in _as_list(paths)], judges, flags, folder)
     results = run.compute() if folder is None else run.write(folder).results
 
-    tables = audit_tables(results)
+    tables, method = audit_tables(results), results.metric_settings.columns()
     return Audit(
         episodes=_frame(tables["episodes"]).astype(_EPISODE_TYPES),
         leaderboard=_frame(tables["leaderboard"]).astype({"success": "float64"}),
-        differences=_frame(tables["differences"], DIFFERENCE_COLUMNS),
+        differences=_frame(tables["differences"], [*DIFFERENCE_COLUMNS, *method]),
         findings=[finding.text for finding in results.findings],
         notes=results.notes,
         report=None if folder is None else folder / REPORT_FILE,

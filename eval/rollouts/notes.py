@@ -20,10 +20,12 @@ def episode_notes(episodes: Sequence[RolloutMetrics], settings: MetricSettings) 
     curve_grades = [rollout.curve_grade for rollout in rollouts if rollout.curve_grade]
     grades = [rollout.grade for rollout in rollouts if rollout.grade]
     grader_skips = () if settings.curves_decide else (NoteKind.UNVALIDATED,)
+    # A judge that gives both the curves and the grades says the same thing twice.
+    grader_only = [r.grade for r in rollouts if r.grade and r.grade != r.curve_grade]
     return [
         *_takeover_notes(rollouts),
         *_caveat_notes("The judge of the curves", curve_grades, NOT_OF_THE_EPISODE),
-        *_caveat_notes("The grader", grades, grader_skips),
+        *_caveat_notes("The grader", grader_only, grader_skips),
         *_missing_verdict_notes(curve_grades, grades, settings),
         *_sampling_rate_notes(rollouts, settings.rate),
         *_slow_curve_notes(episodes),

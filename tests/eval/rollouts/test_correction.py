@@ -1,5 +1,8 @@
 """Success rates that a sample of labels corrects, checked against simulated judges."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -36,6 +39,21 @@ def test_the_interval_covers_the_truth_and_is_narrower_than_the_labels_own(
     corrected_width, labels_alone = np.mean(widths, axis=0)
     assert np.mean(covered) >= 0.93
     assert corrected_width < labels_alone
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "case", ["fitted, with doubtful labels", "fitted, 40% of failures withheld"]
+)
+def test_the_interval_covers_the_truth_when_the_same_labels_fit_the_threshold(case):
+    script = runpy.run_path(Path(__file__).parents[3] / "scripts/correction_coverage.py")
+    random = np.random.default_rng(0)
+    trials = [
+        script["trial"](random, script["CASES"][case], 100, 20, 0.5, 0.15) for _ in range(400)
+    ]
+    low, high = np.array(trials)[:, 0].T
+    assert np.mean((low <= 0.5) & (high >= 0.5)) >= 0.94
+    assert np.mean(high - low) < 0.39  # the labels alone give that
 
 
 def test_a_judge_that_favours_one_policy_does_not_make_it_win():

@@ -3,15 +3,24 @@
 import json
 import runpy
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from safetensors.torch import load_file, save_file
 
+import densejudge
 from densejudge import Grade, UserError, load_judge, opd, read_episodes
+from densejudge.data_prep.episodes.splits import recording_digests
+from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.eval.audit import main
 from densejudge.eval.rollouts import cached_judge, judges
-from densejudge.models.checkpoint import write_card
+from densejudge.eval.rollouts.cache import ResultCache
+from densejudge.eval.rollouts.reading import read_rollouts
+from densejudge.eval.rollouts.settings import AuditSettings
+from densejudge.models.checkpoint import read_card, write_card
 from densejudge.models.grader.judge import Grader
 from densejudge.models.prm.judge import PrmJudge
 from densejudge.train import autoeval_s
@@ -19,6 +28,7 @@ from densejudge.train import prm as train_prm
 from tests.support.datasets import (
     LEFT,
     block_frames,
+    change_column,
     damage_midway,
     png,
     write_blocks,
@@ -223,14 +233,57 @@ def test_labels_recalibrate_without_loading_a_judge(
     assert "Fitted to 3 labels" in (folder / "audit.json").read_text()
 
 
-def test_training_episodes_are_marked_under_any_name_or_left_out(audit, blocks, prm, tmp_path):
+def test_training_episodes_are_left_out_under_any_name_and_counted(audit, blocks, prm, tmp_path):
     renamed = shutil.copytree(blocks, tmp_path / "renamed")
     write_jsonl(renamed / "labels.jsonl", [{"episode": n, "success": True} for n in range(16)])
     test = set(json.loads((prm / "split.json").read_text())["test"])
-    output = audit(renamed, "--judge", prm)
+    flags = [renamed, "--judge", prm, "--success_threshold", 0.5]
+    output = audit(*flags)
+    assert set(output.episodes) == test
+    assert len(output.record["seen_by_judge"]) == 16 - len(test)
+    assert f"on {16 - len(test)} of the 16 episodes" in output.notes
+    assert set(audit(*flags, "--held_out").episodes) == test
+    assert set(densejudge.audit(renamed, judge=load_judge(prm)).episodes.episode) == test
+
+    output = audit(*flags, "--held_out", "false")
+    assert len(output.episodes) == 16
     assert {id for id, row in output.episodes.items() if not row["seen_in"]} == test
     assert output.record["agreement"]["The PRM"]["successes"] == len(test)
-    assert set(audit(renamed, "--judge", prm, "--held_out").episodes) == test
+
+
+def test_a_clip_of_a_recording_that_the_judge_was_trained_on_is_left_out(cases, prm, tmp_path):
+    rollouts = read_rollouts([str(write_jsonl(tmp_path / "cases.jsonl", cases))], ReadSettings())
+    first, *others = rollouts.kept
+    clip = replace(first.episode, labels=replace(first.labels, trajectory="lab/take-7"))
+    rollouts = replace(rollouts, kept=[replace(first, episode=clip), *others])
+    card = read_card(copy := shutil.copytree(prm, tmp_path / "judge"))
+    card.training.related = recording_digests(clip)[1:]
+    write_card(copy, card)
+    judge = judges.AuditJudges.of([str(copy)])
+    judged, _ = judge.judge(rollouts, AuditSettings(), ResultCache(None))
+    assert [rollout.id for rollout in judged.seen_by_judge] == ["0"]
+    with pytest.raises(UserError, match="include these with --held_out false"):
+        judge.judge(replace(rollouts, kept=rollouts.kept[:1]), AuditSettings(), ResultCache(None))
+
+
+def test_the_rabc_export_has_the_training_episodes_that_the_figures_leave_out(
+    audit, blocks, prm, tmp_path
+):
+    data, first = shutil.copytree(blocks, tmp_path / "data"), 0
+    for path in sorted(data.glob("data/*/*.parquet")):
+        frames = pq.read_metadata(path).num_rows
+        change_column(path, "index", range(first, first + frames))
+        first += frames
+    output = audit(data, "--judge", prm, "--rabc", "--frame_size", 0)
+    assert set(output.episodes) == set(json.loads((prm / "split.json").read_text())["test"])
+    progress = pq.read_table(output.folder / "rabc/data.parquet")["progress_sparse"]
+    assert np.isfinite(progress.to_numpy()).all()
+
+
+def test_without_the_general_judges_encoder_an_unlabelled_audit_stops(audit, cases):
+    cases[0]["label"] = "success"
+    with pytest.raises(UserError, match=r"general judge could not be used.*--judge none"):
+        audit(cases)
 
 
 def test_what_a_judge_cannot_watch_is_left_out(audit, cases, prm, tmp_path):
@@ -296,12 +349,17 @@ def test_episodes_that_the_judge_was_trained_on_neither_fit_a_threshold_nor_are_
     audit, blocks, prm, tmp_path
 ):
     test = set(json.loads((prm / "split.json").read_text())["test"])
-    assert {row["episode"] for row in audit(blocks, "--judge", prm).table("to_label.csv")} == test
+    assert {
+        row["episode"]
+        for row in audit(blocks, "--judge", prm, "--held_out", "false").table("to_label.csv")
+    } == test
     rows = [{"episode": n, "success": str(n) in test} for n in range(16)]
     labels = write_jsonl(tmp_path / "known.jsonl", rows)
     assert (
         "threshold stays"
-        in audit(blocks, "--judge", prm, "--labels", labels, "--recalibrate").notes
+        in audit(
+            blocks, "--judge", prm, "--labels", labels, "--recalibrate", "--held_out", "false"
+        ).notes
     )
 
 
