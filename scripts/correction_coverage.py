@@ -39,13 +39,12 @@ class Case:
 
 
 CASES = {
-    "own threshold": Case(),
-    "fitted threshold": Case(recalibrate=True, logit_offset=1.0),
-    "fitted, with doubtful labels": Case(recalibrate=True, logit_offset=1.0, doubtful_share=0.5),
-    "fitted, 40% of failures withheld": Case(
-        recalibrate=True, logit_offset=1.0, failures_withheld=0.4
-    ),
+    "unfitted": Case(),
+    "fitted": Case(recalibrate=True, logit_offset=1.0),
+    "doubtful": Case(recalibrate=True, logit_offset=1.0, doubtful_share=0.5),
+    "withheld": Case(recalibrate=True, logit_offset=1.0, failures_withheld=0.4),
 }
+_UNLABELLED = Labels()
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -53,13 +52,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--errors", type=float, default=0.15, help="The judge's share of errors at its best."
     )
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument(
+        "--cases",
+        nargs="+",
+        choices=CASES,
+        default=list(CASES),
+        help="unfitted keeps the judge's threshold. The others fit it to the same labels: doubtful "
+        "adds half as many again near the threshold, and withheld judges only 60%% of failures.",
+    )
     args = parser.parse_args(argv)
 
     console.print("How often each 95% interval covers the true rate, and its mean width.")
-    random = np.random.default_rng(0)
     columns = ("episodes", "labels", "true rate", "corrected", "labels alone", "judge alone")
-    for title, case in CASES.items():
+    for title in args.cases:
+        case, random = CASES[title], np.random.default_rng(0)
         table = Table(*columns, title=title)
         for (episodes, labels), rate in product(SIZES, RATES):
             trials = [
@@ -94,8 +101,8 @@ def trial(
         for index in range(episodes)
     ]
     settings = AuditSettings(recalibrate=case.recalibrate)
-    judged, _ = with_verdicts(Rollouts("simulated", rollouts), settings)
-    outcomes, _ = checked_outcomes(judged.kept)
+    judged, source = with_verdicts(Rollouts("simulated", rollouts), settings)
+    outcomes, _ = checked_outcomes(judged.kept, source)
     audited = SuccessRate.of(list(outcomes.values()))
     mean = audited.mean() if audited else None
     return [
@@ -115,7 +122,7 @@ def _rollout(
         policy="policy",
         task="task",
         instruction="task",
-        labels=Labels(success=success, label_order=order) if order else Labels(),
+        labels=Labels(success=success, label_order=order) if order else _UNLABELLED,
         episode=None,
         input_curve=None,
         grade=decide(Grade(p_success=p_success, success_threshold=0.5), reason),

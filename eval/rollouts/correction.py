@@ -33,6 +33,7 @@ class Outcome(NamedTuple):
     verdict: bool | None
     label: bool | None
     is_random: bool  # it has a label, and was not picked for what it shows
+    is_cross_predicted: bool = False  # its verdict's threshold was fitted to the other labels
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,14 @@ class CorrectedRate:
         chances: dict[bool | None, float] = {}
         hidden_variance = label_variance = 0.0
         for verdict in (False, True, None):
-            group = [outcome for outcome in sampled if outcome.verdict is verdict]
+            group = [outcome for outcome in outcomes if outcome.verdict is verdict]
             sample = [bool(outcome.label) for outcome in group if outcome.is_random]
             if verdict is None and not sample:
                 continue
             chances[verdict] = fmean(sample) if sample else float(bool(verdict))
-            # Smoothed, since a judge that was right ten times in ten can still be wrong.
-            smoothed = (sum(sample) + 1) / (len(sample) + 2)
-            variance, unlabelled = smoothed * (1 - smoothed), len(group) - len(sample)
-            hidden_variance += variance * unlabelled
-            label_variance += variance * unlabelled * len(group) / max(len(sample), 1)
+            hidden, from_labels = _variances_of_count(group)
+            hidden_variance += hidden
+            label_variance += from_labels
         values = [
             (o.scene, chances.get(o.verdict) if o.label is None else float(o.label))
             for o in outcomes
@@ -87,6 +86,22 @@ class CorrectedRate:
         effective = max(self.labels, spread / (spread / count + self.label_variance))
         scenes = len({scene for scene, _ in self.expected})
         return Mean(rate, *wilson_interval(rate, effective * scenes / count), count)
+
+
+def _variances_of_count(group: Sequence[Outcome]) -> tuple[float, float]:
+    """For episodes with one verdict, the hidden and the label variance of the successes' count."""
+    sample = [bool(outcome.label) for outcome in group if outcome.is_random]
+    unlabelled = sum(outcome.label is None for outcome in group)
+    # A judge that was right ten times in ten can still be wrong, so a success and a failure are
+    # added. A fitted threshold varies with the labels too. To cover that takes two of each, as
+    # scripts/correction_coverage.py shows.
+    added = 2 if any(outcome.is_cross_predicted for outcome in group) else 1
+    smoothed = (sum(sample) + added) / (len(sample) + 2 * added)
+    variance = smoothed * (1 - smoothed)
+    # Labels that were picked for doubt earn no narrower interval: the episodes that they leave are
+    # no longer like the random sample. But a count can vary no more than its range allows.
+    from_labels = variance * (len(group) - len(sample)) * len(group) / max(len(sample), 1)
+    return variance * unlabelled, min(from_labels, unlabelled**2 / 4)
 
 
 def corrected_difference(one: CorrectedRate | Sample, other: CorrectedRate | Sample) -> Difference:
@@ -117,6 +132,8 @@ def corrected_difference(one: CorrectedRate | Sample, other: CorrectedRate | Sam
 
 def is_labelled_evenly(one: Sequence[Outcome], other: Sequence[Outcome]) -> bool:
     """False if so different a share of two groups is labelled that chance cannot explain it."""
+    if not one or not other:
+        return True
     counts = [
         [sum(o.is_random for o in group), sum(o.label is None for o in group)]
         for group in (one, other)

@@ -6,15 +6,15 @@ from typing import Literal, NamedTuple
 
 from densejudge.eval.rollouts.comparisons import comparison_sentences
 from densejudge.eval.rollouts.failures import FailureSummary
-from densejudge.eval.rollouts.leaderboard import Leaderboard, PolicyRow, Ranking
-from densejudge.eval.rollouts.means import Mean
+from densejudge.eval.rollouts.leaderboard import Leaderboard, Pair, PolicyRow, Ranking
+from densejudge.eval.rollouts.means import Difference, Mean
 from densejudge.eval.rollouts.policy_figures import FIGURES
 
 _FIGURE_NAMES = {
     "success": "success",
     "judged_success": "the judge's verdicts",
-    "MP": "the most progress reached (MP)",
-    "PPL": "progress without detours (PPL)",
+    "MP": "progress (MP)",
+    "PPL": "directness (PPL)",
     "CRA": "progress lost (CRA)",
     "STR": "stagnation (STR)",
     "seconds_to_success": "time to success",
@@ -28,7 +28,9 @@ _BASES = {
     "judge": "by the judge's verdicts",
 }
 _MOST_NAMES = 3  # in one list of policies
-_MOST_WINNERS = 4  # that each get a sentence on their differences
+_MOST_DIFFERENCES = 3  # sentences on who beats whom
+# These repeat success, so they are named only when the ranking is by them.
+_MADE_OF_SUCCESS = ("judged_success", "capability")
 
 
 class Finding(NamedTuple):
@@ -82,36 +84,46 @@ def _lead(overall: Ranking, figure: str | None) -> str:
 
 def _differences(overall: Ranking, ranked_by: str | None) -> list[str]:
     """How the first two policies compare, and then the real differences on every figure."""
-    if not overall.differences:
+    if ranked_by is None or not overall.differences:
         return []
-    sentences = comparison_sentences(overall, ranked_by)[:1]
-    losers: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for figure, gaps in overall.differences.items():
-        if figure == "judged_success" and ranked_by != figure:  # success says the same, or better
-            continue
-        for (one, other), gap in gaps.items():
-            if gap.is_real:
-                first_wins = (gap.value > 0) != (figure in _LOWER_IS_BETTER)
-                winner, loser = (one, other) if first_wins else (other, one)
-                losers[winner][figure].append(loser)
-    if not losers:
-        return [
-            *sentences,
-            "No difference between the policies is shown to be real, on any figure.",
-        ]
-    winners = [row.policy for row in overall.rows if row.policy in losers]
-    sentences += [_better_than(winner, losers[winner]) for winner in winners[:_MOST_WINNERS]]
-    if len(winners) > _MOST_WINNERS:
-        sentences.append("The table of differences has more, between the policies further down.")
+    sentences = [] if overall.rows[0].is_tied else comparison_sentences(overall, ranked_by)[:1]
+    policies = [row.policy for row in overall.rows]
+    others = [name for name in overall.differences if name not in (ranked_by, *_MADE_OF_SUCCESS)]
+    # With two policies, the sentence above has said all there is on the ranking figure.
+    figures = others if len(policies) == 2 else [ranked_by, *others]
+    names_by_clause = defaultdict(list)
+    for figure in figures:
+        if clause := _who_beats_whom(policies, figure, overall.differences.get(figure, {})):
+            names_by_clause[clause].append(_FIGURE_NAMES[figure])
+
+    clauses = list(names_by_clause.items())
+    sentences += [
+        f"On {_joined(names)}, {clause}." for clause, names in clauses[:_MOST_DIFFERENCES]
+    ]
+    if rest := [name for _, names in clauses[_MOST_DIFFERENCES:] for name in names]:
+        sentences.append(f"Some policies also differ on {_joined(rest)}.")
+    if not clauses and any(gap.is_real for gap in overall.differences.get(ranked_by, {}).values()):
+        sentences.append("No difference on another figure is shown to be real.")
+    elif not clauses:
+        sentences.append("No difference between the policies is shown to be real, on any figure.")
     return sentences
 
 
-def _better_than(winner: str, losers_by_figure: Mapping[str, Sequence[str]]) -> str:
-    figures_by_losers = defaultdict(list)
-    for figure, losers in losers_by_figure.items():
-        figures_by_losers[_joined(losers, _MOST_NAMES)].append(_FIGURE_NAMES[figure])
-    clauses = [f"than {losers} on {_joined(names)}" for losers, names in figures_by_losers.items()]
-    return f"Beyond noise, {winner} is better {'; and '.join(clauses)}."
+def _who_beats_whom(policies: Sequence[str], figure: str, gaps: Mapping[Pair, Difference]) -> str:
+    """The policies that beat the most others on a figure, and those others. Blank if none does."""
+    beaten: dict[str, list[str]] = {policy: [] for policy in policies}
+    for (one, other), gap in gaps.items():
+        if gap.is_real:
+            first_wins = (gap.value > 0) != (figure in _LOWER_IS_BETTER)
+            winner, loser = (one, other) if first_wins else (other, one)
+            beaten[winner].append(loser)
+    if not (losers := max(beaten.values(), key=len)):
+        return ""
+    winners = [policy for policy in policies if set(beaten[policy]) == set(losers)]
+    verb = "beats" if len(winners) == 1 else "beat"
+    beats_all = len(losers) > 2 and len(winners) + len(losers) == len(policies)
+    whom = "all the others" if beats_all else _joined(losers, _MOST_NAMES)
+    return f"{_joined(winners, _MOST_NAMES)} {verb} {whom}"
 
 
 def _over_training(policy: str, rows: Sequence[PolicyRow], figure: str | None) -> list[str]:

@@ -16,6 +16,7 @@ from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics
 from densejudge.eval.rollouts.settings import AuditSettings, RankingFigure
 from densejudge.eval.rollouts.success_rates import Basis, checked_outcomes
 from densejudge.eval.rollouts.task_mix import task_mix_notes, unlike_pairs
+from densejudge.eval.rollouts.verdicts import VerdictSource
 
 _RANKED_BY = get_args(RankingFigure)
 _COMPARED = (*_RANKED_BY, "CRA", "STR", "seconds_to_success")
@@ -70,11 +71,12 @@ def leaderboard(
     episodes: Sequence[RolloutMetrics],
     left_out: Sequence[Rollout],
     settings: AuditSettings,
+    verdicts: VerdictSource | None,
     checked: Collection[str],
 ) -> Leaderboard:
     """`checked` has the figures on which the judge is known to be good."""
     rollouts = [episode.rollout for episode in episodes]
-    outcomes, could_be_random = checked_outcomes(rollouts)
+    outcomes, could_be_random = checked_outcomes(rollouts, verdicts)
     by_task = defaultdict(list)
     for episode in episodes:
         by_task[episode.rollout.task].append(episode)

@@ -16,7 +16,7 @@ from densejudge.data_prep.readers import Episodes, locate, short_names
 from densejudge.data_prep.readers.files.listing import list_files
 from densejudge.data_prep.readers.folders.videos import video_files
 from densejudge.data_prep.readers.lerobot import INFO_FILE
-from densejudge.data_prep.readers.lerobot.scores import ScoreFile
+from densejudge.data_prep.readers.lerobot.scores import read_score_file
 from densejudge.data_prep.readers.naming.names import hints_at_outcome, is_generic
 from densejudge.data_prep.readers.recording import Recording
 from densejudge.data_prep.readers.settings import ReadSettings
@@ -80,9 +80,7 @@ def with_instruction(episodes: Sequence[Episode], instruction: str | None) -> li
 
 def with_stored_scores(rollouts: Rollouts, name: str) -> Rollouts:
     """The rollouts with the curves of a LeRobot score file, in place of any of their own."""
-    scores = ScoreFile.read(name)
-    for dataset in {rollout.dataset for rollout in rollouts.kept}:
-        scores.require_own_dataset(locate(dataset))
+    scores = read_score_file(name, map(locate, {rollout.dataset for rollout in rollouts.kept}))
 
     def with_curve(rollout: Rollout) -> Rollout:
         if rollout.episode is None:

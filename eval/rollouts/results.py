@@ -83,7 +83,7 @@ def compute_results(
     )
     episodes = with_lost_stages(episodes, stage_levels)
     checked = checked_figures(rollouts.kept, judges, curves, verdicts)
-    board = leaderboard(episodes, list(rollouts.left_out), settings, checked)
+    board = leaderboard(episodes, list(rollouts.left_out), settings, verdicts, checked)
     return AuditResults(
         judges=judges,
         data=rollouts.name,

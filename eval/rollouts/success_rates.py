@@ -17,6 +17,7 @@ from densejudge.eval.rollouts.correction import (
 )
 from densejudge.eval.rollouts.means import Difference, Mean, Sample, proportion
 from densejudge.eval.rollouts.rollout import Rollout
+from densejudge.eval.rollouts.verdicts import VerdictSource
 
 Basis = Literal["labels", "corrected", "judge"]
 
@@ -78,7 +79,7 @@ class SuccessRate:
         return [*self.known, *assumed]
 
 
-def outcome_of(rollout: Rollout) -> Outcome:
+def _outcome(rollout: Rollout, is_fitted: bool) -> Outcome:
     """A label is taken as a random one unless its table says otherwise."""
     scene, labels = rollout.scene or rollout, rollout.labels
     if labels.assisted:
@@ -89,15 +90,18 @@ def outcome_of(rollout: Rollout) -> Outcome:
         and rollout.can_check_the_judge
     )
     verdict = rollout.verdict.success if rollout.verdict else None
-    return Outcome(scene, verdict, labels.success, is_random)
+    return Outcome(scene, verdict, labels.success, is_random, is_fitted and is_random)
 
 
-def checked_outcomes(rollouts: Sequence[Rollout]) -> tuple[dict[Rollout, Outcome], bool]:
+def checked_outcomes(
+    rollouts: Sequence[Rollout], verdicts: VerdictSource | None
+) -> tuple[dict[Rollout, Outcome], bool]:
     """Each rollout's outcome, and whether the labels that claim to be random can be.
 
     A label that was plainly picked for the judge's answer counts only for its own episode.
     """
-    outcomes = {rollout: outcome_of(rollout) for rollout in rollouts}
+    is_fitted = verdicts is not None and verdicts.threshold_from == "labels"
+    outcomes = {rollout: _outcome(rollout, is_fitted) for rollout in rollouts}
     passed, failed, withheld = (
         [outcome for outcome in outcomes.values() if outcome.verdict is verdict]
         for verdict in (True, False, None)

@@ -29,8 +29,7 @@ def print_results(results: AuditResults) -> None:
     _print_leaderboard(results)
     console.print(f"Method: {'; '.join(results.metric_settings.descriptions())}.\n", style="dim")
     sentences = [finding.text for finding in results.findings]
-    further_down = comparison_sentences(overall, ranked_by)[1:]  # the findings have the first
-    for sentence in [*sentences, *further_down]:
+    for sentence in dict.fromkeys([*sentences, *comparison_sentences(overall, ranked_by)]):
         console.print(sentence)
     for who, agreement in results.agreements.items():
         console.print(f"{who} {agreement}.")

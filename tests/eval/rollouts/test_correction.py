@@ -42,9 +42,7 @@ def test_the_interval_covers_the_truth_and_is_narrower_than_the_labels_own(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "case", ["fitted, with doubtful labels", "fitted, 40% of failures withheld"]
-)
+@pytest.mark.parametrize("case", ["doubtful", "withheld"])
 def test_the_interval_covers_the_truth_when_the_same_labels_fit_the_threshold(case):
     script = runpy.run_path(Path(__file__).parents[3] / "scripts/correction_coverage.py")
     random = np.random.default_rng(0)

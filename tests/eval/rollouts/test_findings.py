@@ -22,7 +22,7 @@ def test_the_findings_say_who_leads_and_why_each_policy_fails(audit, tmp_path, c
     assert found[0] == "pi leads on success, with 100% (72% to 100%) by the labels."
     assert found[1].startswith("pi beats act by 90 points (on 10 shared scenes")
     assert found[2:] == [
-        "Beyond noise, pi is better than act on success.",
+        "No difference on another figure is shown to be real.",
         "act fails in 9 episodes: stalled (3), lost progress (2), ended unfinished (2), "
         "made no progress (1), others (1).",
     ]

@@ -76,7 +76,7 @@ def test_with_no_verdicts_and_no_labels_there_are_curves_and_a_next_step_but_no_
 
 def test_episodes_with_no_verdict_are_offered_for_labelling():
     results = audited(rollouts("pi", 3, 0.9, NEW_SCENE))
-    assert len(labelling_orders(results.episodes, 0.5)["random"]) == 3
+    assert len(labelling_orders(results.episodes)["random"]) == 3
 
 
 def test_a_given_threshold_is_obeyed_except_on_broken_pictures():
@@ -171,7 +171,7 @@ def test_one_policy_beats_another_only_on_labels_or_by_a_good_judge(
 def test_a_difference_in_progress_is_real_by_a_judge_that_is_good_at_both():
     episodes = rollouts("pi", 20, 0.9) + rollouts("act", 20, 0.6)
     results = audited(episodes, good_at=["progress", "success"])
-    assert "pi is better than act on the most progress reached (MP)" in text(results)
+    assert "On progress (MP) and directness (PPL), pi beats act." in text(results)
     elsewhere = rollouts("pi", 20, 0.9, NEW_SCENE) + rollouts("act", 20, 0.6, NEW_SCENE)
     assert not gap(audited(elsewhere, ["progress", "success"], rank_by="MP"), "MP").is_real
 
