@@ -18,7 +18,7 @@ from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.data_prep.episodes.summary import describe_outcomes
 from densejudge.data_prep.episodes.targets import assume_demonstrations
 from densejudge.data_prep.readers import Episodes, locate
-from densejudge.data_prep.readers.lerobot.scores import ScoreFile, is_score_file
+from densejudge.data_prep.readers.lerobot.scores import is_score_file, read_score_file
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.paired import paired_section
@@ -54,11 +54,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     join_processes()
     names = [name for name in (args.checkpoint, args.against) if name is not None]
     folders = [checkpoint_folder(name) for name in names if not is_score_file(name)]
-    seen = {key: part for own in folders[::-1] for key, part in seen_fingerprints(own).items()}
-    output_dir = args.output_dir or new_run_folder("scorecard")
+    seen = {
+        key: part for folder in folders[::-1] for key, part in seen_fingerprints(folder).items()
+    }
+    output_dir = args.output_dir or new_run_folder("scorecard", args.data or [])
     require_unused(output_dir, [SCORECARD_FILE, MODEL_CARD_FILE, PREDICTIONS_FILE, RECIPE_FILE])
 
-    recipes = [own / RECIPE_FILE for own in folders[:1] if (own / RECIPE_FILE).exists()]
+    recipes = [folder / RECIPE_FILE for folder in folders[:1] if (folder / RECIPE_FILE).exists()]
     recipe = read_yaml(recipes[0]) if recipes else {}
     flags = {key: value for key, value in vars(args).items() if value is not None}
     episodes, benchmark_reading = _read_data(recipe, flags)
@@ -106,16 +108,15 @@ def _read_data(
     """The episodes, and how to read --eval_actions. --labels goes with the data that was named."""
     reading = ReadSettings.taken_from(flags)
     if "data" in flags:
-        without_labels = reading.model_copy(update={"labels": None, "outcomes": None})
-        return reading.read(flags["data"]), without_labels
+        return reading.read(flags["data"]), reading.for_other_data()
     paths = recipe.get("data", [])
     if not paths or any(Path(path).is_absolute() and not Path(path).exists() for path in paths):
         console.print(
             "The checkpoint has no data of its own on this machine. Give some with --data."
         )
         return None, reading
-    own = ReadSettings.taken_from(recipe if "eval_actions" in flags else recipe | flags)
-    return own.read(paths), reading
+    as_in_training = ReadSettings.taken_from(recipe if "eval_actions" in flags else recipe | flags)
+    return as_in_training.read(paths), reading
 
 
 def _open(name: str, episodes: Episodes | None, joints: JointSettings) -> Judge:
@@ -124,9 +125,7 @@ def _open(name: str, episodes: Episodes | None, joints: JointSettings) -> Judge:
         return judge
     if episodes is None or len(episodes.formats) != 1:
         raise UserError(f"{name}: give the one dataset that it scores as --data.")
-    scores = ScoreFile.read(name)
-    scores.require_own_dataset(locate(next(iter(episodes.formats))))
-    return StoredScores(scores)
+    return StoredScores(read_score_file(name, map(locate, episodes.formats)))
 
 
 def _read_joints_as(joints: JointSettings, judge: Judge) -> None:

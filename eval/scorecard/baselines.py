@@ -16,6 +16,7 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.kinematics import JointSettings, arm_angles, kinematic_features
 from densejudge.data_prep.episodes.splits import group_numbers
 from densejudge.data_prep.episodes.targets import without_assumptions
+from densejudge.eval.figures.thresholds import best_threshold
 from densejudge.eval.scorecard.start_distance import start_distance
 from densejudge.models.frames import resize
 
@@ -26,6 +27,9 @@ TARGETS: dict[str, Callable[[Episode], float | None]] = {
 }
 TREES = 100
 _FOLDS = 5
+# For success and source, these are read as the `progress` section reads them: by their best cut on
+# the scored episodes. A model that is fitted on other episodes would understate them.
+_SINGLE_NUMBERS = ("length_only", "start_distance")
 _THUMBNAIL = 12  # pixels a side: enough for lighting and layout
 
 
@@ -70,7 +74,14 @@ def fit_baselines(
         if folds and all(len(train) > 1 for train, _ in folds):
             how.setdefault(method, []).append(target)
             for name, features in inputs.items():
-                predictions[target][name] = _predict(features, labels, folds)[:, : len(scored)]
+                if target == "score" or name not in _SINGLE_NUMBERS:
+                    predicted = _predict(features, labels, folds)
+                    predictions[target][name] = predicted[:, : len(scored)]
+        if target != "score":
+            for name in _SINGLE_NUMBERS:
+                predictions[target][name] = _best_cuts(
+                    inputs[name][: len(scored), 0], labels[: len(scored)]
+                )
     methods = "; ".join(f"{method} ({', '.join(targets)})" for method, targets in how.items())
     return Baselines(methods or "left out, with too little to fit them on", predictions)
 
@@ -90,6 +101,18 @@ def _inputs(episodes: Sequence[Episode], joints: JointSettings) -> dict[str, Flo
         absent = np.full_like(next(iter(features.values())), np.nan)
         inputs["kinematics"] = np.array([features.get(at, absent) for at in range(len(episodes))])
     return inputs
+
+
+def _best_cuts(feature: FloatArray, labels: FloatArray) -> FloatArray:
+    """[4, episodes]: guesses that reach 0.5 at the feature's best cut.
+
+    They are the feature read in each direction, and each of the two constant answers.
+    """
+    guesses = [np.zeros_like(feature), np.ones_like(feature)]
+    for scores in (feature, -feature):
+        cut = best_threshold(scores[labels == 1], scores[labels == 0], balanced=False)
+        guesses.append(scores - cut + 0.5)
+    return np.array(guesses)
 
 
 def _predict(

@@ -35,9 +35,13 @@ from densejudge.eval.scorecard.section import (
     completed_section,
     judge_in_batches,
     not_run,
+    recall_figure,
     unfamiliar_figure,
 )
-from densejudge.models.judge import Grade, Judge
+from densejudge.eval.scorecard.withheld import GradedEpisodes, by_threshold_alone
+from densejudge.models.judge import Judge
+from densejudge.models.notes import notes_by_kind
+from densejudge.models.verdict import Grade
 
 Metric = Callable[[Any, Any], float]
 _MAX_BREAKDOWN_ROWS = 50  # a public set has thousands of tasks, with an episode or two each
@@ -80,6 +84,12 @@ class _Results:
         blind = {n: partial(of_baseline, m) for n, m in self.baselines.predictions[target].items()}
         return estimate(of_judge, self.groups[at].tolist(), blind)
 
+    def recall(self) -> Figure:
+        """A broken answer fails its episode. A judge that gives no success has no recall."""
+        verdicts = np.where(self.broken, 0, self.verdicts["success"])
+        counted = (self.labels["success"] == 1) & np.isfinite(verdicts)
+        return recall_figure(counted, verdicts == 1, self.groups.tolist())
+
     def headlines(self, among: metrics.BoolArray) -> dict[str, Figure]:
         return {
             "srcc": self.figure("score", metrics.srcc, among),
@@ -109,7 +119,7 @@ def eval_actions_section(
     def grade(batch: list[Episode]) -> list[Grade]:
         for episode in batch:  # the kinematics baseline reads them, even if the judge does not
             require_finite_joints(episode)
-        return judge.grade_many(batch)
+        return by_threshold_alone(judge.grade_many(batch))
 
     unlabelled = {
         e.id: "it has no score, success or source" for e in episodes if not is_graded(known[e])
@@ -143,6 +153,10 @@ def eval_actions_section(
 
     everything = np.ones(len(scored), bool)
     binary: dict[str, Metric] = {"accuracy": metrics.accuracy, "f1": metrics.f1, "auc": metrics.auc}
+    success, source = (
+        {name: results.figure(target, metric, everything) for name, metric in binary.items()}
+        for target in ("success", "source")
+    )
     return completed_section(
         data,
         len(scored),
@@ -155,18 +169,17 @@ def eval_actions_section(
         },
         srcc=results.figure("score", metrics.srcc, everything),
         rl2=results.figure("score", metrics.relative_l2, everything),
-        **{
-            target: {name: results.figure(target, m, everything) for name, m in binary.items()}
-            for target in ("success", "source")
-        },
+        success=success | {"recall": results.recall()},
+        source=source,
         **reasoning_figures(judge, given, grades, results.groups.tolist()),
         **unfamiliar_figure(grades, results.groups.tolist()),
         raters={
-            rater: estimate(statistic_of(metrics.srcc, own, others), group_numbers(shared))
-            for rater, (shared, own, others) in leave_one_rater_out(scored).items()
+            rater: estimate(statistic_of(metrics.srcc, scores, others), group_numbers(shared))
+            for rater, (shared, scores, others) in leave_one_rater_out(scored).items()
         },
         by_task=_figures_by(results, [episode.task for episode in scored]),
         by_robot=_figures_by(results, [episode.labels.robot or "unknown" for episode in scored]),
+        graded=GradedEpisodes(grades, results.groups.tolist()),
         predictions=list(map(_prediction, scored, grades)),
     )
 
@@ -195,6 +208,7 @@ def _prediction(episode: Episode, grade: Grade) -> dict[str, Any]:
                 "cause",
                 "reasoning",
                 "error",
+                "withheld",
             )
         },
         "notes": "; ".join(grade.notes),
@@ -204,7 +218,8 @@ def _prediction(episode: Episode, grade: Grade) -> dict[str, Any]:
 def _notes(grades: Sequence[Grade], baselines: Baselines) -> list[str]:
     notes = [
         "This is the Eval-Actions protocol on the data named, not that benchmark's own figure.",
-        f"The baselines are {baselines.how}.",
+        f"The baselines are {baselines.how}. For success and source, length and start distance "
+        "take their best cut on the scored episodes.",
     ]
     if broken := [grade.error for grade in grades if grade.error is not None]:
         notes.append(f"{len(broken)} answers are scored as wrong as can be. First, {broken[0]}.")
@@ -213,8 +228,6 @@ def _notes(grades: Sequence[Grade], baselines: Baselines) -> list[str]:
             "Contradictions are found by the consistency reward's own checker, which knows only "
             "some English phrases. GRPO with that reward is trained to please it."
         )
-    kinds = [dict.fromkeys(note.partition(":")[0] for note in grade.notes) for grade in grades]
-    for kind in dict.fromkeys(kind for own in kinds for kind in own):
-        example = next(n for grade in grades for n in grade.notes if n.startswith(kind))
-        notes.append(f"{sum(kind in own for own in kinds)} grades are marked {example}.")
+    for marked in notes_by_kind(grade.notes for grade in grades).values():
+        notes.append(f"{len(marked)} grades are marked {marked[0]}.")
     return notes

@@ -16,13 +16,17 @@ Passes = dict[str, bool]  # by the kind of change
 
 
 def judge_negatives(judge: Judge, successes: Sequence[Episode]) -> list[Passes]:
-    made = [
-        {UNCHANGED: episode}
-        | {kind: own for kind, make in NEGATIVES.items() if (own := make(episode)) is not None}
-        for episode in successes
+    versions = list(map(_versions, successes))
+    grades = iter(judge.success_many([e for by_kind in versions for e in by_kind.values()]))
+    return [
+        {kind: bool(next(grades).reaches_threshold) for kind in by_kind} for by_kind in versions
     ]
-    grades = iter(judge.success_many([episode for own in made for episode in own.values()]))
-    return [{kind: bool(next(grades).success) for kind in own} for own in made]
+
+
+def _versions(success: Episode) -> dict[str, Episode]:
+    """The episode itself, and each failure that can be made from it."""
+    made = {kind: make(success) for kind, make in NEGATIVES.items()}
+    return {UNCHANGED: success} | {kind: e for kind, e in made.items() if e is not None}
 
 
 def pass_figures(passes: Sequence[Passes], groups: Sequence[int]) -> dict[str, dict[str, Figure]]:
@@ -31,7 +35,7 @@ def pass_figures(passes: Sequence[Passes], groups: Sequence[int]) -> dict[str, d
         return {}
     return {
         "passes": {
-            kind: share(np.array([own.get(kind) for own in passes], float), groups)
+            kind: share(np.array([passed.get(kind) for passed in passes], float), groups)
             for kind in (UNCHANGED, *NEGATIVES)
         }
     }

@@ -23,7 +23,9 @@ from densejudge.eval.scorecard.paraphrase import paired_paraphrase_figures
 from densejudge.eval.scorecard.progress import scored_frames
 from densejudge.eval.scorecard.reasoning import mean_reward
 from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
-from densejudge.models.judge import Grade, Judge
+from densejudge.eval.scorecard.withheld import by_threshold_alone
+from densejudge.models.judge import Judge
+from densejudge.models.verdict import Grade
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def paired_section(
 ) -> Section:
     """Each figure is `judge` less `other`, with both of their own values as its baselines."""
     # A grader takes a whole grade for each frame, so between two graders progress is left out.
-    count = frames_per_episode * ("progress" in (judge.native, other.native))
+    count = frames_per_episode if "progress" in (judge.native, other.native) else 0
     end = judge.card.training.progress_end
 
     def both(batch: list[Episode]) -> list[tuple[_Judged, _Judged]]:
@@ -60,7 +62,7 @@ def paired_section(
         return not_run(next(iter(dropped.values()), "no episode is new to both. Give --data."))
     groups = group_numbers([episode for episode, _ in results])
     ours, theirs = (_statistics([pair[side] for _, pair in results]) for side in (0, 1))
-    figures = {key: paired_difference(own, theirs[key], groups) for key, own in ours.items()}
+    figures = {key: paired_difference(ours[key], theirs[key], groups) for key in ours}
     notes = ["A difference is real if its interval leaves out 0. Lower MAE and SCR are better."]
     if judge.sees_frames and other.sees_frames:
         scored = [episode for episode, _ in results]
@@ -80,16 +82,15 @@ def paired_section(
 
 
 def _judge(judge: Judge, episodes: Sequence[Episode], count: int, end: float) -> list[_Judged]:
-    targets = [progress_targets(episode, end) for episode in episodes]
-    frames = [np.empty(0, int) if own is None else scored_frames(own, count) for own in targets]
-    asked, none = [own.tolist() for own in frames], np.empty(0)
-    curves = judge.progress_many(episodes, asked) if any(asked) else [none] * len(asked)
-    return [
-        _Judged(episode, at, none if own is None else own[at], curve, grade)
-        for episode, own, at, curve, grade in zip(
-            episodes, targets, frames, curves, judge.grade_many(episodes), strict=True
-        )
-    ]
+    frames, labels = [], []
+    for episode in episodes:
+        targets = progress_targets(episode, end)
+        frames.append(np.empty(0, int) if targets is None else scored_frames(targets, count))
+        labels.append(np.empty(0) if targets is None else targets[frames[-1]])
+    asked = [numbers.tolist() for numbers in frames]
+    curves = judge.progress_many(episodes, asked) if any(asked) else [np.empty(0)] * len(asked)
+    grades = by_threshold_alone(judge.grade_many(episodes))
+    return list(map(_Judged, episodes, frames, labels, curves, grades))
 
 
 def _statistics(judged: Sequence[_Judged]) -> dict[str, Statistic]:

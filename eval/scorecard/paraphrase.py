@@ -38,7 +38,7 @@ class _Judged:
     true_progress: float
 
     def levels(self, type: str) -> FloatArray:
-        return level(self.reworded[np.array([type in (own, ALL) for own in self.types], bool)])
+        return level(self.reworded[np.array([type in (name, ALL) for name in self.types], bool)])
 
     def ignoring_instruction(self) -> "_Judged":
         """What a judge would give that ignored the instruction, and was otherwise the same."""
@@ -84,10 +84,10 @@ def paraphrase_section(
     types = [*dict.fromkeys(type for j in judged for type in j.types if type != ALL), ALL]
 
     def figure(values: Callable[[_Judged], FloatArray], if_none: str) -> Figure:
-        own = [values(j) for j in judged]
+        measured = [values(j) for j in judged]
         ignoring = [values(j.ignoring_instruction()) for j in judged]
         baselines = {"ignores_instruction": _mean(ignoring, if_none)}
-        return estimate(_mean(own, if_none), groups, baselines, n=sum(map(len, own)))
+        return estimate(_mean(measured, if_none), groups, baselines, n=sum(map(len, measured)))
 
     def by_type(values: Callable[[_Judged, str], FloatArray]) -> dict[str, Figure]:
         return {t: figure(lambda j, t=t: values(j, t), "no episode has a label") for t in types}  # type: ignore[misc]
@@ -120,7 +120,7 @@ def paired_paraphrase_figures(
     With them comes the cause, by id, for each episode that could not be judged.
     """
     first, second = (_unseen(judge, episodes, wordings)[0] for judge in judges)
-    unseen = {text: [w for w in own if w in second[text]] for text, own in first.items()}
+    unseen = {text: [w for w in new if w in second[text]] for text, new in first.items()}
     others = OtherTasks(episodes, wordings)
     results, dropped = judge_in_batches(
         [episode for episode in episodes if unseen[episode.instruction]],
@@ -130,8 +130,8 @@ def paired_paraphrase_figures(
     groups = group_numbers([episode for episode, _ in results]) if results else []
 
     def figure(values: Callable[[_Judged], FloatArray]) -> Figure:
-        own, other = (_mean([values(pair[side]) for _, pair in results], "") for side in (0, 1))
-        return paired_difference(own, other, groups)
+        ours, theirs = (_mean([values(pair[side]) for _, pair in results], "") for side in (0, 1))
+        return paired_difference(ours, theirs, groups)
 
     scr = figure(lambda judged: _contradictions(judged, ALL))
     return {"scr": scr, "sensitivity": figure(_sensitivity)}, dropped
@@ -205,7 +205,7 @@ def _errors(judged: _Judged, levels: FloatArray) -> FloatArray:
 
 
 def _mean(values: Sequence[FloatArray], if_none: str) -> Statistic:
-    return pooled_mean([float(own.sum()) for own in values], [len(own) for own in values], if_none)
+    return pooled_mean([float(part.sum()) for part in values], list(map(len, values)), if_none)
 
 
 def _regret(results: Sequence[tuple[Episode, _Judged]]) -> Figure:

@@ -10,7 +10,14 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.splits import group_numbers
 from densejudge.data_prep.episodes.targets import is_supervised, progress_targets
 from densejudge.eval.figures import metrics
-from densejudge.eval.figures.bootstrap import Figure, estimate, pooled_mean, statistic_of
+from densejudge.eval.figures.bootstrap import (
+    Figure,
+    Items,
+    Statistic,
+    estimate,
+    pooled_mean,
+    statistic_of,
+)
 from densejudge.eval.scorecard.hops import JudgedHops, hop_figures, judge_hops
 from densejudge.eval.scorecard.negatives import Passes, judge_negatives, pass_figures
 from densejudge.eval.scorecard.section import (
@@ -18,12 +25,16 @@ from densejudge.eval.scorecard.section import (
     completed_section,
     judge_in_batches,
     not_run,
+    recall_figure,
     unfamiliar_figure,
 )
 from densejudge.eval.scorecard.start_distance import start_distance
-from densejudge.models.judge import Grade, Judge
+from densejudge.eval.scorecard.withheld import GradedEpisodes, by_threshold_alone
+from densejudge.models.judge import Judge
+from densejudge.models.verdict import Grade
 
 _ALL = "all"
+_REWARD_RANGE = 4  # RoboReward's rewards run from 1 to 5
 
 
 @dataclass(frozen=True)
@@ -67,6 +78,10 @@ def progress_section(
     groups = group_numbers(scored)
     pairs = _pair_figures(judged, groups)
     outcomes = [episode.labels.success for episode, j in results if j.grade]
+    graded = GradedEpisodes(
+        [j.grade for j in judged if j.grade],
+        [group for j, group in zip(judged, groups, strict=True) if j.grade],
+    )
     return completed_section(
         data,
         len(scored),
@@ -86,6 +101,7 @@ def progress_section(
         **pass_figures([j.passes for j in judged], groups),
         **unfamiliar_figure([j.grade for j in judged], groups),
         **hop_figures([j.hops for j in judged], groups),
+        graded=graded,
     )
 
 
@@ -106,13 +122,14 @@ def _judge(judge: Judge, episodes: Sequence[Episode], frames_per_episode: int) -
         if targets is not None:
             frames[episode] = scored_frames(targets, frames_per_episode)
             labels[episode] = targets[frames[episode]]
-    asked = [own.tolist() for own in frames.values()]
+    asked = [numbers.tolist() for numbers in frames.values()]
     curves = dict(zip(frames, judge.progress_many([*frames], asked) if asked else [], strict=True))
 
     with_outcome = [episode for episode in videos if episode.labels.success is not None]
+    given = by_threshold_alone(judge.success_many(with_outcome))
     grades = {
         episode: grade
-        for episode, grade in zip(with_outcome, judge.success_many(with_outcome), strict=True)
+        for episode, grade in zip(with_outcome, given, strict=True)
         if grade.success is not None or grade.error
     }
     # A grader would have to summarise each made failure anew, which costs as much as an episode.
@@ -142,20 +159,22 @@ def _judge(judge: Judge, episodes: Sequence[Episode], frames_per_episode: int) -
 def _pair_figures(judged: Sequence[_Judged], groups: Sequence[int]) -> dict[str, Figure]:
     """The first frame is in no pair: it is the start image, which any judge can recognise."""
 
-    def tally(own: _Judged, method: str) -> dict[str, tuple[int, int]]:
-        later = own.clock > 0
-        pairs = metrics.ordered_pairs(own.labels[later], getattr(own, method)[later])
+    def tally(episode: _Judged, method: str) -> dict[str, tuple[int, int]]:
+        later = episode.clock > 0
+        pairs = metrics.ordered_pairs(episode.labels[later], getattr(episode, method)[later])
         right, count = np.sum([pairs[gap] for gap in metrics.GAPS], axis=0).tolist()
         return pairs | {_ALL: (right, count)}
 
     methods = ("predicted", "clock", "start_distance")
-    tallies = {method: [tally(own, method) for own in judged] for method in methods}
+    tallies = {method: [tally(j, method) for j in judged] for method in methods}
     figures = {}
     for kind in tallies["predicted"][0]:
         counts = [pairs[kind][1] for pairs in tallies["predicted"]]
         accuracies = {
-            method: pooled_mean([p[kind][0] for p in own], counts, "the labels have no such pairs")
-            for method, own in tallies.items()
+            method: pooled_mean(
+                [p[kind][0] for p in tallied], counts, "the labels have no such pairs"
+            )
+            for method, tallied in tallies.items()
         }
         figures[kind] = estimate(accuracies.pop("predicted"), groups, accuracies, n=sum(counts))
     return figures
@@ -176,15 +195,37 @@ def _mae_figure(judged: Sequence[_Judged], groups: Sequence[int]) -> Figure:
 def _final_figures(
     episodes: Sequence[Episode], judged: Sequence[_Judged], groups: Sequence[int]
 ) -> dict[str, Figure]:
-    """The error at the last frame alone, where a dataset labels that."""
+    """The error at the last frame alone, where a dataset labels that with a reward."""
     rated = [at for at, e in enumerate(episodes) if e.labels.final_progress is not None]
     if not (rated := [at for at in rated if len(judged[at].labels)]):
         return {}
     labels = np.array([judged[at].labels[-1] for at in rated])
     errors = np.array([_errors(judged[at])[-1] for at in rated])
-    constant = statistic_of(np.mean, np.abs(labels - np.median(labels)))
+    errors_of_constant = np.abs(labels - np.median(labels))
+    datasets = np.array([episodes[at].labels.dataset or "" for at in rated])
     among = [groups[at] for at in rated]
-    return {"final_mae": estimate(statistic_of(np.mean, errors), among, {"constant": constant})}
+    return {
+        "final_mae": estimate(
+            statistic_of(np.mean, errors),
+            among,
+            {"constant": statistic_of(np.mean, errors_of_constant)},
+        ),
+        "reward_mae": estimate(
+            _reward_error(errors, datasets),
+            among,
+            {"constant": _reward_error(errors_of_constant, datasets)},
+        ),
+    }
+
+
+def _reward_error(progress_errors: FloatArray, datasets: NDArray[np.str_]) -> Statistic:
+    """RoboRewardBench's figure: the mean over source datasets of the error on the scale 1 to 5."""
+
+    def statistic(items: Items) -> float:
+        errors, sources = _REWARD_RANGE * progress_errors[items], datasets[items]
+        return float(np.mean([errors[sources == name].mean() for name in np.unique(sources)]))
+
+    return statistic
 
 
 def _errors(judged: _Judged) -> FloatArray:
@@ -215,6 +256,7 @@ def _success_figures(
                 "majority": statistic_of(metrics.majority_accuracy, truth),
             },
         ),
+        "recall": recall_figure(truth, verdict, groups),
         "auc": estimate(
             statistic_of(metrics.auc, truth, p_success),
             groups,
@@ -236,7 +278,8 @@ def _notes(judge: Judge, episodes: Sequence[Episode], judged: Sequence[_Judged])
     if rated := sum(episode.labels.final_progress is not None for episode in episodes):
         notes.append(
             f"{rated} episodes have a reward r of 1 to 5, which densejudge takes as progress "
-            "(r - 1) / 4 at the last frame."
+            "(r - 1) / 4 at the last frame. The error of the reward is measured as RoboRewardBench "
+            "does it, and compares with that benchmark's figures only on its whole test split."
         )
     if paired := sum(j.hops is not None for j in judged):
         notes.append(f"{paired} episodes are pair records, and count for the hops and SRCC only.")

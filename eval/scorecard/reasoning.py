@@ -9,10 +9,11 @@ from densejudge.data_prep.episodes.causes import cause_of, count_causes
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.eval.figures.bootstrap import Figure, Statistic, estimate, pooled_mean, share
 from densejudge.eval.scorecard.section import Section, judge_in_batches
-from densejudge.models.judge import Grade, Judge
+from densejudge.models.judge import Judge
 from densejudge.models.reasoner.answer import Answer
 from densejudge.models.reasoner.consistency import agreement
 from densejudge.models.reasoner.judge import Reasoner
+from densejudge.models.verdict import Grade
 
 _SCORE_SIGMA = 1.5
 _OTHER_SCORE = 2  # points
@@ -64,7 +65,7 @@ def _cause_accuracy(
 
     def accuracy(given: Sequence[str | None]) -> Statistic:
         right = [
-            cause is not None and cause == own for cause, own in zip(truth, given, strict=True)
+            cause is not None and cause == named for cause, named in zip(truth, given, strict=True)
         ]
         return pooled_mean(right, counted, "no failure has a cause")
 
@@ -81,11 +82,11 @@ def _changes_when_swapped(
     A verdict that follows the reasoning changes as often as the two episodes' own verdicts differ.
     That is the baseline `follows_it`. One that ignores the reasoning never changes.
     """
-    own = {e: grade for e, grade in zip(episodes, grades, strict=True) if grade.error is None}
-    order = sorted(own, key=lambda episode: episode.fingerprint)  # hashes, so in a random order
-    donors = {e: own[other] for e, other in zip(order, order[1:] + order[:1], strict=True)}
+    whole = {e: grade for e, grade in zip(episodes, grades, strict=True) if grade.error is None}
+    order = sorted(whole, key=lambda episode: episode.fingerprint)  # hashes, so in a random order
+    donors = {e: whole[other] for e, other in zip(order, order[1:] + order[:1], strict=True)}
     results, _ = judge_in_batches(
-        [*own] if len(own) > 1 else [],
+        [*whole] if len(whole) > 1 else [],
         lambda batch: judge.answers_after(batch, [str(donors[e].reasoning) for e in batch]),
         "Swapping reasoning",
     )
@@ -97,7 +98,7 @@ def _changes_when_swapped(
             return np.nan if a is None else float(abs(a - b) >= least)
 
         changed, followed = (
-            np.array([differs(own[e], others[e]) if e in swapped else np.nan for e in episodes])
+            np.array([differs(whole[e], others[e]) if e in swapped else np.nan for e in episodes])
             for others in (swapped, donors)
         )
         result = share(changed, groups)

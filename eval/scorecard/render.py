@@ -12,8 +12,9 @@ from rich.table import Table
 from densejudge.command import console
 from densejudge.eval.figures.metrics import GAPS
 from densejudge.eval.scorecard.section import OK, Scorecard, Section
-from densejudge.eval.scorecard.summary import shortcuts_line, summary_lines
+from densejudge.eval.scorecard.summary import shortcuts_line, source_lines, summary_lines
 from densejudge.eval.scorecard.verdict import verdict_lines
+from densejudge.models.verdict import Withheld
 
 _SECTIONS = {
     "progress": "Progress",
@@ -36,7 +37,13 @@ _TITLES = {
     **{f"{gap}_pairs": f"pair accuracy, {gap}" for gap in GAPS},
     "success_auc": "success AUC",
     "mae": "MAE",
-    "final_mae": "MAE at the last frame",
+    "final_mae": "MAE at the last frame, of progress from 0 to 1",
+    "reward_mae": "MAE of the reward from 1 to 5, mean over sources",
+    "recall": "true successes passed",
+    "withheld": "verdicts withheld",
+    "parts": "part",
+    "joint_head": "joint head",
+    **{reason.value: reason.value.replace("_", " ") for reason in Withheld},
     "auc": "AUC",
     "srcc": "SRCC",
     "rl2": "Rℓ2",
@@ -75,6 +82,9 @@ def print_scorecard(scorecard: Scorecard) -> None:
             console.print(table)
             for remark in _remarks(section):
                 console.print(f" {remark}", style="dim")
+    if sources := source_lines(scorecard):
+        console.print("\nWhere each number comes from:", style="bold")
+        console.print(*(f"  {line}" for line in sources), sep="\n")
     print_summary(scorecard)
 
 
@@ -108,6 +118,8 @@ def model_card(scorecard: Scorecard) -> str:
         lines += ["", stage]
     if verdict := scorecard.get("verdict"):  # older scorecards have none
         lines += ["", "## Verdict", "", *(f"- {_escaped(line)}" for line in verdict_lines(verdict))]
+    if sources := source_lines(scorecard):
+        lines += ["", "## Where each number comes from", "", *(f"- {line}" for line in sources)]
     for title, section in _sections(scorecard):
         lines += ["", f"## {title}", "", _escaped(_heading(section))]
         if section["status"] == OK:

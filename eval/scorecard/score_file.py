@@ -2,10 +2,15 @@
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.readers.lerobot.scores import ScoreFile
-from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
-from densejudge.models.checkpoint import JudgeCard
-from densejudge.models.judge import Frames, Grade, Instruction, Judge
-from densejudge.models.success import is_success
+from densejudge.eval.scoring.ready_curves import (
+    READY_CURVE_THRESHOLD,
+    UNVALIDATED_NOTE,
+    grade_of_ready_curve,
+)
+from densejudge.models.checkpoint import Calibration, JudgeCard
+from densejudge.models.judge import Frames, Instruction, Judge
+from densejudge.models.notes import Note
+from densejudge.models.verdict import Grade
 
 
 class StoredScores(Judge):
@@ -15,7 +20,12 @@ class StoredScores(Judge):
 
     def __init__(self, scores: ScoreFile) -> None:
         self.scores = scores
-        self.card = JudgeCard(kind=self.kind, settings={"model": scores.signal}, cameras=[])
+        self.card = JudgeCard(
+            kind=self.kind,
+            settings={"model": scores.signal},
+            cameras=[],
+            calibration=Calibration(success_threshold=READY_CURVE_THRESHOLD),
+        )
 
     def progress(
         self, episode: Episode, frames: Frames = None, instruction: Instruction = None
@@ -23,12 +33,14 @@ class StoredScores(Judge):
         return self.scores.curve(episode)[episode.resolve(frames)]
 
     def grade(self, episode: Episode, instruction: Instruction = None) -> Grade:
-        last = float(self.progress(episode)[-1])
-        score = LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * last
-        return Grade(score=score, success=is_success(last, self.success_threshold), p_success=last)
+        return grade_of_ready_curve(self.progress(episode))
 
-    def calibration_notes(self) -> list[str]:
-        return ["unvalidated: it is a last progress of 0.5 or more, so go by the AUC"]
+    @property
+    def success_threshold(self) -> float:
+        return READY_CURVE_THRESHOLD
+
+    def calibration_notes(self) -> list[Note]:
+        return [UNVALIDATED_NOTE]
 
     def cameras_for(self, episode: Episode) -> list[tuple[str, str]]:
         return [(episode.cameras[0],) * 2]

@@ -26,19 +26,21 @@ from densejudge.eval.scorecard.paraphrase import paraphrase_section
 from densejudge.eval.scorecard.progress import progress_section
 from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.robopulse import robopulse_section
-from densejudge.eval.scorecard.section import Scorecard, Section, not_run
+from densejudge.eval.scorecard.section import OK, Scorecard, Section, not_run
 from densejudge.eval.scorecard.settings import ScorecardSettings
+from densejudge.eval.scorecard.sources import part_figures, sources_of
 from densejudge.eval.scorecard.verdict import verdict_of
 from densejudge.models.judge import Judge
 from densejudge.models.reasoner.judge import Reasoner
 from densejudge.models.shortcuts import describe_shortcuts
+from densejudge.models.track_record import SCORECARD_FILE, TrackRecord
 from densejudge.processes import require_agreement
 from densejudge.staging import staged
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-SCORECARD_FILE, MODEL_CARD_FILE = "scorecard.json", "README.md"
+MODEL_CARD_FILE = "README.md"
 PREDICTIONS_FILE = "predictions.csv"
 _ONLY_AT_THE_END = (
     "it takes many whole grades for each episode, so a run scores only its chosen checkpoint. "
@@ -122,7 +124,7 @@ class Scorer:
         seen: Mapping[str, Part],
         validation: Section | None = None,
     ) -> Scorecard:
-        """If `validation` is given, it is reused in the cheaper scorecard of a checkpoint-N."""
+        """With `validation`, a section that is ready, it is the cheaper one of a checkpoint-N."""
         rows, ready = self.settings.robopulse_rows, {}
         if validation is not None:
             rows = min(rows or SUBSET_ROWS, SUBSET_ROWS)
@@ -135,14 +137,15 @@ class Scorer:
             ready.pop("eval_actions", None)
         if not judge.sees_frames:
             ready |= dict.fromkeys(["robopulse", "paraphrase"], not_run(_ONLY_STORED))
-        card = judge.card
+        card, outputs = judge.card, _outputs_of(judge)
         with judge.reusing_answers():  # several sections ask about an episode's last frame
-            scorecard = {
+            scorecard: Scorecard = {
                 "format_version": FORMAT_VERSION,
                 "judge": {
                     "kind": card.kind,
                     "base_model": card.base_model,
                     "shortcuts": describe_shortcuts(card.settings),
+                    "sources": {k: text for k, text in sources_of(card).items() if k in outputs},
                     "step": card.training.step,
                     "stage": card.training.stage,
                     "trained_episodes": [*seen.values()].count("train"),
@@ -155,12 +158,38 @@ class Scorer:
                 "paraphrase": ready.get("paraphrase")
                 or self.section("paraphrase", judge, held_out),
             }
-        return {"verdict": verdict_of(scorecard, _outputs_of(judge)), **scorecard}
+            native = native_section(judge)
+            if validation is None and scorecard[native]["status"] == OK:
+                scorecard[native] |= self._parts(
+                    judge, held_out if native == "progress" else graded
+                )
+        return _with_withheld({"verdict": verdict_of(scorecard, outputs), **scorecard}, judge)
+
+    def _parts(self, judge: Judge, held_out: HeldOut) -> Section:
+        """The figures of each of the judge's parts, judging alone. Most judges have no parts."""
+        parts = {
+            name: part_figures(self.section(native_section(judge), part, held_out))
+            for name, part in judge.parts().items()
+        }
+        return {"parts": parts} if parts else {}
 
     def _robopulse(self, judge: Judge, rows: int | None, seen: Mapping[str, Part]) -> Section:
         if isinstance(self.robopulse, str):
             return not_run(self.robopulse)
         return robopulse_section(judge, self.robopulse, rows, seen)
+
+
+def _with_withheld(scorecard: Scorecard, judge: Judge) -> Scorecard:
+    """Replace each section's grades by the share of them that has no verdict."""
+    sections = {name: dict(scorecard[name]) for name in ("progress", "eval_actions")}
+    for section in sections.values():
+        graded = section.pop("graded", None)
+        if graded is None or not graded.grades:
+            continue
+        if judge.folder is None:  # it is being trained, so this will be its track record
+            graded = graded.under(TrackRecord.of(scorecard), judge.card.familiarity)
+        section["withheld"] = graded.withheld_figures()
+    return scorecard | sections
 
 
 def _outputs_of(judge: Judge) -> list[str]:

@@ -7,11 +7,12 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from densejudge.errors import UserError
-from densejudge.eval.figures.bootstrap import share
+from densejudge.eval.figures.bootstrap import Figure, share
+from densejudge.eval.figures.metrics import BoolArray
 from densejudge.processes import is_first_process, share_out
 
 if TYPE_CHECKING:  # an audit of ready curves does not wait for torch
-    from densejudge.models.judge import Grade
+    from densejudge.models.verdict import Grade
 
 Section = dict[str, Any]
 Scorecard = dict[str, Any]
@@ -49,6 +50,11 @@ def unfamiliar_figure(grades: Sequence["Grade | None"], groups: Sequence[int]) -
     return {} if np.isnan(familiar).all() else {"unfamiliar": share(1 - familiar, groups)}
 
 
+def recall_figure(truth: BoolArray, verdicts: BoolArray, groups: Sequence[int]) -> Figure:
+    """The share of true successes that reach the threshold."""
+    return share(np.where(truth, verdicts, np.nan), groups)
+
+
 def not_run(reason_and_remedy: str) -> Section:
     return {"status": f"not run: {reason_and_remedy}"}
 
@@ -76,12 +82,12 @@ def judge_in_batches(
             return [UserError(cause)]
         return [outcome for item in batch for outcome in attempt([item])]
 
-    def judge_share(own: Sequence[Item]) -> list[Result | UserError]:
+    def judge_share(shared: Sequence[Item]) -> list[Result | UserError]:
         outcomes: list[Result | UserError] = []
         hidden = None if is_first_process() else True
-        with tqdm(total=len(own), desc=title, leave=False, disable=hidden) as progress_bar:
-            for start in range(0, len(own), batch_size):
-                batch = list(own[start : start + batch_size])
+        with tqdm(total=len(shared), desc=title, leave=False, disable=hidden) as progress_bar:
+            for start in range(0, len(shared), batch_size):
+                batch = list(shared[start : start + batch_size])
                 outcomes += attempt(batch)
                 progress_bar.update(len(batch))
         return outcomes

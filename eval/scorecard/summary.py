@@ -6,6 +6,7 @@ from typing import Any
 from densejudge.eval.scorecard.negatives import NEGATIVES, UNCHANGED
 from densejudge.eval.scorecard.section import OK, Scorecard
 from densejudge.eval.scorecard.verdict import MAX_STILL_PASSES, verdict_lines
+from densejudge.eval.scorecard.withheld import ANY_REASON
 
 _MAX_ADVICE = 4
 _MANY_EPISODES = 50
@@ -14,6 +15,11 @@ _MANY_EPISODES = 50
 def shortcuts_line(scorecard: Scorecard) -> str:
     listed = scorecard["judge"].get("shortcuts")  # older scorecards do not have it
     return f"Shortcuts: {'; '.join(listed)}." if listed else ""
+
+
+def source_lines(scorecard: Scorecard) -> list[str]:
+    sources = scorecard["judge"].get("sources", {})  # older scorecards do not have them
+    return [f"{output.capitalize()}: {source}." for output, source in sources.items()]
 
 
 def summary_lines(scorecard: Scorecard) -> list[str]:
@@ -43,8 +49,24 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
             if (value := _value(progress, "passes", kind)) is not None
         ]
         yield f"Successes that it passes: {passed:.0%} as recorded, {', '.join(made)}."
+    if progress.get("parts"):
+        passed_by = ", ".join(
+            f"{name} {share:.0%}"
+            for name, figures in progress["parts"].items()
+            if (share := _value(figures, "success", "recall")) is not None
+        )
+        alone = f" Successes that each part passes alone: {passed_by}." if passed_by else ""
+        yield f"Success comes from {scorecard['judge']['sources']['success']}.{alone}"
     if unfamiliar := _unfamiliar_share(scorecard):
         yield f"Episodes that are unlike its training data: {unfamiliar:.0%}."
+    withheld = progress.get("withheld") or scorecard["eval_actions"].get("withheld", {})
+    if share := _value(withheld, ANY_REASON):
+        reasons = ", ".join(
+            f"{reason.replace('_', ' ')} {figure['value']:.0%}"
+            for reason, figure in withheld.items()
+            if reason != ANY_REASON
+        )
+        yield f"In use it would give no verdict on {share:.0%} of these episodes: {reasons}."
     if robopulse["status"] == OK:
         yield f"RoboPulse layout, {robopulse['n']} rows: {robopulse['accuracy']['all']:.2f}."
     else:
@@ -52,17 +74,18 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
 
 
 def _advice(scorecard: Scorecard) -> Iterator[str]:
-    """The most useful first."""
+    """Steps that would improve the judge, the most useful first."""
     levels = {name: finding["level"] for name, finding in scorecard["verdict"].items()}
     judge, progress = scorecard["judge"], scorecard["progress"]
     is_prm = judge["kind"] in ("prm", "few_shot")
-    own = ["progress", "success"] if is_prm or judge["kind"] == "prompted" else [*levels]
-    own = [name for name in own if name != "progress" or not progress.get("adapted")]
-    poor = any(levels[name] in ("weak", "no_better") for name in own)
+    # Advice is only on the outputs that the judge learned, and not those adapted from them.
+    learned = ["progress", "success"] if is_prm or judge["kind"] == "prompted" else [*levels]
+    learned = [name for name in learned if name != "progress" or not progress.get("adapted")]
+    poor = any(levels[name] in ("weak", "no_better") for name in learned)
     if judge["kind"] == "scores":
         return
     unscored = scorecard.get("unscored_test_episodes")  # only a run's own test has it
-    if unscored and any(levels[name] != "good" for name in own):
+    if unscored and any(levels[name] != "good" for name in learned):
         yield f"Test it on {unscored} more held-out episodes: `densejudge eval checkpoint`."
     if judge["kind"] == "prompted" or (_unfamiliar_share(scorecard) or 0) > 0.5:
         yield "Train a judge on this robot and scene: `densejudge train prm --data FOLDER`."
@@ -76,9 +99,9 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
         if is_prm and progress.get("labelled_by_time"):
             yield "If the arm travels home after the task, label done_frame, or set --progress_end."
         yield "Train for longer and on more images: raise --max_steps and --max_train_images."
-        if judge["shortcuts"]:
+        if judge["shortcuts"] or judge["kind"] == "few_shot":
             yield "Train a whole backbone on a GPU: --config qwen3_vl_4b."
-    if any(levels[name] == "untested" for name in own if name != "success"):
+    if any(levels[name] == "untested" for name in learned if name != "success"):
         yield "Label more episodes, or hold out more of them with --test_share."
 
 

@@ -7,6 +7,7 @@ from densejudge.eval.figures.bootstrap import Figure
 from densejudge.eval.scorecard.section import OK, Scorecard
 from densejudge.intervals import wilson_interval
 from densejudge.models.success import MIN_EPISODES_OF_EACH_OUTCOME
+from densejudge.models.track_record import fails_own_successes
 
 Level = Literal["good", "weak", "no_better", "untested"]
 
@@ -78,6 +79,15 @@ def _progress(section: Mapping[str, Any]) -> Finding:
 
 def _success(section: Mapping[str, Any]) -> Finding:
     finding = _two_classes(section, "success", ("successful", "failed"))
+    recall = section.get("success", {}).get("recall", {})
+    if recall.get("value") is not None and fails_own_successes(recall["value"], recall["n"]):
+        passed = round(recall["value"] * recall["n"])
+        # It takes no real failures to see that passing everything would do better.
+        return Finding(
+            level="weak" if finding["level"] in ("good", "weak") else "no_better",
+            reason=f"It passes only {passed} of {recall['n']} held-out successes, so it clearly "
+            "fails over a fifth of them.",
+        )
     still = section.get("passes", {}).get("still")
     if not still or still["value"] <= MAX_STILL_PASSES:
         return finding

@@ -58,7 +58,7 @@ def section():
 
 def test_the_figures_come_from_the_grades(section):
     assert (section["srcc"]["value"], section["rl2"]["value"]) == (pytest.approx(1), 0)
-    assert [figure["value"] for figure in section["success"].values()] == [1, 1, 1]
+    assert [figure["value"] for figure in section["success"].values()] == [1, 1, 1, 1]
     assert [figure["value"] for figure in section["source"].values()] == pytest.approx(
         [0.5, 2 / 3, 1]
     )

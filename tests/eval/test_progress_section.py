@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from densejudge import UserError
 from densejudge.eval.scorecard.progress import progress_section
 from densejudge.eval.scorecard.render import model_card
+from densejudge.eval.scorecard.score_file import StoredScores
 from densejudge.eval.scorecard.scorer import HeldOut, Scorer
 from densejudge.eval.scorecard.settings import ScorecardSettings
 from tests.support.episodes import make_episode
@@ -48,6 +51,22 @@ def test_what_cannot_be_scored_is_counted_with_its_cause():
     result = section(curve, [*EPISODES, make_episode(2), make_episode(3, success=False)])
     assert (result["n"], result["dropped"], result["mae"]["n"]) == (2, 2, 5)
     assert result["dropped_causes"]["1"] == "1.mp4: the video is broken."
+
+
+def test_the_error_of_a_reward_is_on_its_own_scale_and_weighs_each_source_alike():
+    labels = [("a", 0.5), ("a", 0.5), ("a", 0.5), ("b", 0)]
+    rated = [
+        make_episode(n, success=False, final_progress=progress, dataset=source)
+        for n, (source, progress) in enumerate(labels)
+    ]
+    result = section(lambda episode: np.full(len(episode), 0.5), rated)
+    assert (result["final_mae"]["value"], result["reward_mae"]["value"]) == (0.125, 1)
+
+
+@pytest.mark.parametrize(("last", "success"), [(0.98, False), (0.99, True)])
+def test_a_score_file_is_cut_where_an_audit_cuts_it(last, success):
+    scores = SimpleNamespace(signal="progress", curve=lambda e: np.linspace(0, last, len(e)))
+    assert StoredScores(scores).grade(EPISODES[0]).success is success
 
 
 def test_names_from_the_data_stay_text_in_the_model_card():

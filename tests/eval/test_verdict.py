@@ -11,6 +11,8 @@ from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.scorer import HeldOut, Scorer
 from densejudge.eval.scorecard.settings import ScorecardSettings
 from densejudge.eval.scorecard.summary import summary_lines
+from densejudge.models.familiarity import Familiarity
+from densejudge.models.verdict import Withheld, decide
 from tests.support.judges import ScriptedJudge
 
 pytestmark = pytest.mark.usefixtures("in_a_hurry")
@@ -47,7 +49,7 @@ def scorecard(curve, held_out):
 
 
 def levels(*arguments):
-    return {name: own["level"] for name, own in scorecard(*arguments)["verdict"].items()}
+    return {name: finding["level"] for name, finding in scorecard(*arguments)["verdict"].items()}
 
 
 def test_a_true_judge_is_good_though_a_clock_is_perfect_on_labels_from_time():
@@ -80,6 +82,56 @@ def test_a_clock_is_the_baseline_where_labels_do_not_come_from_time():
 @pytest.mark.parametrize(("successes", "failures"), [(20, 0), (20, 1), (20, 4), (4, 20)])
 def test_a_few_episodes_of_one_outcome_do_not_test_success(successes, failures):
     assert levels(truth, episodes(successes, failures))["success"] == "untested"
+
+
+@pytest.mark.parametrize(("passed", "level"), [(1, "no_better"), (4, "no_better"), (6, "untested")])
+def test_a_judge_that_clearly_fails_its_successes_is_not_merely_untested(passed, level):
+    finding = scorecard(lambda e: truth(e) * (1 if int(e.id) < passed else 0.5), episodes(8))
+    finding = finding["verdict"]["success"]
+    assert finding["level"] == level
+    assert (f"passes only {passed} of 8" in finding["reason"]) == (level != "untested")
+
+
+def test_the_threshold_is_applied_to_every_episode_and_withheld_verdicts_are_counted():
+    class Doubtful(ScriptedJudge):
+        def grade(self, episode, instruction=None):
+            grade = replace(super().grade(episode), success_threshold=0.9)
+            reasons = [Withheld.UNFAMILIAR_SCENE] * 2 + [Withheld.BROKEN_PICTURES, None]
+            return decide(grade, reasons[int(episode.id) % 4])
+
+    scorer = Scorer(ScorecardSettings(robopulse=None))
+    result = scorer.scorecard(Doubtful(truth), HeldOut("lab", episodes(12, 12)), {})
+    for section in (result["progress"], result["eval_actions"]):
+        accuracy, recall = (section["success"][key] for key in ("accuracy", "recall"))
+        assert (accuracy["value"], accuracy["n"], recall["value"], recall["n"]) == (1, 24, 1, 12)
+        assert {reason: figure["value"] for reason, figure in section["withheld"].items()} == {
+            "all": 0.75,
+            "broken_pictures": 0.25,
+            "unfamiliar_scene": 0.5,
+        }
+    assert result["progress"]["passes"]["unchanged"]["value"] == 1
+    assert "no verdict on 75% of these episodes" in " ".join(summary_lines(result))
+
+
+def test_a_run_whose_judge_fails_its_successes_shows_every_verdict_as_withheld():
+    judge = ScriptedJudge(lambda episode: truth(episode) / 2)
+    judge.card.familiarity = Familiarity(scenes="", radius=1, words=[])
+    scorer = Scorer(ScorecardSettings(robopulse=None))
+    withheld = scorer.scorecard(judge, HeldOut("lab", episodes(8)), {})["progress"]["withheld"]
+    assert withheld["all"]["value"] == withheld["fails_own_successes"]["value"] == 1
+
+
+def test_both_sections_give_a_baseline_the_same_figure():
+    lengths = [13, 12, 6, 11, 10, 13, 9, 5, 7, 12, 4, 8, 6, 10]
+    cut = [
+        replace(episode.select(range(length)), labels=episode.labels)
+        for episode, length in zip(episodes(7, 7), lengths, strict=True)
+    ]
+    result = scorecard(truth, cut)
+    for key in ("accuracy", "auc"):
+        one, other = (result[s]["success"][key]["baselines"] for s in ("progress", "eval_actions"))
+        assert one["length_only"] > 0.7
+        assert one == pytest.approx({name: other[name] for name in one})
 
 
 def test_the_made_failures_show_what_a_judge_is_blind_to():

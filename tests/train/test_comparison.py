@@ -124,6 +124,19 @@ def test_success_comes_from_the_head_that_the_calibration_names(beside):
         assert judge.grade(episode).has_note(NoteKind.NO_INSTRUCTION) == (source == "comparison")
 
 
+def test_the_scorecard_names_each_source_and_shows_each_part(beside, alone):
+    scorecard, card = json.loads((beside / "scorecard.json").read_text()), read_card(beside)
+    assert "comparison" in " ".join(scorecard["judge"]["shortcuts"])
+    assert "backbone's success head" in scorecard["judge"]["sources"]["success"]
+    assert set(card.calibration.part_thresholds) == {"backbone", "comparison", "lower"}
+    parts = scorecard["progress"]["parts"]
+    assert parts["backbone"]["mae"] == scorecard["progress"]["mae"] != parts["comparison"]["mae"]
+    passes = parts["comparison"]["passes"]
+    assert passes["nonsense_task"] == passes["unchanged"]
+    assert "| part, comparison, MAE |" in (beside / "README.md").read_text()
+    assert "parts" not in json.loads((alone / "scorecard.json").read_text())["progress"]
+
+
 def test_a_head_that_fails_held_out_successes_does_not_veto_them(beside, blocks):
     judge = load_judge(beside)
     successes = [e for e in assume_demonstrations(read_episodes(blocks)) if e.instruction == RIGHT]
