@@ -47,7 +47,7 @@ class LivePictures:
         fault = None if first[main].is_blank else view_fault(first[main], now[main])
         if fault is not Fault.BLANK and not (role(main) == SCENE and motion.was_knocked(now[main])):
             fault = None
-        if self.frames % max(1, round(self.fps / _SAMPLES_A_SECOND)) == 0:
+        if self.frames > start and self.frames % max(1, round(self.fps / _SAMPLES_A_SECOND)) == 0:
             motion = motion.after(now[main])
         if not fault and not has_moved:
             has_moved = any(first[camera].differs_visibly(now[camera]) for camera in now)

@@ -43,6 +43,7 @@ class CameraMotion:
 
     last: Thumbnail
     moves: int = 0
+    has_stood: bool = False
     has_jumped: bool = False
 
     def after(self, sample: Thumbnail) -> "CameraMotion":
@@ -51,13 +52,15 @@ class CameraMotion:
         if self.last.detail < _MIN_DETAIL:  # a covered view shows no movement, nor its absence
             return replace(self, last=sample)
         in_place = self.last.share_in_place(sample)
-        moves = self.moves + 1 if in_place < _VIEW_KEPT else self.moves
-        return CameraMotion(sample, moves, self.has_jumped or in_place < _VIEW_LOST)
+        if in_place >= _VIEW_KEPT:
+            return replace(self, last=sample, has_stood=True)
+        has_jumped = self.has_jumped or in_place < _VIEW_LOST
+        return replace(self, last=sample, moves=self.moves + 1, has_jumped=has_jumped)
 
     def was_knocked(self, now: Thumbnail) -> bool:
         """Whether the camera is a fixed one, whose whole view has changed at once."""
         has_jumped = self.has_jumped or self.last.share_in_place(now) < _VIEW_LOST
-        return has_jumped and self.moves <= _MAX_MOVES
+        return has_jumped and self.has_stood and self.moves <= _MAX_MOVES
 
 
 def view_fault(start: Thumbnail, now: Thumbnail) -> Fault | None:

@@ -37,8 +37,15 @@ def live(frames):
         from_the_arm(),
         np.concatenate([SLIDING, SLIDING[::-1]]),
         changed_from(SLIDING, 15, lambda frame: frame // 2),
+        from_the_arm()[[0, -1]],
     ],
-    ids=["a fixed camera", "a camera on the arm", "it ends as it began", "a lamp goes off"],
+    ids=[
+        "a fixed camera",
+        "a camera on the arm",
+        "it ends as it began",
+        "a lamp goes off",
+        "two frames",
+    ],
 )
 def test_a_sound_recording_is_judged_whole(frames):
     episode = episode_of(frames)
