@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     sample = with_filmstrips(sample, settings.frame_size, cache)
     numbered = zip(range(args.episodes), cycle(sample.kept))
     copies = replace(sample, kept=[replace(r, id=str(number)) for number, r in numbered])
-    write_report(compute_results(copies, curves, settings), [], (), path)
+    write_report(compute_results(copies, curves, settings), None, (), path)
 
     seconds = []
     with sync_playwright() as playwright:

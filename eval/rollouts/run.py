@@ -108,7 +108,7 @@ class AuditRun:
             to_label = self._offer_for_labelling(results, output_dir / TO_LABEL_FILE)
             with replacing_results(output_dir) as scratch:
                 write_tables(results, inputs, scratch)
-                write_report(results, inputs.data, to_label, scratch / REPORT_FILE)
+                write_report(results, self.labels, to_label, scratch / REPORT_FILE)
             messages = write_rabc(results, frame_tables, self.settings.repo_id, output_dir)
         if to_label:
             messages.append(

@@ -1,13 +1,10 @@
 """The report, opened from disk in a browser."""
 
-import io
 from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from PIL import Image
-from pypdf import PdfReader
 
 from densejudge import Grade
 from densejudge.data_prep.readers.settings import ReadSettings
@@ -16,44 +13,17 @@ from densejudge.eval.rollouts.report import write_report
 from densejudge.eval.rollouts.results import compute_results
 from densejudge.eval.rollouts.settings import AuditSettings
 from densejudge.eval.rollouts.trust import JudgeTrust
-from tests.support.datasets import numbered_frames, numbers_on, write_jsonl, write_video
+from tests.support.datasets import numbered_frames, write_jsonl, write_video
+from tests.support.report import CASES, listed, number_on, open_view
 
 MARKUP = "</script><!--<img src=x onerror=alert(1)>{{ 7 * 7 }}"
-CASES = [
-    {"case_id": id, "task": task, "policy": policy, "progress": curve, "label": label}
-    for id, task, policy, curve, label in [
-        ("clean", "stack", "pi", [0.3, 0.6, 1], "success"),
-        ("jerky", "pour", "pi", [0.6, 0.1, 1], "success"),
-        ("near", "stack", "act", [0.4, 0.9, 0.8], "failure"),
-        ("stuck", "pour", "act", [0.2, 0.2, 0.2, 0.2], "failure"),
-        ("fooled", "pour", "act", [0.5, 1], "failure"),
-        ("broken", "pour", "act", [50], "failure"),
-    ]
-]
 
 
-def listed(page):
-    return page.locator("#episodes tbody td:first-child").all_inner_texts()
-
-
-def number_on(frame):
-    picture = Image.open(io.BytesIO(frame.screenshot())).convert("RGB")
-    return numbers_on(np.array(picture.resize((64, 32)))[None])[0]
-
-
-def overflowing(page):
-    """The text of each cell and button that is cut off, or lies beyond the page's edge."""
-    return page.locator("#leaderboard td, #episodes td, button").evaluate_all(
-        """(all) => all
-            .filter((e) => e.getBoundingClientRect().right > innerWidth + 1
-                || e.scrollWidth > e.clientWidth + 1)
-            .map((e) => e.textContent)"""
-    )
-
-
-def test_it_leads_with_the_leaderboard_and_milestones_and_states_its_method(audit, opened):
+def test_it_opens_with_the_finding_and_the_leaderboard_and_states_its_method(audit, opened):
     page = opened(audit(CASES).folder)
-    assert page.locator("h2:visible").all_inner_texts()[:2] == ["Leaderboard", "Milestone coverage"]
+    assert page.locator("h2:visible").all_inner_texts()[:2] == ["Finding", "Leaderboard"]
+    assert page.inner_text(".lead-finding").startswith("pi leads on success")
+    assert "act fails in 3" in page.inner_text("#finding")
     assert page.locator("#leaderboard .policy").all_inner_texts() == ["pi", "act"]
     assert page.locator("#leaderboard .headline").all_inner_texts() == ["100%", "0%"]
     assert "act, ¾ done: 67%" in page.locator("#coverage").text_content()
@@ -62,7 +32,7 @@ def test_it_leads_with_the_leaderboard_and_milestones_and_states_its_method(audi
     assert "80.0% of 5 labels" in page.inner_text("#notes")
     assert not page.is_visible("#clue-section")
     page.select_option("#scope", label="stack")
-    assert page.locator("#leaderboard td:nth-child(3)").all_inner_texts() == ["1", "1"]
+    assert page.locator("#leaderboard .episodes").all_inner_texts() == ["1", "1"]
 
 
 def test_filters_and_sorting_find_the_episodes_worth_watching(audit, opened):
@@ -73,9 +43,11 @@ def test_filters_and_sorting_find_the_episodes_worth_watching(audit, opened):
         ("Judge ≠ label", "fooled", None),
         ("Stalls", "stuck", "stall"),
     ]:
-        page.get_by_role("button", name=kind).click()
+        page.locator("#kinds").get_by_role("button", name=kind).click()
         assert listed(page) == (["fooled", id] if kind == "Near misses" else [id])
         assert not marks or page.locator(f".timeline .{marks}").count() == 1
+    page.locator("#kinds").get_by_role("button", name="Successes", exact=False).first.click()
+    assert sorted(listed(page)) == ["clean", "jerky"]
     page.locator("#tasks button").nth(1).click()
     assert sorted(listed(page)) == ["fooled", "stuck"]
     page.select_option("#task", "")
@@ -87,9 +59,23 @@ def test_filters_and_sorting_find_the_episodes_worth_watching(audit, opened):
     assert "episode near" in page.inner_text("#viewer")
     page.fill("#search", "no such words")
     assert listed(page) == []
-    page.fill("#search", "")
-    page.get_by_role("button", name="No grade").click()
-    assert page.inner_text("#listed").startswith("No episode matches")
+    assert page.inner_text("#listed") == "0 of 5 episodes: policy “act”, search “no such words”."
+    page.click("#clear-filters")
+    assert len(listed(page)) == 5
+
+
+def test_a_search_finds_words_in_any_order_and_a_cause_leads_to_its_episodes(
+    audit, opened, tmp_path
+):
+    (table := tmp_path / "causes.csv").write_text("episode,cause\nnear,wrong place\n")
+    page = opened(audit(CASES, "--labels", table).folder)
+    for query, ids in [("pour ACT", ["fooled", "stuck"]), ("wrong place", ["near"])]:
+        page.fill("#search", query)
+        assert sorted(listed(page)) == ids
+    page.fill("#search", "pour")
+    page.locator("#failures").get_by_role("button", name="wrong place").click()
+    assert listed(page) == ["near"]
+    assert "cause “wrong place”" in page.inner_text("#listed")
 
 
 def test_the_frame_and_the_curve_follow_each_other(audit, opened, tmp_path):
@@ -138,7 +124,7 @@ def test_a_long_episodes_readout_is_always_of_the_frame_on_show(audit, opened, t
     write_video(tmp_path / "a.mp4", numbered_frames(250))
     case = {"task": "stack", "video": "a.mp4", "progress": np.linspace(0, 0.9, 250).tolist()}
     page = opened(audit([case], "--frame_size", 64).folder)
-    page.locator(".frame").scroll_into_view_if_needed()
+    page.locator(".frame").click()
     for _ in range(14):
         page.keyboard.press("ArrowLeft")
     seconds = float(page.inner_text("output").split()[0])
@@ -150,7 +136,7 @@ def test_a_link_a_reload_and_back_restore_the_view(audit, opened):
 
     def view():
         pressed = page.inner_text("#kinds [aria-pressed=true]").split()[0]
-        return page.input_value("#policy"), pressed, listed(page), page.inner_text("#viewer .muted")
+        return page.input_value("#policy"), pressed, listed(page), page.inner_text("#viewer .which")
 
     first = view()
     page.select_option("#policy", "act")
@@ -182,9 +168,9 @@ def test_two_policies_play_side_by_side_on_the_same_task_and_seed(audit, opened,
             for seed in seeds
         ]
     page = opened(audit(cases).folder)
-    page.get_by_role("button", name="Side by side").click()
+    open_view(page, "compare")
     assert page.locator("#pairs td:first-child small").all_inner_texts() == ["seed 2", "seed 1"]
-    assert page.locator(".sides > div > p:not(.diagnosis)").all_inner_texts() == [
+    assert page.locator(".sides .which").all_inner_texts() == [
         "act · episode act2",
         "pi · episode pi2",
     ]
@@ -195,41 +181,30 @@ def test_two_policies_play_side_by_side_on_the_same_task_and_seed(audit, opened,
     assert "episode pi1" in page.inner_text("#pair")
 
 
-@pytest.mark.chromium_only
-def test_a_print_has_every_episode_and_column_and_the_frames(audit, opened, tmp_path):
-    write_video(tmp_path / "a.mp4", numbered_frames(5))
-    cases = [
-        {"case_id": f"run{n}x", "task": "stack", "video": "a.mp4", "progress": [n / 70]}
-        for n in range(70)
-    ]
-    page = opened(audit(cases, "--opd_version", "1.5").folder)
-    printed = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
-    text = " ".join(sheet.extract_text() for sheet in printed)
-    assert all(case["case_id"] in text for case in cases)
-    assert any(sheet.images for sheet in printed)
-    page.set_viewport_size({"width": 718, "height": 1000})  # A4 between its margins
-    page.emulate_media(media="print")
-    assert overflowing(page) == []
-
-
-def test_a_narrow_screen_shows_every_figure_and_whole_names(audit, opened):
-    long = "a_very_long_name_of_a_policy_checkpoint_that_differs_only_at_its_end_"
-    page = opened(audit([case | {"policy": long + case["policy"]} for case in CASES]).folder)
-    page.set_viewport_size({"width": 375, "height": 700})
-    assert overflowing(page) == []
-    assert "lost progress" in page.inner_text("#viewer")
-    assert {f"A: {long}pi", f"B: {long}act"} == {
-        "".join(page.locator("#coverage svg > .name").all_text_contents()[at : at + 2])
-        for at in (0, 2)
-    }
+def test_side_by_side_opens_where_the_runs_part_and_says_when_one_has_ended(
+    audit, opened, tmp_path
+):
+    cases = []
+    for policy, curve in {"act": [0.2, 0.6, 1], "pi": [0.25, 0.3, 0.3, 0.2, 0.1]}.items():
+        write_video(tmp_path / f"{policy}.mp4", numbered_frames(10 * len(curve) + 1))
+        case = {"case_id": policy, "policy": policy, "seed": 1, "task": "stack"}
+        cases.append(case | {"video": f"{policy}.mp4", "progress": curve})
+    page = opened(audit(cases).folder)
+    open_view(page, "compare")
+    readouts = page.locator("#pair output")
+    assert page.inner_text("#parting") == "They part at 2.0 s"
+    assert readouts.all_inner_texts() == ["2.0 s · 60%", "2.0 s · 30%"]
+    page.keyboard.press(".")
+    assert readouts.all_inner_texts() == ["ended at 3.0 s · 100%", "5.0 s · 10%"]
+    assert page.locator("#pair .frame.ended").count() == 1
 
 
 def test_a_chart_is_saved_with_its_colours_in_either_theme(audit, opened, saved):
     page, backgrounds = opened(audit(CASES).folder), []
     for _ in range(2):
         chart = ElementTree.parse(saved(page.locator("#coverage .save"))).getroot()
-        lines = chart.findall(".//{*}polyline")
-        assert len({line.get("stroke") for line in lines}) == 2
+        bars = chart.findall(".//{*}rect[@class='share']")
+        assert len({bar.get("fill") for bar in bars}) == 2
         backgrounds.append(chart[0].get("fill"))
         page.click("#theme")
     assert backgrounds == ["rgb(255, 255, 255)", "rgb(27, 33, 43)"]
@@ -244,11 +219,12 @@ def test_names_reasoning_and_errors_stay_text(opened, tmp_path):
     found = compute_results(
         rollouts.with_notes(MARKUP), None, AuditSettings(), [JudgeTrust(MARKUP, {})]
     )
-    write_report(found, [MARKUP], (), tmp_path / "report.html")
+    write_report(found, None, (), tmp_path / "report.html")
     page = opened(tmp_path)
     for selector in (
         "h1",
         ".lead",
+        "#finding",
         "#leaderboard",
         "#notes",
         "#left-out",

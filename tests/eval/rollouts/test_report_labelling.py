@@ -8,6 +8,7 @@ import pytest
 from densejudge import read_episodes
 from densejudge.train.prm import main as train
 from tests.support.datasets import LEFT, block_frames, write_jsonl, write_video
+from tests.support.report import open_view, press
 
 AWKWARD = '=cmd(), "x"; 掉了'
 
@@ -22,19 +23,15 @@ def manifest(tmp_path):
     return write_jsonl(tmp_path / "cases.jsonl", cases)
 
 
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
 def on_show(page):
-    return page.inner_text("#to-label > .muted").rpartition("episode ")[2]
+    return page.inner_text("#to-label .which").rpartition("episode ")[2]
 
 
+@pytest.mark.slow
 def test_marks_survive_a_reload_and_train_a_judge(audit, opened, saved, manifest, flags, tmp_path):
     (table := tmp_path / "given.csv").write_text("episode,robot,success\n0,arm,no\n1,arm,\n")
     page = opened(audit(manifest, "--labels", table).folder)
-    page.get_by_role("button", name="Label", exact=True).click()
+    open_view(page, "label")
     assert page.locator("#to-label .facts, #to-label .chart").count() == 0
     at_random = [on_show(page)]
     press(page, "ArrowLeft", "d", "0", "Enter")
@@ -46,7 +43,6 @@ def test_marks_survive_a_reload_and_train_a_judge(audit, opened, saved, manifest
     assert (on_show(page), page.input_value("#to-label .marks input")) == (at_random[1], AWKWARD)
 
     page.select_option("#order", "doubtful")
-    page.locator("#order").blur()
     doubtful = []
     for _ in range(8):
         doubtful.append(on_show(page))

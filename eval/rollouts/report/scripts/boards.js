@@ -1,181 +1,99 @@
-// The figures of whole policies: the leaderboard and the sections under it.
+// The sections on whole policies, and the choice of a task that narrows them.
 
 import { saveButton } from "report/charts.js";
-import { audit, has, policies, taskBoards } from "report/data.js";
-import { $, html, policyName, show, table, textCell } from "report/dom.js";
-import { narrowTo } from "report/episodes.js";
-import {
-  digits,
-  FIGURES,
-  formatted,
-  fullTitle,
-  glossary,
-  isDistinct,
-  MEASURES,
-  subtitle,
-} from "report/figures.js";
-import { coverageChart, intervalBar, quadrantChart } from "report/policy_charts.js";
-import { menu, watch } from "report/state.js";
+import { audit, has, overall, policies, taskBoards } from "report/data.js";
+import { showDifferences } from "report/differences.js";
+import { $, all, colourOf, html, isLong, nthColour, show } from "report/dom.js";
+import { fittedChart } from "report/layout.js";
+import { outcomeCounts, showClueTable, showLeaderboard } from "report/leaderboard.js";
+import { coverageChart, quadrantChart, stepChart } from "report/policy_charts.js";
+import { get, menu, watch } from "report/state.js";
+import { showTaskTable } from "report/task_table.js";
 
-const CLUE_SCORES = ["capability", "adaptation"];
-const CLUE = [
-  ...["capability", "steps", "reward", "seconds"],
-  ...["adaptation", "success_en", "success_zh", "success_zh_routed"],
-];
+const STEP_FIGURES = { success: "Success", MP: "Max progress" };
+const SERIES_IN_A_CHART = 5; // more lines than this cannot be told apart
 
-const figureMenu = (id, key, names) =>
-  menu(id, key, names.map((name) => [name, fullTitle(name)]), { fallback: audit.rankedBy });
-const withSaveButton = (chart) => [chart, saveButton(chart)];
+const BOARDS = taskBoards.length > 1 ? audit.boards : [overall];
+const chosenBoard = () => BOARDS.find(({ task }) => task === get("scope")) ?? overall;
 
-function figureHeading(name) {
-  const { title, meaning, less } = FIGURES[name];
-  return html("th", { title: meaning }, title, less ? " ↓" : " ↑", subtitle(name));
+function savableChart(draw) {
+  const box = fittedChart(draw);
+  return [box, saveButton(box)];
 }
 
-function meanCell(name, mean, classes) {
-  return html(
-    "td",
-    { title: mean && `${mean.n} episodes`, "data-title": fullTitle(name) },
-    html("span", { class: classes }, formatted(name, mean?.value)),
-    mean?.low != null && html("small", {}, `${digits(name, mean.low)}–${digits(name, mean.high)}`),
-  );
-}
-
-function successBasis({ standings }) {
-  const count = (name) => standings.reduce((sum, { means }) => sum + (means[name]?.n ?? 0), 0);
-  const [labelled, known] = [count("labelled_success"), count("success")];
-  const sources = [
-    labelled && `${labelled} labels`,
-    known - labelled && `${known - labelled} verdicts`,
-  ];
-  return known ? `Success rests on ${sources.filter(Boolean).join(" and ")}.` : "";
-}
-
-function showLeaderboard(board) {
-  const lead = audit.rankedBy;
-  const others = ["success", "judged_success", ...MEASURES].filter(
-    (name) => name !== lead && has(name, board) && isDistinct(name),
-  );
-  const rows = board.standings.map(({ policy, rank, tied, episodes, leftOut, corrected, means }) =>
-    html(
-      "tr",
-      {},
-      html("td", { class: "muted rank" }, rank == null ? "–" : `${tied ? "=" : ""}${rank}`),
-      textCell(
-        "td",
-        policyName(policy),
-        corrected > 0 && html("small", {}, `success corrected by ${corrected} labels`),
-      ),
-      html(
-        "td",
-        { "data-title": "Episodes" },
-        episodes,
-        leftOut > 0 && html("small", { class: "alert" }, `${leftOut} left out`),
-      ),
-      meanCell(lead, means[lead], "headline"),
-      html(
-        "td",
-        { class: "interval" },
-        means[lead] && intervalBar(means[lead], FIGURES[lead].top, policy),
-      ),
-      others.map((name) => meanCell(name, means[name])),
-    )
-  );
-  const headings = [
-    [html("th", {}, "#"), textCell("th", "Policy"), html("th", {}, "Episodes")],
-    [figureHeading(lead), html("th", { class: "interval" }), others.map(figureHeading)],
-  ];
-  show("leaderboard", table(headings, rows, { class: "cards" }));
-  show("comparisons", board.comparisons.map((sentence) => html("li", {}, sentence)));
-  const scale = has("MP") ? "MP, PPL, CRA and STR are out of 100. " : "";
-  show(
-    "leaderboard-caption",
-    html("p", {}, `Means with 95% intervals. ${scale}${successBasis(board)}`),
-    glossary([lead, ...others]),
-  );
-}
-
-function showDifferences(board) {
-  const compared = Object.keys(board.differences).filter(isDistinct);
-  $("differences-section").hidden = !compared.length;
-  const name = figureMenu("compared", "compared", compared);
-  const gaps = board.differences[name] ?? [];
-  const ranked = board.standings.map((standing) => standing.policy);
-
-  function cell(row, column) {
-    const gap = gaps.find(({ between }) => between[0] === row && between[1] === column);
-    if (!gap) return html("td");
-    const isBetter = gap.value > 0 !== Boolean(FIGURES[name].less);
-    const verdict = gap.noise ? "noise" : isBetter ? "better" : "worse";
-    const test = gap.pairs ? `paired on ${gap.pairs} scenes` : "unpaired";
-    return html(
-      "td",
-      { class: verdict, title: `${row} less ${column}: ${verdict}, ${test}` },
-      gap.tie ? "tie" : (gap.value < 0 ? "−" : "+") + digits(name, Math.abs(gap.value)),
-      html("small", {}, gap.p < 0.001 ? "p < 0.001" : `p = ${gap.p.toFixed(3)}`),
-    );
+/** Each section's heading says which tasks it covers, on the screen and on paper. */
+function showScope({ task }) {
+  menu("scope", "scope", BOARDS.map(({ task }) => [task ?? "", task ?? "All tasks"]));
+  for (const badge of all(".scope")) {
+    const isNarrowed = task !== null && "follows" in badge.dataset;
+    badge.textContent = isNarrowed ? `Only: ${task}` : "All tasks";
+    badge.classList.toggle("narrowed", isNarrowed);
+    badge.hidden = task === null;
   }
-  const columns = ranked.slice(1);
-  const rows = ranked.slice(0, -1).map((row) =>
-    html("tr", {}, textCell("td", policyName(row)), columns.map((column) => cell(row, column)))
-  );
-  const headings = [html("th"), columns.map((policy) => html("th", {}, policy))];
-  show("differences", table(headings, rows, { class: "cells" }));
-  $("differences-caption").textContent =
-    "Row minus column. Grey is within noise: p ≥ 0.05, with each pair taken alone. " +
-    `${gaps.filter((gap) => gap.pairs).length} of ${gaps.length} are paired on shared seeds.`;
 }
 
-function showClue(board) {
-  const names = CLUE.filter((name) => has(name, board));
-  const cell = (name, means) =>
-    meanCell(name, means[name], CLUE_SCORES.includes(name) ? "headline" : null);
-  const rows = board.standings.map(({ policy, means }) =>
-    html("tr", {}, textCell("td", policyName(policy)), names.map((name) => cell(name, means)))
-  );
-  const placed = board.standings.filter(({ means }) => means.capability && means.adaptation);
-  $("clue-section").hidden = !CLUE_SCORES.some((name) => names.includes(name));
-  show(
-    "clue",
-    table([textCell("th", "Policy"), names.map(figureHeading)], rows, { class: "cards" }),
-  );
+function showCoverage(board) {
+  const measured = board.standings.filter(({ means }) => means.M25);
+  const sources = { M25: "by curve", M50: "by curve", M75: "by curve" };
+  if (has("success", board)) {
+    const { labels, verdicts } = outcomeCounts(board);
+    sources.success = labels && verdicts ? "labels, judge" : labels ? "by labels" : "by judge";
+  }
+  $("coverage-section").hidden = !measured.length;
+  show("coverage", savableChart((width) => coverageChart(measured, sources, width)));
+}
+
+function stepSeries({ standings, series }) {
+  const standingOf = (policy) => standings.find((standing) => standing.policy === policy);
+  const colours = series.map(({ policies }) => colourOf(policies[0]));
+  // With many policies the leaderboard's colours repeat, but the lines of one chart must differ.
+  const areDistinct = new Set(colours).size === colours.length;
+  return series.map(({ name, policies }, at) => ({
+    name,
+    standings: policies.map(standingOf),
+    colour: areDistinct ? colours[at] : nthColour(at),
+  }));
+}
+
+function showSteps(board) {
+  const series = stepSeries(board);
+  const figures = Object.entries(STEP_FIGURES).filter(([name]) => has(name, board));
+  const groups = [];
+  for (let at = 0; at < series.length; at += SERIES_IN_A_CHART) {
+    groups.push(series.slice(at, at + SERIES_IN_A_CHART));
+  }
+  const panel = (group, [name, title]) =>
+    html(
+      "div",
+      {},
+      html("h3", {}, title),
+      savableChart((width) => stepChart(group, name, title, width)),
+    );
+  const panels = (group) => html("div", { class: "beside" }, figures.map((f) => panel(group, f)));
+  $("steps-section").hidden = !series.length || !figures.length;
+  show("steps", groups.map(panels));
+}
+
+function showQuadrants({ standings }) {
+  const placed = standings.filter(({ means }) => means.capability && means.adaptation);
   $("quadrants").hidden = !placed.length;
-  if (placed.length) show("quadrants", withSaveButton(quadrantChart(placed)));
+  show("quadrants", savableChart((width) => quadrantChart(placed, width)));
 }
 
 function showBoard() {
-  const boards = taskBoards.length > 1 ? audit.boards : audit.boards.slice(0, 1);
-  const scope = menu("scope", "scope", boards.map(({ task }) => [task ?? "", task ?? "All tasks"]));
-  const board = boards.find(({ task }) => (task ?? "") === scope);
+  const board = chosenBoard();
+  showScope(board);
   showLeaderboard(board);
-  const measured = board.standings.filter(({ means }) => means.M25);
-  $("coverage-section").hidden = !measured.length;
-  show("coverage", withSaveButton(coverageChart(measured)));
-  showDifferences(board);
-  showClue(board);
+  showSteps(board);
+  showCoverage(board);
+  showClueTable(board);
+  showQuadrants(board);
 }
 
-function showTasks() {
-  const bounded = Object.keys(FIGURES).filter((n) => FIGURES[n].top && has(n) && isDistinct(n));
-  const name = figureMenu("by-task", "figure", bounded);
-  function cell({ task, standings }, policy) {
-    const mean = standings.find((standing) => standing.policy === policy)?.means[name];
-    if (!mean) return html("td", { class: "noise" }, "–");
-    const depth = (0.04 + (0.42 * mean.value) / FIGURES[name].top).toFixed(2);
-    const attributes = { onclick: () => narrowTo(policy, task), title: `${mean.n} episodes` };
-    return html(
-      "td",
-      { style: `background: rgb(${FIGURES[name].less ? "193 58 58" : "37 99 201"} / ${depth})` },
-      html("button", attributes, formatted(name, mean.value)),
-    );
-  }
-  const rows = taskBoards.map((board) =>
-    html("tr", {}, textCell("td", board.task), policies.map((policy) => cell(board, policy)))
-  );
-  const headings = [html("th"), policies.map((policy) => html("th", {}, policy))];
-  show("tasks", table(headings, rows, { class: "cells" }));
-  $("tasks-section").hidden = taskBoards.length < 2;
+// These two sections share a row, unless long names leave them too little room.
+for (const id of ["coverage-section", "tasks-section"]) {
+  $(id).classList.toggle("wide", policies.some(isLong));
 }
-
-watch(["scope", "compared"], showBoard);
-watch(["figure"], showTasks);
+watch(["scope"], showBoard);
+watch(["scope", "compared", "with"], () => showDifferences(chosenBoard()));
+watch(["figure"], showTaskTable);

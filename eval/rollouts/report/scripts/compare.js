@@ -1,20 +1,25 @@
 // Two policies on the same task and seed, side by side on one clock.
 
 import { audit, byName, policies } from "report/data.js";
-import { html, policyName, show, table, textCell } from "report/dom.js";
+import { $, html, nameSpan, nthColour, policyName, show, textCell } from "report/dom.js";
 import { formatted, outcome } from "report/figures.js";
 import { setShortcuts } from "report/keys.js";
+import { fitPage, fittedTable, isInSight, scrollListTo } from "report/layout.js";
 import { makePlayer } from "report/player.js";
 import { get, go, menu, watch } from "report/state.js";
+import { momentsOf, partingTime, timeInWords } from "report/time.js";
 import { facts } from "report/viewer.js";
 
 let shortcuts = {};
 
+// Each side has a colour of its own, since two policies of the leaderboard may share one.
+const sideName = (policy, side) => policyName(policy, nthColour(side));
+
 /** A policy's episodes by scene. Repeats of one, and episodes with no seed, are numbered. */
 function byScene(policy) {
   const [scenes, counts] = [new Map(), new Map()];
-  const own = audit.episodes.filter((e) => e.policy === policy).sort((a, b) => byName(a.id, b.id));
-  for (const episode of own) {
+  const episodes = audit.episodes.filter((episode) => episode.policy === policy);
+  for (const episode of episodes.sort((a, b) => byName(a.id, b.id))) {
     const scene = JSON.stringify([episode.task, episode.seed, episode.language]);
     counts.set(scene, (counts.get(scene) ?? 0) + 1);
     scenes.set(`${scene} ${counts.get(scene)}`, episode);
@@ -32,22 +37,37 @@ function pairsOf(a, b) {
     .sort((p, q) => gap(q, "success") - gap(p, "success") || gap(q, "MP") - gap(p, "MP"));
 }
 
+/** Where the two part, as a link to that moment, and the moment to open at. */
+function parting(pair, goTo) {
+  if (!pair.every(({ curve }) => curve)) return { start: 0 };
+  const start = partingTime(pair);
+  if (start === null) {
+    const firstEnd = Math.min(...pair.map((episode) => momentsOf(episode).at(-1)));
+    return { start: firstEnd, remark: "Their progress stays within 10 points throughout." };
+  }
+  const text = `They part at ${timeInWords(pair[0], start)}`;
+  return { start, remark: html("button", { class: "link", onclick: () => goTo(start) }, text) };
+}
+
 function showPair(pair) {
-  const player = makePlayer(pair);
+  const { start, remark } = parting(pair, (time) => player.goTo(time));
+  const player = makePlayer(pair, { start });
   const side = (episode, at) =>
     html(
       "div",
       {},
-      html("p", {}, policyName(episode.policy), ` · episode ${episode.id}`),
-      player && [player.screens[at].frame, player.screens[at].readout],
+      html("p", { class: "which" }, sideName(episode.policy, at), ` · episode ${episode.id}`),
+      html("div", {}, player && [player.screens[at].frame, player.screens[at].readout]),
     );
   const note = "These episodes have no seed, so they need not start from the same scene.";
+  const controls = () => [player.playButton, html("span", { id: "parting" }, remark)];
   show(
     "pair",
     html("h3", {}, pair[0].instruction || pair[0].task),
     pair[0].seed == null && html("p", { class: "caption" }, note),
-    html("div", { class: "sides" }, pair.map(side)),
-    player && [player.timeline, html("div", { class: "controls" }, player.buttons)],
+    html("div", { class: "sides screens" }, pair.map(side)),
+    player?.timeline,
+    player && html("div", { class: "controls" }, controls(), player.saveButton),
     html("div", { class: "sides" }, pair.map((episode) => facts(episode, player))),
   );
   return player?.shortcuts;
@@ -68,9 +88,14 @@ function showComparison() {
   }
   const place = Math.max(0, pairs.findIndex(([{ id }]) => id === get("episode")));
   const open = (at, how) => pairs[at] && go({ episode: pairs[at][0].id, t: "" }, how);
-  const result = ({ figures }) =>
-    textCell(
+  function choose(at) {
+    open(at);
+    if (!isInSight($("pair"))) $("pair").scrollIntoView();
+  }
+  const result = ({ figures, policy }) =>
+    html(
       "td",
+      { class: "text wide", "data-title": policy },
       outcome(figures.success),
       "MP" in figures &&
         html("small", {}, `max progress ${formatted("MP", figures.MP)}`),
@@ -78,18 +103,28 @@ function showComparison() {
   const rows = pairs.map((pair, at) =>
     html(
       "tr",
-      { onclick: () => open(at), "aria-selected": at === place },
-      textCell("td", pair[0].task, html("small", {}, `seed ${pair[0].seed ?? "unknown"}`)),
+      { onclick: () => choose(at), "aria-selected": at === place },
+      html(
+        "td",
+        { class: "text title" },
+        nameSpan(pair[0].task),
+        html("small", {}, `seed ${pair[0].seed ?? "unknown"}`),
+      ),
       pair.map(result),
     )
   );
-  show("pairs", table(["Scene", policyName(a), policyName(b)].map((h) => textCell("th", h)), rows));
+  const headings = ["Scene", sideName(a, 0), sideName(b, 1)].map((name) => textCell("th", name));
+  const scrolled = $("pairs").scrollTop;
+  show("pairs", fittedTable(headings, rows));
   shortcuts = {
     ...showPair(pairs[place]),
     ArrowDown: () => open(place + 1, { replace: true }),
     ArrowUp: () => open(place - 1, { replace: true }),
   };
+  fitPage();
+  $("pairs").scrollTop = scrolled;
+  scrollListTo($("pairs"), rows[place]);
 }
 
 watch(["view", "a", "b", "episode", "t"], showComparison);
-setShortcuts("compare", () => shortcuts);
+setShortcuts("compare", () => (isInSight($("pair")) ? shortcuts : {}));

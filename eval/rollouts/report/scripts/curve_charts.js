@@ -1,11 +1,15 @@
 // Charts of progress over an episode.
 
 import { chart, label, levels, linear, polyline, segment } from "report/charts.js";
-import { timesOf } from "report/data.js";
-import { colourOf, svg } from "report/dom.js";
+import { nthColour, svg } from "report/dom.js";
 import { asPercent } from "report/figures.js";
+import { pointAt, timesOf } from "report/time.js";
 
-export const PLOT = { width: 600, height: 200, left: 48, right: 588 };
+/** The space beside the plot, which the film strip and the slider under it also leave. */
+export const MARGINS = { left: 42, right: 16 };
+
+const HEIGHT = 160;
+const TICK_SPACING = 56; // the fewest pixels between two times on the axis
 
 function lines(curve, x, y, weight = "") {
   const times = timesOf(curve);
@@ -42,34 +46,39 @@ export function sparkline(curve) {
   return svg("svg", attributes, shading(curve, x, y), lines(curve, x, y, "thin"));
 }
 
-/** The episodes' curves up to time `end`, and a function that moves the cursor. */
-export function curveChart(episodes, end) {
-  const { width, height, left, right } = PLOT;
+function ticksUpTo(end, length) {
+  const isWide = (step) => (length * step) / end >= TICK_SPACING;
+  const step = [1, 2, 5, 10, 20, 50, 100, 200, 500].find(isWide) ?? end;
+  return Array.from({ length: Math.floor(end / step) + 1 }, (_, at) => at * step);
+}
+
+/** The episodes' curves up to time `end`, and a function that moves the cursor to a time. */
+export function curveChart(episodes, end, width) {
+  const [left, right] = [MARGINS.left, width - MARGINS.right];
   const x = linear(0, end, left, right);
-  const y = linear(0, 1, height - 24, 10);
-  const tick = [1, 2, 5, 10, 20, 50, 100, 200, 500].find((step) => end / step <= 9) ?? end;
-  const ticks = Array.from({ length: Math.floor(end / tick) + 1 }, (_, at) => at * tick);
+  const y = linear(0, 1, HEIGHT - 24, 10);
   const [{ curve: first }, isAlone] = [episodes[0], episodes.length === 1];
   const cursor = segment(0, y(0), 0, y(1), "cursor");
   const dots = episodes.map(() => svg("circle", { r: 5.5, class: "dot" }));
-  const legend = isAlone ? [] : episodes.map(({ policy }) => [policy, policy]);
+  const names = episodes.map(({ policy }, at) => ({ text: policy, colour: nthColour(at) }));
+  const tick = (time) => label(x(time), HEIGHT - 10, first.seconds ? `${time} s` : String(time));
   const element = chart(
-    { width, height, title: "Progress over time", legend },
+    { width, height: HEIGHT, title: "Progress over time", legend: isAlone ? [] : names },
     levels(y, left, right, 1, asPercent),
-    ticks.map((time) => label(x(time), height - 10, first.seconds ? `${time} s` : String(time))),
+    ticksUpTo(end, right - left).map(tick),
     isAlone && [first.spread && spread(first, x, y), shading(first, x, y)],
     cursor,
-    episodes.map(({ curve, policy }, at) =>
-      svg("g", { style: isAlone ? null : colourOf(policy) }, lines(curve, x, y), dots[at])
+    episodes.map(({ curve }, at) =>
+      svg("g", { style: nthColour(at) }, lines(curve, x, y), dots[at])
     ),
   );
 
-  /** `points` has the point of each curve that is on show. */
-  function moveCursor(time, points) {
+  function moveCursor(time) {
     cursor.setAttribute("transform", `translate(${x(time)})`);
-    episodes.forEach(({ curve }, at) => {
-      dots[at].setAttribute("cx", x(timesOf(curve)[points[at]]));
-      dots[at].setAttribute("cy", y(curve.path[points[at]]));
+    episodes.forEach((episode, at) => {
+      const point = pointAt(episode, time);
+      dots[at].setAttribute("cx", x(timesOf(episode.curve)[point]));
+      dots[at].setAttribute("cy", y(episode.curve.path[point]));
     });
   }
   return { element, moveCursor };

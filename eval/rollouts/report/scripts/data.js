@@ -9,7 +9,4 @@ export const episodeNamed = (id) => byId.get(id);
 
 export const has = (name, board = overall) => board.standings.some(({ means }) => name in means);
 
-/** When each point of a curve is: in seconds, or with no video, by its number. */
-export const timesOf = (curve) => curve.seconds ?? curve.path.map((_, point) => point);
-
 export const byName = new Intl.Collator(undefined, { numeric: true }).compare;

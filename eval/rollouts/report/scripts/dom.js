@@ -1,8 +1,9 @@
 // How elements are made. Text enters only as a text node or an attribute, so words stay words.
 
-import { policies } from "report/data.js";
+import { overall } from "report/data.js";
 
 const COLOURS = 8; // as many as the style sheet defines
+const LONG_NAME = 28; // characters
 
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -27,13 +28,31 @@ export function show(id, ...children) {
   filled($(id), {}, children);
 }
 
-export const table = (headings, rows, attributes = {}) =>
-  html("table", attributes, html("thead", {}, html("tr", {}, headings)), html("tbody", {}, rows));
 export const textCell = (tag, ...children) => html(tag, { class: "text" }, children);
 
-export const colourOf = (policy) => `--colour: var(--policy-${policies.indexOf(policy) % COLOURS})`;
-export const policyName = (policy) =>
-  html("span", { class: "policy", style: colourOf(policy) }, policy);
+// All checkpoints of one policy share its colour.
+const families = [...new Set(overall.standings.map((standing) => standing.family))];
+const familyOf = new Map(overall.standings.map(({ policy, family }) => [policy, family]));
+
+export const nthColour = (number) => `--colour: var(--policy-${number % COLOURS})`;
+export const colourOf = (policy) => nthColour(families.indexOf(familyOf.get(policy)));
+
+export const isLong = (name) => name.length > LONG_NAME;
+
+/** The name of a policy, task or episode. If it must break, it does so after a _ or a /. */
+export function nameSpan(name, classes = "name", style = null) {
+  const parts = name.split(/(?<=[_/])/).map((part) => [part, html("wbr")]);
+  return html("span", { class: isLong(name) ? `${classes} long` : classes, style }, parts);
+}
+
+export const policyName = (policy, colour = colourOf(policy)) =>
+  nameSpan(policy, "policy name", colour);
+
+/** A key to a chart's or a table's colours, from pairs of a swatch's class and its meaning. */
+export function colourKey(entries) {
+  const entry = ([kind, meaning]) => html("span", {}, html("i", { class: kind }), meaning);
+  return html("p", { class: "key" }, entries.filter(Boolean).map(entry));
+}
 
 export function download(name, type, text) {
   const href = URL.createObjectURL(new Blob([text], { type }));

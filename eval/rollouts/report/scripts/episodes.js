@@ -2,15 +2,18 @@
 
 import { sparkline } from "report/curve_charts.js";
 import { audit, byName, episodeNamed, has, policies, taskBoards } from "report/data.js";
-import { $, html, policyName, show, table, textCell } from "report/dom.js";
-import { FIGURES, formatted, fullTitle, outcome, subtitle, TIME } from "report/figures.js";
-import { dissenters, KINDS } from "report/filters.js";
+import { $, colourKey, html, nameSpan, policyName, show, textCell } from "report/dom.js";
+import { FIGURES, formatted, fullTitle, outcome, plural, subtitle, TIME } from "report/figures.js";
+import { dissenters, KINDS, searchFor } from "report/filters.js";
 import { setShortcuts } from "report/keys.js";
+import { fitPage, fittedTable, scrollListTo } from "report/layout.js";
+import { marksInWords, onMarksChange } from "report/marks.js";
 import { get, go, menu, watch } from "report/state.js";
-import { showEpisode } from "report/viewer.js";
+import { Viewer } from "report/viewer.js";
 
 const PAGE = 50;
-const FILTERS = ["policy", "task", "q", "kind", "sort"];
+const NO_FILTERS = { policy: "", task: "", q: "", kind: "", cause: "", stage: "" };
+const LIST_KEYS = [...Object.keys(NO_FILTERS), "sort"];
 const CLOSED = { episode: "", t: "" };
 const COLUMNS = [
   "MP",
@@ -22,10 +25,16 @@ const COLUMNS = [
   ...(has("MP") ? [] : ["steps", "reward"]),
 ]
   .filter((name) => has(name));
+// Where the list is narrow, it drops these first. The open episode still shows them.
+const OPTIONAL_COLUMNS = ["PPL", "STR"];
 
-let [matching, length, open, shortcuts] = [[], PAGE, null, {}];
+const viewer = new Viewer("viewer");
+let [found, matching, length, open] = [[], [], PAGE, null];
+/** Until the user turns to the list or the player, the arrows and Space scroll the page. */
+let hasKeys = false;
 
 const chosenKind = () => KINDS.find(({ name }) => name === get("kind")) ?? KINDS[0];
+const listedRows = () => [...$("episodes").querySelectorAll("tbody tr")];
 
 /** The figure to sort by, and 1 or -1. In the address, a minus sign means descending. */
 function sorting() {
@@ -46,51 +55,86 @@ function sorted(episodes) {
   });
 }
 
-function searched() {
+/** The episodes that pass every filter but the kind. It also sets the filters' controls. */
+function filtered() {
   const anyOf = (all, names) => [["", all], ...names.map((name) => [name, name])];
   const options = { alsoClear: CLOSED };
-  const policy = menu("policy", "policy", anyOf("All policies", policies), options);
-  const task = menu("task", "task", anyOf("All tasks", taskBoards.map((b) => b.task)), options);
-  const words = ($("search").value = get("q")).toLowerCase();
-  const text = (e) =>
-    [e.id, e.policy, e.task, e.instruction, ...e.events.map(({ text }) => text), e.grade?.reasoning]
-      .join("\n").toLowerCase();
-  return audit.episodes.filter((e) =>
-    (!policy || e.policy === policy) && (!task || e.task === task) && text(e).includes(words)
-  );
+  const wanted = Object.entries({
+    policy: menu("policy", "policy", anyOf("All policies", policies), options),
+    task: menu("task", "task", anyOf("All tasks", taskBoards.map(({ task }) => task)), options),
+    cause: get("cause"),
+    lostIn: get("stage"),
+  }).filter(([, value]) => value);
+  $("search").value = get("q");
+  return audit.episodes
+    .filter((episode) => wanted.every(([name, value]) => episode[name] === value))
+    .filter(searchFor(get("q")));
+}
+
+/** The filters in force, in words. On paper this stands for their controls. */
+function filtersInWords() {
+  const { name, meaning } = chosenKind();
+  const names = { policy: "policy", task: "task", cause: "cause", stage: "lost in", q: "search" };
+  return [
+    get("kind") && (meaning ? `${name} (${meaning})` : name),
+    ...Object.entries(names).map(([key, title]) => get(key) && `${title} “${get(key)}”`),
+  ].filter(Boolean).join(", ");
 }
 
 function heading(key, title, classes) {
   const { key: current, direction } = sorting();
-  const descending = key === current ? direction > 0 : !classes;
+  const isFigure = key in FIGURES && key !== "success";
+  const descending = key === current ? direction > 0 : isFigure;
   const onclick = () => go({ sort: (descending ? "-" : "") + key, ...CLOSED });
   const state = key === current ? (direction > 0 ? "ascending" : "descending") : null;
   return html(
     "th",
     { class: classes, "aria-sort": state, title: FIGURES[key]?.meaning },
     html("button", { onclick }, title),
-    !classes && subtitle(key),
+    html("span", { class: "on-paper" }, title), // browsers print a button on the first sheet only
+    isFigure && subtitle(key),
   );
 }
 
+const figureClass = (name) => (OPTIONAL_COLUMNS.includes(name) ? "optional" : null);
+
 function row(episode) {
-  const { id, policy, task, figures, curve } = episode;
+  const { id, policy, task, figures, curve, assisted } = episode;
   const [dissenter] = dissenters(episode);
+  const figureCell = (name) =>
+    html(
+      "td",
+      { class: figureClass(name), "data-title": FIGURES[name].title, title: fullTitle(name) },
+      formatted(name, figures[name]),
+    );
   return html(
     "tr",
-    { onclick: () => go({ episode: id, t: "" }), "aria-selected": episode === open },
-    textCell("td", id),
-    textCell("td", policyName(policy), html("small", {}, task)),
-    has("MP") && html("td", {}, curve && sparkline(curve)),
-    textCell(
+    { onclick: () => choose(id), "aria-selected": episode === open },
+    html(
       "td",
+      { class: "text title" },
+      nameSpan(id, "name id"),
+      html("small", {}, task),
+    ),
+    html("td", { class: "text title" }, policyName(policy)),
+    has("MP") && html("td", { class: "wide" }, curve && sparkline(curve)),
+    html(
+      "td",
+      { class: "text wide" },
       outcome(figures.success),
+      assisted && html("small", {}, "assisted"),
       dissenter && html("small", {}, `${dissenter} differs`),
+      html("small", { class: "marked" }, markNote(id)),
     ),
-    COLUMNS.map((name) =>
-      html("td", { "data-title": fullTitle(name) }, formatted(name, figures[name]))
-    ),
+    COLUMNS.map(figureCell),
   );
+}
+
+const markNote = (id) => marksInWords(id) && `You: ${marksInWords(id)}`;
+
+function choose(id) {
+  go({ episode: id, t: "" });
+  if (!viewer.isInSight()) $("viewer").scrollIntoView();
 }
 
 function showRows(count) {
@@ -100,17 +144,14 @@ function showRows(count) {
     heading("policy", "Policy", "text"),
     has("MP") && textCell("th", "Progress"),
     heading("success", "Outcome", "text"),
-    COLUMNS.map((name) => heading(name, FIGURES[name].title)),
+    COLUMNS.map((name) => heading(name, FIGURES[name].title, figureClass(name))),
   ];
-  show("episodes", table(headings, shown.map(row), { class: "cards" }));
-  const { meaning = "" } = chosenKind();
-  const counted = matching.length ? `${shown.length} of ${matching.length}` : "No episode matches";
-  $("listed").textContent = `${counted}${meaning && `: ${meaning}`}.`;
+  show("episodes", fittedTable(headings, shown.map(row)));
   $("more").hidden = shown.length === matching.length;
+  $("more").textContent = `Show more (${matching.length - shown.length} left)`;
 }
 
-function showList() {
-  const found = searched();
+function showKinds() {
   const button = ({ name, meaning = null, test, sort = get("sort") }) =>
     html(
       "button",
@@ -122,10 +163,27 @@ function showList() {
       name,
       html("span", {}, found.filter(test).length),
     );
-  show("kinds", KINDS.map(button));
+  const occurs = (kind) => kind === chosenKind() || audit.episodes.some(kind.test);
+  show("kinds", KINDS.filter(occurs).map(button));
+}
+
+function showList() {
+  found = filtered();
   matching = sorted(found.filter(chosenKind().test));
+  showKinds();
   showRows(length = PAGE);
   $("episodes").scrollTop = 0;
+  const [filters, total] = [filtersInWords(), plural(audit.episodes.length, "episode")];
+  $("listed").textContent = filters ? `${matching.length} of ${total}: ${filters}.` : `${total}.`;
+  $("clear-filters").hidden = !filters;
+}
+
+/** The list itself stays as it is, so that an episode does not leave it while it is being marked. */
+function showMarks() {
+  showKinds();
+  listedRows().forEach((row, at) => {
+    row.querySelector(".marked").textContent = markNote(matching[at].id);
+  });
 }
 
 function showOpen() {
@@ -133,46 +191,65 @@ function showOpen() {
   open = episodeNamed(get("episode")) ?? matching[0];
   const place = matching.indexOf(open);
   if (place >= length) showRows(length = place + PAGE);
-  const rows = [...$("episodes").querySelectorAll("tbody tr")];
+  const rows = listedRows();
   rows.forEach((row, at) => row.setAttribute("aria-selected", at === place));
-  if (rows[place]) scrollListTo(rows[place]);
-  shortcuts = showEpisode("viewer", open, "chosen");
+  viewer.show(open, "chosen");
+  fitPage();
+  if (rows[place]) scrollListTo($("episodes"), rows[place]);
 }
 
-/** Unlike scrollIntoView, this leaves the page where it is. */
-function scrollListTo(row) {
-  const [list, box] = [$("episodes").getBoundingClientRect(), row.getBoundingClientRect()];
-  if (box.top < list.top + box.height || box.bottom > list.bottom) {
-    $("episodes").scrollTop += box.top - list.top - list.height / 2;
-  }
+/** If the address names an episode or a filter, scroll to it. */
+export function showAskedFor() {
+  if (get("view") || ![...LIST_KEYS, "episode"].some(get)) return;
+  hasKeys = get("episode") !== "";
+  requestAnimationFrame(() => {
+    $("episodes-section").scrollIntoView();
+    if (hasKeys && !viewer.isInSight()) $("viewer").scrollIntoView();
+  });
 }
 
-function step(by) {
-  const next = matching[matching.indexOf(open) + by];
-  if (next) go({ episode: next.id, t: "" }, { replace: true });
+/** The action that opens the episode this far down the list, or nothing at the list's end. */
+function stepBy(rows) {
+  const next = matching[matching.indexOf(open) + rows];
+  return next && (() => go({ episode: next.id, t: "" }, { replace: true }));
 }
 
-/** While the list is out of sight, the keys scroll the page as usual. */
-function isInSight() {
-  const { top, bottom } = $("episodes-section").getBoundingClientRect();
-  return top < innerHeight - 200 && bottom > 200;
+function shortcuts() {
+  if (!viewer.isInSight()) return {};
+  const moves = { ArrowDown: stepBy(1), ArrowUp: stepBy(-1), Escape: () => (hasKeys = false) };
+  const { " ": _play, ...otherPlayerKeys } = viewer.playerKeys ?? {};
+  return {
+    ...viewer.markKeys,
+    ...(hasKeys ? { ...viewer.playerKeys, ...moves } : otherPlayerKeys),
+  };
 }
 
-export function narrowTo(policy, task) {
-  go({ policy, task, q: "", kind: "", ...CLOSED });
+/** Show the list with these filters and no others. */
+export function narrowTo(filters) {
+  go({ ...NO_FILTERS, ...filters, ...CLOSED });
   $("episodes-section").scrollIntoView();
 }
 
-watch(FILTERS, showList);
-watch([...FILTERS, "view", "episode", "t"], showOpen);
-setShortcuts(
-  "",
-  () => isInSight() ? { ...shortcuts, ArrowDown: () => step(1), ArrowUp: () => step(-1) } : {},
-);
-$("search").oninput = () => go({ q: $("search").value, ...CLOSED }, { replace: get("q") !== "" });
-$("more").onclick = () => showRows(length += 4 * PAGE);
-addEventListener("beforeprint", () => showRows(Infinity));
-addEventListener("afterprint", () => showRows(length));
-if (!get("view") && [...FILTERS, "episode"].some(get)) {
-  requestAnimationFrame(() => $("episodes-section").scrollIntoView());
+if (has("MP")) {
+  const entries = [["curve", "progress"], ["stall", "stall"], ["regression", "regression"]];
+  show("list-key", colourKey([...entries, ["uncounted", "idle, not counted"]]));
 }
+watch(LIST_KEYS, showList);
+watch([...LIST_KEYS, "view", "episode", "t"], showOpen);
+showAskedFor();
+onMarksChange(showMarks);
+setShortcuts("", shortcuts);
+for (const type of ["pointerdown", "focusin"]) {
+  addEventListener(type, ({ target }) => (hasKeys = $("explorer").contains(target)));
+}
+$("search").oninput = () => go({ q: $("search").value, ...CLOSED }, { replace: get("q") !== "" });
+$("clear-filters").onclick = () => go({ ...NO_FILTERS, ...CLOSED });
+$("more").onclick = () => {
+  showRows(length += 4 * PAGE);
+  fitPage();
+};
+addEventListener("beforeprint", () => showRows(Infinity));
+addEventListener("afterprint", () => {
+  showRows(length);
+  fitPage();
+});

@@ -12,16 +12,28 @@ const less = true;
 
 export const FIGURES = {
   success: percent("Success", "By the label where there is one, else by the judge."),
-  judged_success: percent("Judged", "Success by the judge alone."),
-  MP: share("MP", "max progress", "The furthest that an episode got."),
+  judged_success: percent(
+    "Judged",
+    "Success by the judge alone, over the episodes that it gave a verdict on.",
+  ),
+  MP: share("MP", "max progress", "Max progress: the furthest that an episode got."),
   PPL: share("PPL", "directness", "Path-weighted progress length: high for getting far directly."),
-  CRA: share("CRA", "lost progress", "Cumulative regret: how far below its best it was.", { less }),
-  STR: share("STR", "stagnation", "The share of steps with almost no progress.", { less }),
+  CRA: share("CRA", "lost progress", "Cumulative regret area: how far below its best it was.", {
+    less,
+  }),
+  STR: share("STR", "stagnation", "Stagnation ratio: the share of steps with almost no progress.", {
+    less,
+  }),
   DRR: share("DRR", "recovery", "How much of the deepest fall was recovered, if there was one."),
   FNS: share("FNS", "near success", "How near a failure came to success."),
   SQS: share("SQS", "clean success", "How cleanly a success was reached."),
-  seconds_to_success: { title: "Time", meaning: "To success, over successes.", unit: " s", less },
-  points_to_success: { title: "Points", meaning: "On the curve until success.", less },
+  seconds_to_success: {
+    title: "Time",
+    meaning: "To success, over a policy's own successes.",
+    unit: " s",
+    less,
+  },
+  points_to_success: { title: "Length", meaning: "The points of the curve until success.", less },
   score: { title: "Score", meaning: "The grader's, from 1 to 10.", top: 10 },
   labelled_score: { title: "Rated", meaning: "The label table's score, from 1 to 10.", top: 10 },
   capability: { title: "Capability", top: 100 },
@@ -53,6 +65,8 @@ export function formatted(name, value) {
   return value === undefined ? "–" : digits(name, value) + (FIGURES[name].unit ?? "");
 }
 
+export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
 export const asPercent = (value) => `${Math.round(100 * value)}%`;
 
 /** The figure's name, with its meaning in a word or two where the name is an abbreviation. */
@@ -72,5 +86,9 @@ export function glossary(names) {
 
 export function outcome(value) {
   const word = value ? "success" : "failure";
-  return value == null ? "no verdict" : html("span", { class: word }, word);
+  return html(
+    "span",
+    { class: value == null ? "muted" : word },
+    value == null ? "no verdict" : word,
+  );
 }

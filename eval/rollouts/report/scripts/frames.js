@@ -13,7 +13,7 @@ export function frameOf({ film }, classes) {
   const image = svg("image", { ...size, preserveAspectRatio: "none" });
   const element = svg("svg", {
     class: classes,
-    style: `aspect-ratio: ${aspect}`,
+    style: `--aspect: ${aspect}`,
     preserveAspectRatio: "none",
   }, image);
   loaded.then(() => image.setAttribute("href", `data:image/webp;base64,${$(source).textContent}`));

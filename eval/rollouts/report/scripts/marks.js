@@ -1,64 +1,96 @@
-// The user's own labels. The browser keeps them, and they are saved as a label table.
+// The page's marks: where they are kept, who hears of a change, and how they are saved.
 
-import { audit } from "report/data.js";
+import { toCsv } from "report/csv.js";
+import { audit, episodeNamed } from "report/data.js";
 import { $, download } from "report/dom.js";
+import { MarkStore } from "report/mark_store.js";
+import { secondsOfFrame } from "report/time.js";
 
-const KEY = `densejudge labels ${audit.key}`;
-const given = new Map(audit.labels.map((row) => [row.episode, row]));
-let marks = new Map();
+/** The changes that the browser refused to store. They last until the page is closed. */
+const refused = new Map();
+const listeners = [];
 
-/** Runs `work`, or else says that the browser will not keep the labels. */
-function withStorage(work) {
+function write(key, text) {
   try {
-    work();
+    if (text === null) localStorage.removeItem(key);
+    else localStorage.setItem(key, text);
+    refused.delete(key);
   } catch {
+    refused.set(key, text);
     $("no-storage").hidden = false;
   }
 }
-const load = () => withStorage(() => (marks = new Map(JSON.parse(localStorage.getItem(KEY)))));
 
-function showCount() {
-  $("save-labels").textContent = `Save labels.csv (${marks.size} marked)`;
-  $("save-labels").disabled = !marks.size;
-}
-
-/** An episode's row of the table: the labels that the audit was given, and the marks over them. */
-export const labelsOf = (id) => ({ ...given.get(id), ...marks.get(id) });
-export const isMarked = (id) => marks.has(id);
-export const knownCauses = () => [...given.keys()].map((id) => labelsOf(id).cause).filter(Boolean);
-
-/** `order` says how the episode came up. With `changes` null, its marks are taken back. */
-export function mark(id, changes, order) {
-  if ($("no-storage").hidden) load(); // another tab may have added to them
-  if (changes === null) marks.delete(id);
-  else {
-    const isFirstOutcome = "success" in changes && labelsOf(id).success == null;
-    marks.set(id, { ...marks.get(id), ...changes, ...(isFirstOutcome && { label_order: order }) });
+function read(key) {
+  if (refused.has(key)) return refused.get(key);
+  try {
+    return localStorage.getItem(key);
+  } catch {
+    $("no-storage").hidden = false;
+    return null;
   }
-  withStorage(() => localStorage.setItem(KEY, JSON.stringify([...marks])));
-  showCount();
 }
 
-/** Text that a spreadsheet would run gets a ' first, which densejudge takes off again. */
-function cell(value) {
-  const isFormula = typeof value === "string" && /^\s*[=+\-@]/.test(value);
-  const text = isFormula ? `'${value.trimStart()}` : String(value ?? "");
-  return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+const storage = { getItem: read, setItem: write, removeItem: (key) => write(key, null) };
+export const marks = new MarkStore(storage, audit.table);
+export const tableIds = audit.table.map(({ row }) => row.episode);
+
+/** Call `listener` whenever a mark changes, in this tab or in another. */
+export function onMarksChange(listener) {
+  listeners.push(listener);
 }
 
-/** It has every episode and all its labels, since --labels replaces the data's own table. */
-function save() {
-  const rows = [...given.keys()].map(labelsOf);
-  const filled = rows.flatMap((row) => Object.keys(row).filter((name) => row[name] != null));
-  const names = [...new Set(["episode", "success", ...filled])];
-  const lines = [names, ...rows.map((row) => names.map((name) => cell(row[name])))];
-  download(
-    "labels.csv",
-    "text/csv",
-    `\ufeff${lines.map((line) => `${line.join(",")}\r\n`).join("")}`,
-  );
+function notify() {
+  for (const listener of listeners) listener();
 }
 
-load();
-showCount();
-$("save-labels").onclick = save;
+/** Run `change` on the marks, and then show its result everywhere. */
+export function changeMarks(change) {
+  change();
+  notify();
+}
+
+/** A field's value in words, such as "done at 7.1 s". */
+export function inWords(id, field, value) {
+  const episode = episodeNamed(id);
+  if (value == null) {
+    const names = { success: "outcome", done_frame: "finishing time" };
+    return `no ${names[field] ?? field}`;
+  }
+  if (field === "success") return value ? "success" : "failure";
+  if (field === "score") return `score ${Number(value.toFixed(1))}`;
+  if (field === "cause") return `cause “${value}”`;
+  return episode?.film
+    ? `done at ${secondsOfFrame(episode, value).toFixed(1)} s`
+    : `done at frame ${value}`;
+}
+
+/** The episode's marks in words, or "" if its labels are those of the given table. */
+export function marksInWords(id) {
+  const row = marks.row(id);
+  return marks.changed(id).map((field) => inWords(id, field, row[field])).join(", ");
+}
+
+/** The name has the local time, so that the file replaces neither labels.csv nor an earlier one. */
+function fileName() {
+  const now = new Date();
+  const local = new Date(now.getTime() - 60_000 * now.getTimezoneOffset()).toISOString();
+  const time = local.slice(0, 19).replace("T", "_").replaceAll(":", "");
+  const data = audit.name.match(/[\p{L}\p{N}]+/gu)?.join("-").slice(0, 40) ?? "audit";
+  return `labels_${data}_${time}.csv`;
+}
+
+/** The file has every episode and all its labels, since --labels replaces the data's own table. */
+export function saveTable() {
+  changeMarks(() => download(fileName(), "text/csv", toCsv(marks.save(), ["episode", "success"])));
+}
+
+// Another tab's save changes many keys, and each change is an event.
+let notifyTimer;
+addEventListener("storage", () => {
+  clearTimeout(notifyTimer);
+  notifyTimer = setTimeout(notify, 20);
+});
+addEventListener("beforeunload", (event) => {
+  if (refused.size && tableIds.some((id) => marks.isUnsaved(id))) event.preventDefault();
+});

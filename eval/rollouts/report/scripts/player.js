@@ -1,37 +1,39 @@
 // Frames and curves that move together, for one episode or for several on one clock.
 
 import { linear, saveButton } from "report/charts.js";
-import { curveChart, PLOT } from "report/curve_charts.js";
-import { timesOf } from "report/data.js";
+import { curveChart, MARGINS } from "report/curve_charts.js";
 import { html } from "report/dom.js";
 import { asPercent } from "report/figures.js";
 import { frameOf } from "report/frames.js";
+import { fittedChart } from "report/layout.js";
 import { get, noteMoment } from "report/state.js";
+import {
+  isTimed,
+  momentsOf,
+  nearest,
+  pointAt,
+  sharedMoments,
+  timeInWords,
+  upTo,
+} from "report/time.js";
 
 const THUMBNAILS = 9;
 const POINTS_A_SECOND = 2; // for playing a curve that has no times
 
-/** The index of the last of these rising times that is not after `time`. */
-const upTo = (times, time) => Math.max(0, times.findLastIndex((t) => t <= time + 1e-6));
-const nearest = (times, time) =>
-  times.reduce((best, t, at) => (Math.abs(t - time) < Math.abs(times[best] - time) ? at : best), 0);
-
-/** The moments that can be shown. With a video they are its frames', so the two always agree. */
-const momentsOf = ({ film, curve }) => film?.seconds ?? (curve ? timesOf(curve) : []);
-
-/** One episode's frame and readout. `show` returns the point of its curve that it shows. */
+/** One episode's frame and readout, which give the clock's time until the episode has ended. */
 function screen(episode, withProgress) {
   const { film, curve } = episode;
+  const moments = momentsOf(episode);
   const frame = film && frameOf(episode, "frame");
   const readout = html("output");
   function show(time) {
-    const moments = momentsOf(episode);
-    const at = upTo(moments, time);
-    const point = curve && upTo(timesOf(curve), moments[at]);
-    frame?.show(at);
-    const when = film || curve?.seconds ? `${moments[at].toFixed(1)} s` : `point ${point}`;
-    readout.value = curve && withProgress ? `${when} · ${asPercent(curve.path[point])}` : when;
-    return point;
+    const hasEnded = time > moments.at(-1);
+    frame?.show(upTo(moments, time)).classList.toggle("ended", hasEnded);
+    const when = hasEnded
+      ? `ended at ${timeInWords(episode, moments.at(-1))}`
+      : timeInWords(episode, time);
+    const progress = curve && withProgress && asPercent(curve.path[pointAt(episode, time)]);
+    readout.value = progress ? `${when} · ${progress}` : when;
   }
   return { frame: frame?.element, readout, show };
 }
@@ -48,11 +50,11 @@ function filmstrip(episode, end) {
 /** It opens at the address's moment, or else at `start`. Null if there is nothing to play. */
 export function makePlayer(episodes, { start = Infinity, withProgress = true } = {}) {
   if (!episodes.every((episode) => momentsOf(episode).length)) return null;
-  const moments = [...new Set(episodes.flatMap(momentsOf))].sort((a, b) => a - b);
+  const moments = sharedMoments(episodes);
   const [last, end] = [moments.length - 1, moments.at(-1)];
-  const speed = episodes[0].film || episodes[0].curve.seconds ? 1 : POINTS_A_SECOND;
+  const speed = isTimed(episodes[0]) ? 1 : POINTS_A_SECOND;
   const screens = episodes.map((episode) => screen(episode, withProgress));
-  const plot = withProgress && episodes.every(({ curve }) => curve) && curveChart(episodes, end);
+  const plotBox = withProgress && episodes.every(({ curve }) => curve) && fittedChart(drawPlot);
   const slider = html("input", {
     type: "range",
     max: last,
@@ -60,12 +62,17 @@ export function makePlayer(episodes, { start = Infinity, withProgress = true } =
     oninput: () => scrub(+slider.value),
   });
   const button = html("button", { onclick: toggle }, "Play");
-  let [now, timer] = [0, null];
+  let [now, timer, plot] = [0, null, null];
 
+  function drawPlot(width) {
+    plot = curveChart(episodes, end, width);
+    plot.moveCursor(moments[now]);
+    return plot.element;
+  }
   function moveTo(moment) {
     slider.value = now = Math.max(0, Math.min(last, moment));
-    const points = screens.map(({ show }) => show(moments[now]));
-    if (plot) plot.moveCursor(moments[now], points);
+    for (const { show } of screens) show(moments[now]);
+    plot?.moveCursor(moments[now]);
   }
   function scrub(moment) {
     timer = clearInterval(timer);
@@ -85,18 +92,20 @@ export function makePlayer(episodes, { start = Infinity, withProgress = true } =
   }
   function drag(event) {
     if (event.target === slider || event.buttons !== 1) return;
-    const box = event.currentTarget.getBoundingClientRect();
-    const across = ((event.clientX - box.left) / box.width) * PLOT.width;
-    scrub(nearest(moments, linear(PLOT.left, PLOT.right, 0, end)(across)));
+    const { left, right } = slider.getBoundingClientRect();
+    scrub(nearest(moments, linear(left, right, 0, end)(event.clientX)));
   }
 
   moveTo(upTo(moments, get("t") === "" ? start : Number(get("t"))));
   const strip = episodes.length === 1 && episodes[0].film && filmstrip(episodes[0], end);
   const pointer = { onpointerdown: drag, onpointermove: drag };
+  const style = `margin-inline: ${MARGINS.left}px ${MARGINS.right}px`;
+  const underPlot = html("div", { style: plotBox ? style : null }, strip, slider);
   return {
     screens,
-    timeline: html("div", { class: "timeline", ...pointer }, plot && plot.element, strip, slider),
-    buttons: [button, plot && saveButton(plot.element)],
+    timeline: html("div", { class: "timeline", ...pointer }, plotBox, underPlot),
+    playButton: button,
+    saveButton: plotBox && saveButton(plotBox),
     moment: () => now,
     goTo: (time) => scrub(upTo(moments, time)),
     shortcuts: {

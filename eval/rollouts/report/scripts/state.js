@@ -1,6 +1,7 @@
 // What the page shows is held in its address, so that a link, a reload and Back all restore it.
 
 import { $ } from "report/dom.js";
+import { fitPage } from "report/layout.js";
 
 const watchers = [];
 let pending = null;
@@ -24,6 +25,7 @@ function update() {
     watcher.values = values;
     watcher.draw();
   }
+  fitPage();
 }
 
 function writePending() {

@@ -1,14 +1,16 @@
 // One episode: its player, what the judges said of it, and the form that labels it.
 
-import { timesOf } from "report/data.js";
-import { html, policyName, show, svg } from "report/dom.js";
+import { $, colourKey, html, policyName, show } from "report/dom.js";
 import { FIGURES, formatted, MEASURES, outcome, subtitle } from "report/figures.js";
+import { isInSight } from "report/layout.js";
 import { markForm } from "report/mark_form.js";
+import { onMarksChange } from "report/marks.js";
 import { makePlayer } from "report/player.js";
+import { timesOf } from "report/time.js";
 
 const VERDICTS = { judged_success: "Judge", labelled_success: "Label", grader_success: "Grader" };
 
-export const eventTime = ({ curve }, { point }) => timesOf(curve)[point];
+const eventTime = ({ curve }, { point }) => timesOf(curve)[point];
 
 /** What the judges said. Each event of the diagnosis is a button that goes to its moment. */
 export function facts(episode, player) {
@@ -17,7 +19,11 @@ export function facts(episode, player) {
     html("div", { title: meaning }, html("dt", {}, title), html("dd", {}, value));
   const numbers = figures.MP === undefined ? [...MEASURES, "steps", "reward"] : MEASURES;
   const jump = (event) =>
-    html("button", { onclick: () => player.goTo(eventTime(episode, event)) }, event.text);
+    html(
+      "button",
+      { class: "link", title: "Go there", onclick: () => player.goTo(eventTime(episode, event)) },
+      event.text,
+    );
   const number = (name) =>
     fact(
       [FIGURES[name].title, subtitle(name)],
@@ -31,34 +37,40 @@ export function facts(episode, player) {
     html(
       "dl",
       {},
+      episode.notJudged && fact("Judge", outcome(null)),
       Object.entries(VERDICTS).map(
         ([name, title]) => name in figures && fact(title, outcome(figures[name])),
       ),
-      numbers.filter((name) => name in figures).map(number),
-      grade?.source && fact("Driven by", grade.source),
-      grade?.cause && fact("Cause", grade.cause),
+      episode.cause && fact("Cause", episode.cause),
       episode.lostIn && fact("Lost in", episode.lostIn),
+      grade?.source && fact("Driven by", grade.source),
     ),
+    html("dl", {}, numbers.filter((name) => name in figures).map(number)),
   );
 }
 
-function legend(curve) {
-  const swatch = (classes) =>
-    svg("svg", { width: 12, height: 12 }, svg("rect", { class: classes, width: 12, height: 12 }));
-  const key = (classes, text) => html("span", { class: "muted" }, swatch(classes), text);
-  return [
-    key("stall", "stall"),
-    key("regression", "regression"),
-    curve.end < curve.path.length - 1 && key("uncounted", "finished"),
-    curve.spread && key("band", "spread"),
-  ];
+function curveKey({ raw, path, spans, end, spread }) {
+  const shows = (kind) => spans.some((span) => span.kind === kind);
+  return colourKey([
+    ["curve", "progress"],
+    raw.some((value, at) => value !== path[at]) && ["curve faint", "before smoothing"],
+    spread && ["band", "spread of estimates"],
+    shows("stall") && ["stall", "stall"],
+    shows("regression") && ["regression", "regression"],
+    end < path.length - 1 && ["uncounted", "idle, not counted"],
+  ]);
 }
 
-function remarks({ grade, seen, unfamiliar }) {
+function remarks({ grade, seen, unfamiliar, notJudged, assisted }) {
   const notes = (grade?.notes ?? []).filter((note) => !unfamiliar.includes(note));
   if (seen) notes.push(`in a judge's ${seen} split`);
+  const warnings = [
+    notJudged && !grade?.error && `No verdict. ${notJudged}`,
+    assisted && "A person took over, so this is not a success of the policy.",
+    ...unfamiliar,
+  ];
   return [
-    unfamiliar.map((note) => html("p", { class: "caption alert" }, note)),
+    warnings.filter(Boolean).map((text) => html("p", { class: "caption warning" }, text)),
     grade?.error &&
     html("p", { class: "reasoning alert" }, `The grader gave no verdict: ${grade.error}`),
     grade?.reasoning && html("p", { class: "reasoning" }, grade.reasoning),
@@ -66,28 +78,60 @@ function remarks({ grade, seen, unfamiliar }) {
   ];
 }
 
-/** Fill the element `into`, and return the keys that now work. `order` is how it was chosen. */
-export function showEpisode(into, episode, order) {
-  if (!episode) {
-    show(into);
-    return {};
+/** Shows one episode at a time in the element `id`. */
+export class Viewer {
+  constructor(id) {
+    this.id = id;
+    this.player = this.form = null;
+    onMarksChange(() => this.form?.refresh());
+    addEventListener("pagehide", () => this.form?.commit());
   }
-  const { id, policy, task, instruction, curve, film, events } = episode;
-  // A random label measures the judge, so what the judge said must not sway it.
-  const isBlind = order === "random" && Boolean(film);
-  const start = events.length && !isBlind ? eventTime(episode, events[0]) : Infinity;
-  const player = makePlayer([episode], { start, withProgress: !isBlind });
-  const form = markForm(episode, player, order);
-  const [screen] = player?.screens ?? [];
-  const controls = () => [player.buttons, screen.readout, curve && !isBlind && legend(curve)];
-  show(
-    into,
-    html("h3", {}, instruction || task),
-    html("p", { class: "muted" }, !isBlind && [policyName(policy), " · "], `episode ${id}`),
-    html("div", { class: "stage" }, screen?.frame, !isBlind && facts(episode, player)),
-    player && [player.timeline, html("div", { class: "controls" }, controls())],
-    !isBlind && remarks(episode),
-    form.element,
-  );
-  return { ...player?.shortcuts, ...form.shortcuts };
+
+  get playerKeys() {
+    return this.player?.shortcuts;
+  }
+
+  get markKeys() {
+    return this.form?.shortcuts;
+  }
+
+  /** Whether the user can see the episode, or the form that its keys change. */
+  isInSight() {
+    return [...$(this.id).querySelectorAll(".stage, .marks")].some(isInSight);
+  }
+
+  /** `order` says how the episode came up. With no episode, the viewer is emptied. */
+  show(episode, order) {
+    this.form?.commit();
+    this.player = this.form = null;
+    if (!episode) return show(this.id);
+
+    const { id, policy, task, instruction, curve, film, events } = episode;
+    // A random label measures the judge, so what the judge said must not sway it.
+    const isBlind = order === "random" && Boolean(film);
+    const start = events.length && !isBlind ? eventTime(episode, events[0]) : Infinity;
+    const player = this.player = makePlayer([episode], { start, withProgress: !isBlind });
+    this.form = markForm(episode, player, order);
+    const [screen] = player?.screens ?? [];
+    show(
+      this.id,
+      html(
+        "div",
+        { class: "watch" },
+        html("h3", {}, instruction || task),
+        html(
+          "p",
+          { class: "which muted" },
+          !isBlind && [policyName(policy), " · "],
+          `episode ${id}`,
+        ),
+        html("div", { class: "stage" }, screen?.frame, !isBlind && facts(episode, player)),
+        player?.timeline,
+        player &&
+          html("div", { class: "controls" }, player.playButton, screen.readout, player.saveButton),
+        curve && !isBlind && curveKey(curve),
+      ),
+      html("div", { class: "decide" }, this.form.element, !isBlind && remarks(episode)),
+    );
+  }
 }
