@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             | {"checker": checker, "reason": reason, "author": author}
             for w, checker, reason in selection.rejected
         ]
-        # An earlier try may have left its own, which neither blocks this one nor is written over.
+        # The rejections of an earlier try are kept, so this try may need another name.
         suffixes = (".rejected.csv" if n == 1 else f".rejected.{n}.csv" for n in count(1))
         rejected_file = next(p for p in map(args.output.with_suffix, suffixes) if not p.exists())
         write_table(rejected_file, rows)

@@ -1,4 +1,4 @@
-"""Output folders, and the recipe file that a run leaves in its own."""
+"""Output folders, and the recipe file that a run leaves in its folder."""
 
 import fcntl
 import io

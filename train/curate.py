@@ -14,10 +14,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.episodes.episode import Episode
-from densejudge.data_prep.episodes.summary import (
-    describe_outcomes,
-    format_counts,
-)
+from densejudge.data_prep.episodes.summary import describe_outcomes, format_counts
 from densejudge.data_prep.episodes.targets import assume_demonstrations
 from densejudge.data_prep.readers import locate
 from densejudge.data_prep.readers.lerobot import INFO_FILE

@@ -16,6 +16,7 @@ from densejudge.data_prep.tables.matching import (
     Candidate,
     Match,
     Matches,
+    fingerprint_cell,
     match_rows,
 )
 from densejudge.data_prep.tables.rows import (
@@ -182,7 +183,8 @@ def labels_in_rows(
 
 def label_row(episode: Episode) -> dict[str, Any]:
     """The episode's labels as a row of a label table."""
-    return row_of(episode.id, episode.task, episode.instruction, episode.labels)
+    row = row_of(episode.id, episode.task, episode.instruction, episode.labels)
+    return row | {FINGERPRINT_COLUMN: fingerprint_cell(episode.fingerprint)}
 
 
 def row_of(id: str, task: str | None, instruction: str, labels: Labels) -> dict[str, Any]:

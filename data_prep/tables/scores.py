@@ -39,9 +39,10 @@ class Scale:
 
 
 def score_columns(present: Sequence[str], columns: Mapping[str, str]) -> dict[str, str]:
-    """Column to rater: those of `score=Ann+Bo`, else `score`, else every `score_NAME`.
+    """The columns that hold scores, each with its rater's name.
 
-    The plain `score` column has no rater of its own: the row names one, or there is only one.
+    They are those that --columns names, as in `score=Ann+Bo`. Otherwise they are `score`, or if
+    the table lacks that, every `score_NAME`. The plain `score` column has an empty name.
     """
     if "+" in columns.get("score", ""):
         return {column_name(name): name.strip() for name in columns["score"].split("+")}

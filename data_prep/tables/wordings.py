@@ -42,8 +42,8 @@ class Wordings:
 
     def names(self, instruction: str) -> set[str]:
         """The instruction and all its wordings, as `normalise_text` has them."""
-        own = normalise_text(instruction)
-        return {own, *self._by_instruction.get(own, ())}
+        normalised = normalise_text(instruction)
+        return {normalised, *self._by_instruction.get(normalised, ())}
 
 
 class OtherTasks:
@@ -58,8 +58,8 @@ class OtherTasks:
             self._names[episode.instruction].add(normalise_text(episode.task))
             if episode.labels.trajectory is not None:
                 self._names[episode.instruction].add(f"\n{episode.labels.trajectory}")
-        for instruction, own in self._names.items():
-            own.update(wordings.names(instruction))
+        for instruction, names in self._names.items():
+            names.update(wordings.names(instruction))
         self._instructions = [instruction for instruction in self._names if instruction]
         self._indices: dict[str, list[int]] = defaultdict(list)
         for index, instruction in enumerate(self._instructions):

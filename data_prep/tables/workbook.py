@@ -15,7 +15,11 @@ from densejudge.errors import UserError
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 MAX_UNPACKED_BYTES = 64 << 20
-MAX_CELLS = 5_000_000
+MAX_MERGED_CELLS = 5_000_000
+# A table may span this many cells, and a few more for each that is filled.
+MAX_EMPTY_CELLS, _EMPTY_FOR_EACH_FILLED = 200_000, 20
+_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d+)[^<>]{0,200}(?<!/)>""")
+_CELL_WITH_VALUE = re.compile(rb"</(?:\w+:)?c>")
 _MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([^"']+)""")
 
 
@@ -58,26 +62,41 @@ def _visible_sheets(path: Path, archive: zipfile.ZipFile) -> dict[str, list[list
             # openpyxl lists merged ranges only in the mode that builds every cell of them.
             xml = archive.read(sheet._worksheet_path)
             merged = [CellRange(text.decode()) for text in _MERGED_RANGE.findall(xml)]
-            if sum(area.size["rows"] * area.size["columns"] for area in merged) > MAX_CELLS:
+            if sum(area.size["rows"] * area.size["columns"] for area in merged) > MAX_MERGED_CELLS:
                 raise UserError(
-                    f"{where}: over {MAX_CELLS:,} of its cells are merged. Unmerge them, or save "
-                    "it as CSV UTF-8."
+                    f"{where}: over {MAX_MERGED_CELLS:,} of its cells are merged. Unmerge them, "
+                    "or save it as CSV UTF-8."
                 )
-            sheets[sheet.title] = _cells(sheet, formulas[sheet.title], where)
+            extent = _extent(xml, where)
+            sheets[sheet.title] = _cells(sheet, formulas[sheet.title], extent, where)
             _fill_merged(sheets[sheet.title], merged)
     return sheets
 
 
-def _cells(sheet: Any, formulas: Any, where: str) -> list[list[str]]:
+def _extent(xml: bytes, where: str) -> dict[str, int]:
+    """The last row and column that hold anything. Cells that are only formatted do not count."""
+    from openpyxl.utils import column_index_from_string
+
+    filled = _FILLED_CELL.findall(xml)
+    if not filled:
+        # Either the sheet is empty, or its cells have no addresses, and so no gaps between them.
+        return {} if _CELL_WITH_VALUE.search(xml) else {"max_row": 1, "max_col": 1}
+    rows = max(int(row) for _, row in filled)
+    columns = max(column_index_from_string(name.decode()) for name in {name for name, _ in filled})
+    if rows * columns > MAX_EMPTY_CELLS + _EMPTY_FOR_EACH_FILLED * len(filled):
+        raise UserError(
+            f"{where}: it spans {rows:,} rows and {columns:,} columns, nearly all empty. Delete "
+            "what lies far from the table."
+        )
+    return {"max_row": rows, "max_col": columns}
+
+
+def _cells(sheet: Any, formulas: Any, extent: dict[str, int], where: str) -> list[list[str]]:
     """Rows of equal length."""
     for view in (sheet, formulas):
         view.reset_dimensions()  # some programs store a wrong size, which would cut the table short
     rows: list[list[str]] = []
-    width = 1
-    for row, as_typed in zip(sheet.iter_rows(), formulas.iter_rows(), strict=True):
-        width = max(width, len(row))
-        if (len(rows) + 1) * width > MAX_CELLS:
-            raise UserError(f"{where}: it spans over {MAX_CELLS:,} cells. Save it as CSV UTF-8.")
+    for row, as_typed in zip(sheet.iter_rows(**extent), formulas.iter_rows(**extent), strict=True):
         for cell, typed in zip(row, as_typed, strict=True):
             if typed.data_type == "f" and cell.value is None and cell.data_type == "n":
                 raise UserError(
@@ -85,6 +104,7 @@ def _cells(sheet: Any, formulas: Any, where: str) -> list[list[str]]:
                     "workbook in a spreadsheet program, and save it."
                 )
         rows.append([_text(cell.value) for cell in row])
+    width = max(map(len, rows), default=0)
     return [row + [""] * (width - len(row)) for row in rows]
 
 

@@ -13,7 +13,9 @@ log = logging.getLogger(__name__)
 MAX_REQUEST_BYTES = 128 << 20
 # Parsed JSON takes many times the memory of its text, except for long strings such as images.
 MAX_JSON_VALUES = 3_000_000  # the longest episode, with 14 joints
-MAX_JSON_LISTS_AND_KEYS = 250_000
+MAX_JSON_LISTS = 250_000
+MAX_JSON_QUOTES = 200_000
+MAX_JSON_KEYS = 16_000  # each image has one, and each bad key costs an error of its own
 # A body must arrive within this time, plus what the slowest link would take to send it.
 SECONDS_TO_SEND = 10.0
 _SLOWEST_BYTES_A_SECOND = 100_000
@@ -125,10 +127,13 @@ def refusal(status: int, detail: str) -> Response:
 
 def _require_few_values(body: bytes) -> None:
     """Count the punctuation, which is quick and needs no parsing. Base 64 has none of it."""
-    lists_and_keys = sum(map(body.count, (b"[", b"{", b":")))
-    if body.count(b",") > MAX_JSON_VALUES or lists_and_keys > MAX_JSON_LISTS_AND_KEYS:
-        raise _RefusedError(
-            413,
-            f"a request may have {MAX_JSON_VALUES:,} values, and {MAX_JSON_LISTS_AND_KEYS:,} "
-            "lists and keys. Send fewer episodes, or fewer joints.",
-        )
+    for what, marks, limit in [
+        ("values", (b",",), MAX_JSON_VALUES),
+        ("lists", (b"[", b"{"), MAX_JSON_LISTS),
+        ("keys", (b":",), MAX_JSON_KEYS),
+        ("quotation marks", (b'"',), MAX_JSON_QUOTES),
+    ]:
+        if sum(map(body.count, marks)) > limit:
+            raise _RefusedError(
+                413, f"a request may have {limit:,} {what}. Send it in parts, and numbers unquoted."
+            )

@@ -30,6 +30,7 @@ from densejudge.models.verdict import Grade
 
 _TIMEOUT = httpx.Timeout(600, connect=5)  # a reasoner on a CPU may take minutes
 _FRAMES_IN_A_PART = {"progress": 16, "grade": 1}  # a grader sees many frames for each
+_EPISODES_IN_A_REQUEST = 128
 _BYTES_IN_A_REQUEST = 8 << 20  # of images and joints; the server's limit is well above
 _BYTES_FOR_A_NUMBER = 40  # more than its text, since the server also limits the count of numbers
 
@@ -157,7 +158,7 @@ class RemoteJudge(Judge):
         return _without_notes(grade, NoteKind.UNVALIDATED).at_threshold(self.given_threshold)
 
     def _with_enough_frames(self, ask: Callable[[], T]) -> T:
-        """A judge of the user's own cannot say which frames it needs. If it lacks one, send all."""
+        """A user's judge cannot say which frames it needs. If it lacks one, send them all."""
         try:
             return ask()
         except _MissingFrameError:
@@ -251,7 +252,7 @@ class RemoteJudge(Judge):
         total = np.zeros(len(limits), int)
         for episode in episodes:
             cost = _cost(episode)
-            if batch and (total + cost > limits).any():
+            if batch and (len(batch) == _EPISODES_IN_A_REQUEST or (total + cost > limits).any()):
                 yield from self._call("POST", route, {"episodes": batch})["results"]
                 batch, total = [], np.zeros_like(total)
             batch.append(episode)

@@ -58,7 +58,7 @@ class Finding:
 def other_tasks_done(
     judge: Judge, scored: Sequence[ScoredEpisode], dataset: Sequence[Episode]
 ) -> dict[str, str]:
-    """By id, for each episode that fails its own task: another of the dataset's that it passes."""
+    """For each episode that fails its task but passes another of the dataset's: that task."""
     others, found = OtherTasks(dataset, gather_wordings(dataset, None)), {}
     for episode in (result.episode for result in scored if result.grade.success is False):
         tasks = others.of(episode.instruction)[:MAX_OTHER_TASKS]

@@ -130,7 +130,11 @@ def with_sheet_edited(path, old, new):
     ("old", "new", "message"),
     [
         (b"D1:D2", b"D1:Z1048576", "of its cells are merged"),
-        (b"</sheetData>", b'<row r="9000"><c r="XFD9000"/></row></sheetData>', "it spans over"),
+        (
+            b"</sheetData>",
+            b'<row r="9000"><c r="XFD9000"><v>1</v></c></row></sheetData>',
+            "nearly all empty",
+        ),
     ],
 )
 def test_a_small_workbook_that_describes_millions_of_cells_is_refused(tmp_path, old, new, message):
@@ -143,13 +147,14 @@ def test_a_small_workbook_that_describes_millions_of_cells_is_refused(tmp_path, 
     ("old", "new"),
     [
         (b"D1:D2", b"D1:D1048576"),
+        (b"</sheetData>", b'<row r="1048576"><c r="Z1048576" s="0"/></row></sheetData>'),
         (b'<dimension ref="A1:D3"', b'<dimension ref="A1:A1"'),
         (
             b"</mergeCells>",
             b'</mergeCells><hyperlinks><hyperlink ref="E1:Z1048576" location="A1"/></hyperlinks>',
         ),
     ],
-    ids=["a merged column", "a wrong size", "a link over the sheet"],
+    ids=["a merged column", "a formatted cell", "a wrong size", "a link over the sheet"],
 )
 def test_ranges_beyond_the_table_do_not_change_it(tmp_path, old, new):
     path = workbook(tmp_path / "labels.xlsx", ROWS, merged="D1:D2")

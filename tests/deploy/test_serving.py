@@ -184,7 +184,9 @@ def plain_url():
         ({"joint_log": {"column": None, "peaks": [1], "on_off": []}}, "a value for each channel"),
         ({"frame_times": [0, 1]}, "a time for each frame"),
         ({"last_sound_frame": 1}, "past the episode's length"),
-        ({"joints": [[]] * 300_000}, "lists and keys"),
+        ({"joints": [[]] * 300_000}, "250,000 lists"),
+        (dict.fromkeys(map(str, range(20_000))), "16,000 keys"),
+        ({"joints": [["nan"] * 1000] * 101}, "numbers unquoted"),
         ({"joints": [[0] * 3_100_000]}, "3,000,000 values"),
     ],
 )
