@@ -28,7 +28,7 @@ from densejudge.data_prep.readers.finding import (
 from densejudge.data_prep.readers.labelling import apply_labels, attach_wordings, note_unread_tables
 from densejudge.data_prep.readers.opening import Episodes, open_all
 from densejudge.data_prep.readers.options.choosing import Choice, choose_episodes
-from densejudge.data_prep.readers.options.corrections import PerPath, corrections_by_path
+from densejudge.data_prep.readers.options.corrections import Rates, Switches, corrections_by_path
 from densejudge.data_prep.readers.outcomes import (
     dataset_path_names,
     default_policy,
@@ -83,9 +83,9 @@ def read_episodes(
     joints: str | None = None,
     score_scale: str | None = None,
     episodes: Choice | None = None,
-    fps: PerPath[float] = None,
-    flip: PerPath[bool] = None,
-    swap_red_blue: PerPath[bool] = None,
+    fps: Rates = None,
+    flip: Switches = None,
+    swap_red_blue: Switches = None,
     need_video: bool = True,
 ) -> Episodes:
     """Read LeRobot datasets, manifests, videos, images, HDF5, Zarr, RLDS and other formats.

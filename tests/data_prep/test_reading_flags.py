@@ -158,6 +158,12 @@ def test_episodes_are_chosen_by_a_file(twelve, tmp_path, name, text):
     assert numbers_chosen(twelve, tmp_path / name) == [3, 5]
 
 
+def test_a_row_of_the_file_with_no_episode_is_refused(twelve, tmp_path):
+    (tmp_path / "some.csv").write_text("episode,note\n3,fine\n,lost\n")
+    with pytest.raises(UserError, match="row 3: episode is"):
+        read_episodes(twelve, episodes=tmp_path / "some.csv")
+
+
 @pytest.mark.parametrize(
     ("choice", "message"),
     [

@@ -81,4 +81,9 @@ def _read_list(path: Path) -> list[str]:
         listed = parse_json(text, path)
         if all(isinstance(item, int | str) for item in listed):
             return [str(item) for item in listed]
-    return [row.text("episode") or "" for row in read_label_rows(path, {})]
+    ids = []
+    for row in read_label_rows(path, {}):
+        if (id := row.text("episode")) is None:
+            raise row.refuse("episode", "each row needs one. Fill it in, or remove the row")
+        ids.append(id)
+    return ids

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from densejudge.data_prep.readers.options.per_path import values_by_path
 from densejudge.data_prep.tables.rows import BOOLEANS
 from densejudge.limits import MAX_FPS, MIN_FPS
 
-T = TypeVar("T")
-PerPath = T | str | Mapping[str, T] | None
+# One value for all paths, a text such as "aloha=50,umi=60", or a value for each path.
+Rates = float | str | Mapping[str, float] | None
+Switches = bool | str | Mapping[str, bool] | None
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Corrections:
 
 
 def corrections_by_path(
-    paths: Sequence[str], fps: PerPath[float], flip: PerPath[bool], swap_red_blue: PerPath[bool]
+    paths: Sequence[str], fps: Rates, flip: Switches, swap_red_blue: Switches
 ) -> dict[str, Corrections]:
     a_rate = (
         f"a number from {MIN_FPS} to {MAX_FPS:,}, such as 29.97, or name each folder, as in "
