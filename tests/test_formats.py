@@ -8,6 +8,7 @@ import pytest
 
 from densejudge import Episode, load_judge
 from densejudge.eval.scorecard.render import model_card
+from densejudge.models.checkpoint import FORMAT_VERSION, read_card, write_card
 from densejudge.train import download
 from tests.support.datasets import graded_blocks
 
@@ -27,7 +28,9 @@ def folder(request, monkeypatch):
 def answers(judge):
     for frames, task, joints, _ in graded_blocks(3, seed=7):
         episode = Episode.from_arrays(frames, task, joints=joints, fps=10)
-        grade = asdict(judge.grade(episode))
+        given = judge.grade(episode)
+        # Verdicts were never withheld then, so the stored ones are the threshold's.
+        grade = asdict(given) | {"success": given.reaches_threshold}
         del grade["notes"]
         yield grade | dict(zip("abc", judge.progress(episode, [2, 6, 11]).tolist(), strict=True))
 
@@ -38,7 +41,7 @@ def test_a_stored_judge_gives_the_answers_that_it_gave(folder, kind):
     judge = load_judge(folder / kind)
     for now, then in zip(answers(judge), stored, strict=True):
         assert now.pop("familiar") is None  # these judges have no record of their scenes
-        assert now.pop("cause") is None
+        assert now.pop("cause") is now.pop("withheld") is None
         assert now.pop("success_threshold") in (None, judge.success_threshold)
         assert now == pytest.approx(then, abs=1e-3, nan_ok=True)
 
@@ -59,3 +62,23 @@ def test_the_parts_that_format_2_added_give_the_answers_that_they_gave(folder, n
     stored = json.loads((folder / "answers.json").read_text())[name]
     for now, then in zip(answers(load_judge(name)), stored, strict=True):
         assert {key: now[key] for key in then} == pytest.approx(then, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "kind", "success_source"),
+    [
+        ("format_1/prm", "prm", None),
+        ("format_2/prm_with_memory", "prm", "lower"),
+        ("../models/general", "few_shot", None),
+    ],
+)
+def test_an_earlier_card_is_read_as_one_of_todays_format(
+    tmp_path, checkpoint, kind, success_source
+):
+    card = read_card(TESTS / checkpoint)
+    assert (card.format_version, card.kind) == (FORMAT_VERSION, kind)
+    assert card.calibration.success_source == success_source
+    assert "comparison_only" not in card.settings
+    assert ("model" in card.settings) == (kind == "prm")
+    write_card(tmp_path, card)
+    assert read_card(tmp_path) == card
