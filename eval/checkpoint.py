@@ -27,7 +27,6 @@ from densejudge.eval.scorecard.score_file import StoredScores
 from densejudge.eval.scorecard.scorer import (
     MODEL_CARD_FILE,
     PREDICTIONS_FILE,
-    SCORECARD_FILE,
     SUBSET_ROWS,
     HeldOut,
     Scorer,
@@ -41,6 +40,7 @@ from densejudge.models.hardware import JUDGING_REMEDY, explain_out_of_memory, us
 from densejudge.models.judge import Judge
 from densejudge.models.loading import checkpoint_folder
 from densejudge.models.opening import load_judge
+from densejudge.models.track_record import SCORECARD_FILE
 from densejudge.pretrained import chosen_device
 from densejudge.processes import is_first_process, join_processes
 

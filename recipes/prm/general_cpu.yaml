@@ -1,5 +1,5 @@
-# One judge for many robots and scenes: give them all as --data. It only compares a frame with the
-# start image, because on a few hundred scenes a small backbone learns them by heart.
+# One judge for many robots and scenes: give them all as --data. It is a few_shot judge, which only
+# compares a frame with the start image. A small backbone would learn the scenes by heart.
 comparison_model: facebook/dinov2-small
 comparison_only: true
 image_size: 256

@@ -29,7 +29,10 @@ TASK = "move the block to the right"
 def strokes(count, pace=8, idle=0, seed=0):
     """Frames and true progress. Two strokes finish the task."""
     done = np.concatenate([np.zeros(idle), np.linspace(0, count, count * pace + 1), [count] * 3])
-    return block_frames(1 - np.abs(2 * (done % 1) - 1), seed), done / 2
+    frames = block_frames(1 - np.abs(2 * (done % 1) - 1), seed)
+    # The table's edges have a pattern, which shows that the block moves and not the camera.
+    frames[:, :4] = frames[:, 28:] = np.where(np.arange(32) // 3 % 2, 220, 0)[:, None]
+    return frames, done / 2
 
 
 def episode_of(count, **options):
@@ -112,7 +115,7 @@ def test_watching_gives_the_same_from_one_image_a_step_and_a_state_that_does_not
     with caplog.at_level(logging.WARNING, "densejudge"):
         assert [live.step(frame).progress for frame in frames] == pytest.approx(whole, abs=1e-4)
     assert set(read) == {len(wordings)}
-    assert np.shape(live._reader._memory) == (2, STATE_SIZE)
+    assert np.shape(live._rollout._memory) == (2, STATE_SIZE)
     assert caplog.text.count("long history") == 1
 
 

@@ -20,8 +20,10 @@ _UNLIMITED_VARIANTS = 1 << 30
 
 @dataclass(frozen=True)
 class FrameBudget:
-    """An augmented image must be encoded anew. So each episode has a few fixed variants, each
-    with its own frames and augmentation, and they share that episode's part of the limit.
+    """How many episodes, variants and frames fit into `max_train_images`.
+
+    An augmented image must be encoded anew. So each episode has a few fixed variants, each with its
+    own frames and augmentation, and they share that episode's part of the limit.
     """
 
     episodes: Sequence[Episode]
@@ -37,7 +39,8 @@ class FrameBudget:
         cameras = np.mean([len(episode.cameras[:max_cameras]) for episode in episodes])
         states = int(settings.max_train_images / cameras)
         kept = stable_subset(episodes, max(1, states // _MIN_FRAMES_PER_EPISODE))
-        share, starts = states // len(kept), 1 + bool(settings.still_rate)
+        share = states // len(kept)
+        starts = 2 if settings.still_rate else 1  # the start image, and its noisy copy
         variants = max(1, share // (settings.frames_per_example + starts))
         variants = variants if settings.augmentation_rate else 1
         frames = max(2, share // variants - starts)
@@ -49,7 +52,7 @@ class FrameBudget:
 
 
 def choose_frames(length: int, count: int, random: Generator) -> list[int]:
-    """Indices below `length`, in order: one from each stretch of them, and the last."""
+    """Up to `count` indices in order: one from each equal stretch of `length`, and the last."""
     stretches = np.array_split(np.arange(length - 1), count - 1)
     return [*(int(random.choice(s)) for s in stretches if len(s)), length - 1]
 

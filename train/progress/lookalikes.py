@@ -20,7 +20,7 @@ _MAX_TASKS = 500
 
 
 def suggest_memory(episodes: Sequence[Episode]) -> None:
-    """Say so, if most successes end with a picture like the one that they start with."""
+    """Suggest a memory if most successes end with a picture like the one that they start with."""
 
     def ends_like_start(episode: Episode) -> bool:
         distances = start_distance(episode, even_frames(len(episode), _FRAMES))
@@ -38,7 +38,7 @@ def suggest_memory(episodes: Sequence[Episode]) -> None:
 
 
 def named_stages(episodes: Sequence[Episode], progress_end: float) -> dict[str, StageLevels]:
-    """By task and by instruction, so that an audit can name the stages of unlabelled rollouts."""
+    """Where each stage begins, by task and by instruction. An audit names stages with this."""
     named = defaultdict(list)
     for episode in (e for e in episodes if e.labels.stages):
         example = (episode.labels.stages or (), progress_targets(episode, progress_end))

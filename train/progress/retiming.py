@@ -13,9 +13,10 @@ _JUMP_RATE = 0.06
 
 
 def retimed(length: int, random: Generator) -> NDArray[np.intp]:
-    """Places in a history of this length, which start at its first and end at its last.
+    """The steps of a history of this length in the order to play them, from its first to its last.
 
-    A few are only [start, frame], as a pair benchmark gives them, and in a few the robot idles.
+    A few histories are only the start and one frame, as a pair benchmark gives them. In a few
+    others the robot idles for long.
     """
     if random.random() < _JUMP_RATE:
         return np.array([0, random.integers(length)])

@@ -10,7 +10,6 @@ from torch import Tensor
 from transformers import TrainingArguments
 
 from densejudge.data_prep.episodes.splits import Split, write_split
-from densejudge.eval.scorecard.scorer import SCORECARD_FILE
 from densejudge.folders import RECIPE_FILE, write_yaml
 from densejudge.models.checkpoint import (
     CARD_FILE,
@@ -20,6 +19,7 @@ from densejudge.models.checkpoint import (
     write_card,
     write_checkpoint,
 )
+from densejudge.models.track_record import SCORECARD_FILE
 from densejudge.processes import all_gather, is_first_process
 from densejudge.staging import staged
 from densejudge.train.runs.folder import STATE_FILE, RunFolder, step_of, whole_checkpoints
