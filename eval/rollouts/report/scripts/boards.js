@@ -37,7 +37,7 @@ function showCoverage(board) {
   const sources = { M25: "by curve", M50: "by curve", M75: "by curve" };
   if (has("success", board)) {
     const { labels, verdicts } = outcomeCounts(board);
-    sources.success = labels && verdicts ? "labels, judge" : labels ? "by labels" : "by judge";
+    sources.success = labels && verdicts ? "by both" : labels ? "by labels" : "by judge";
   }
   $("coverage-section").hidden = !measured.length;
   show("coverage", savableChart((width) => coverageChart(measured, sources, width)));
@@ -77,7 +77,7 @@ function showSteps(board) {
 function showQuadrants({ standings }) {
   const placed = standings.filter(({ means }) => means.capability && means.adaptation);
   $("quadrants").hidden = !placed.length;
-  show("quadrants", savableChart((width) => quadrantChart(placed, width)));
+  show("quadrants", placed.length > 0 && savableChart((width) => quadrantChart(placed, width)));
 }
 
 function showBoard() {
