@@ -15,6 +15,7 @@ from densejudge.eval.rollouts.results import AuditResults
 from densejudge.eval.rollouts.rollout import Rollout
 from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics
 from densejudge.eval.rollouts.to_label import labelling_orders
+from densejudge.models.notes import NoteKind
 
 Json = dict[str, Any]
 
@@ -24,6 +25,7 @@ def page_data(results: AuditResults, labels: str | None, to_label: Collection[st
     orders = labelling_orders(results.episodes)
     return {
         "name": results.data,
+        "hasJudge": bool(results.judges),
         "rankedBy": results.leaderboard.ranked_by,
         "boards": [_ranking(ranking) for ranking in results.leaderboard.rankings],
         "failures": [
@@ -121,9 +123,18 @@ def _episode(episode: RolloutMetrics, place: int) -> Json:
         "events": [event._asdict() for event in episode.events],
         "curve": _curve(episode),
         "film": _film(rollout, place),
+        "caveats": _caveats(rollout),
         "grade": grade
-        and {name: getattr(grade, name) for name in ("source", "reasoning", "notes", "error")},
+        and {name: getattr(grade, name) for name in ("source", "reasoning", "error")},
     }
+
+
+def _caveats(rollout: Rollout) -> list[str]:
+    """The judges' notes, but for those that the page shows as warnings."""
+    grades = [grade for grade in (rollout.curve_grade, rollout.grade) if grade]
+    notes = dict.fromkeys(note for grade in grades for note in grade.notes)
+    warnings = rollout.unfamiliar or ()
+    return [note for note in notes if note not in warnings and note.kind is not NoteKind.NO_VERDICT]
 
 
 def _curve(episode: RolloutMetrics) -> Json | None:

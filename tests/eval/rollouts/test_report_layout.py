@@ -66,7 +66,9 @@ def test_ordinary_names_stay_on_one_line_at_every_width(audit, opened):
     for width in (701, *WIDTHS):
         resize(page, width)
         assert page.evaluate(OVERFLOWS) == [], width
-        heights = [name.bounding_box()["height"] for name in page.locator("td .policy:visible").all()]
+        heights = [
+            name.bounding_box()["height"] for name in page.locator("td .policy:visible").all()
+        ]
         assert max(heights) < 25, width
 
 

@@ -42,7 +42,7 @@ function spread(curve, x, y) {
 
 export function sparkline(curve) {
   const [x, y] = [linear(0, timesOf(curve).at(-1), 0, 96), linear(0, 1, 29, 1)];
-  const attributes = { class: "spark", "aria-hidden": true };
+  const attributes = { class: "spark", viewBox: "0 0 96 30", "aria-hidden": true };
   return svg("svg", attributes, shading(curve, x, y), lines(curve, x, y, "thin"));
 }
 

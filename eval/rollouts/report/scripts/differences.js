@@ -45,7 +45,10 @@ function row(name, gap) {
     "tr",
     {},
     html("td", { class: "text title" }, policyName(better)),
-    html("td", { class: "text title", "data-title": "is ahead of" }, policyName(worse)),
+    html("td", {
+      class: "text title",
+      "data-title": gap.verdict === "tie" ? "ties with" : "is ahead of",
+    }, policyName(worse)),
     html("td", { class: "text wide" }, html("b", {}, amount(name, gap.value))),
     html("td", { class: "text wide" }, pill),
     html("td", { class: "text title evidence" }, evidence),
@@ -65,7 +68,7 @@ export function showDifferences(board) {
 
   const everyGap = board.differences[name] ?? [];
   const gaps = everyGap.filter(({ between }) => policy === ALL_PAIRS || between.includes(policy));
-  const headings = ["Ahead", "Behind", "By", "Verdict", "Evidence"].map((title) =>
+  const headings = ["Policy", "Against", "Its lead", "Verdict", "Evidence"].map((title) =>
     textCell("th", title)
   );
   const none = html("p", {}, "No such pair has this figure here.");

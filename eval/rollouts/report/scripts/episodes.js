@@ -96,7 +96,8 @@ function heading(key, title, classes) {
   );
 }
 
-const figureClass = (name) => (OPTIONAL_COLUMNS.includes(name) ? "optional" : null);
+const figureClass = (name) =>
+  OPTIONAL_COLUMNS.includes(name) && name !== sorting().key ? "optional" : null;
 
 function row(episode) {
   const { id, policy, task, figures, curve, assisted } = episode;

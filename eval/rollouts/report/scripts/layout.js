@@ -2,8 +2,9 @@
 
 import { all, html } from "report/dom.js";
 
-// A table takes the first of these that fits. As cards, each row's cells wrap under its title.
-const TABLE_LAYOUTS = ["full", "compact", "cards"];
+// A table takes the first of these that fits. "essential" is compact and drops the optional columns.
+// As cards, each row's cells wrap under its title.
+const TABLE_LAYOUTS = ["full", "compact", "essential", "cards"];
 const PAPER = { width: 700, columns: 15 }; // what fits between the margins of an A4 sheet
 
 const fittings = new WeakMap();

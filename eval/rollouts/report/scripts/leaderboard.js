@@ -6,7 +6,6 @@ import {
   digits,
   FIGURES,
   formatted,
-  fullTitle,
   glossary,
   isDistinct,
   MEASURES,
@@ -30,7 +29,7 @@ function figureHeading(name) {
 function meanCell(name, mean, classes) {
   return html(
     "td",
-    { title: mean && plural(mean.n, "episode"), "data-title": fullTitle(name) },
+    { title: mean && plural(mean.n, "episode"), "data-title": FIGURES[name].title },
     html("span", { class: classes }, formatted(name, mean?.value)),
     mean?.low != null && html("small", {}, `${digits(name, mean.low)}–${digits(name, mean.high)}`),
   );

@@ -41,18 +41,18 @@ export function intervalBar({ value, low, high }, top, policy) {
   );
 }
 
-/** One share as a bar with its interval, and its value on the left. */
+/** One share as a bar with its value on it, and its interval under it. */
 function shareBar(mean, subject, left, right, middle) {
-  const x = linear(0, 1, left + 42, right);
+  const x = linear(0, 1, left, right);
   const bar = (share, classes) =>
-    svg("rect", { x: x(0), y: middle - 7, width: x(share) - x(0), height: 14, class: classes });
+    svg("rect", { x: left, y: middle - 9, width: x(share) - left, height: 18, class: classes });
   return svg(
     "g",
     {},
-    label(x(0) - 4, middle, mean ? asPercent(mean.value) : "–", "end", { class: "value" }),
     bar(1, "track"),
     mean && [bar(mean.value, "share"), tooltip(subject, mean)],
-    mean?.low != null && segment(x(mean.low), middle, x(mean.high), middle, "whisker"),
+    mean?.low != null && segment(x(mean.low), middle + 11, x(mean.high), middle + 11, "whisker"),
+    label(left + 5, middle + 1, mean ? asPercent(mean.value) : "–", "start", { class: "value" }),
   );
 }
 
@@ -61,25 +61,25 @@ export function coverageChart(standings, sources, width) {
   const names = Object.keys(MILESTONES).filter((name) => name in sources);
   const longest = Math.max(...standings.map(({ policy }) => textWidth(policy)));
   // A name stands beside its bars if that leaves them room, and otherwise above them.
-  const left = width - longest - 12 >= 95 * names.length ? longest + 12 : 0;
+  const left = width - longest - 12 >= 80 * names.length ? longest + 12 : 0;
   const column = linear(0, names.length, left, width + COLUMN_GAP);
   let top = 2 * LINE_HEIGHT + 8;
 
   const rows = standings.map(({ policy, means }) => {
     const lines = wrapped(policy, width - 4);
     const name = nameLabel(0, top, lines, null);
-    if (!left) top += LINE_HEIGHT * lines.length + 2;
+    if (!left) top += LINE_HEIGHT * lines.length + 3;
     const middle = top + LINE_HEIGHT / 2;
     const bars = names.map((figure, at) => {
       const subject = `${policy}, ${MILESTONES[figure]}`;
       return shareBar(means[figure], subject, column(at), column(at + 1) - COLUMN_GAP, middle);
     });
-    top += LINE_HEIGHT + 12;
+    top += LINE_HEIGHT + 14;
     return svg("g", { style: colourOf(policy) }, name, bars);
   });
   const headings = names.map((name, at) => [
-    label(column(at + 0.5), 8, MILESTONES[name], "middle", { class: "value" }),
-    label(column(at + 0.5), 8 + LINE_HEIGHT, sources[name]),
+    label(column(at + 0.5) - COLUMN_GAP / 2, 8, MILESTONES[name], "middle", { class: "value" }),
+    label(column(at + 0.5) - COLUMN_GAP / 2, 8 + LINE_HEIGHT, sources[name]),
   ]);
   return chart({ width, height: top, title: "Milestone coverage" }, headings, rows);
 }

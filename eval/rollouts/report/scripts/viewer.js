@@ -1,7 +1,8 @@
 // One episode: its player, what the judges said of it, and the form that labels it.
 
+import { audit } from "report/data.js";
 import { $, colourKey, html, policyName, show } from "report/dom.js";
-import { FIGURES, formatted, MEASURES, outcome, subtitle } from "report/figures.js";
+import { asPercent, FIGURES, formatted, MEASURES, outcome, subtitle } from "report/figures.js";
 import { isInSight } from "report/layout.js";
 import { markForm } from "report/mark_form.js";
 import { onMarksChange } from "report/marks.js";
@@ -41,6 +42,8 @@ export function facts(episode, player) {
       Object.entries(VERDICTS).map(
         ([name, title]) => name in figures && fact(title, outcome(figures[name])),
       ),
+      audit.hasJudge && "p_success" in figures &&
+        fact("Chance of success", asPercent(figures.p_success)),
       episode.cause && fact("Cause", episode.cause),
       episode.lostIn && fact("Lost in", episode.lostIn),
       grade?.source && fact("Driven by", grade.source),
@@ -61,11 +64,10 @@ function curveKey({ raw, path, spans, end, spread }) {
   ]);
 }
 
-function remarks({ grade, seen, unfamiliar, notJudged, assisted }) {
-  const notes = (grade?.notes ?? []).filter((note) => !unfamiliar.includes(note));
-  if (seen) notes.push(`in a judge's ${seen} split`);
+function remarks({ grade, seen, unfamiliar, notJudged, assisted, caveats }) {
+  const notes = seen ? [...caveats, `in a judge's ${seen} split`] : caveats;
   const warnings = [
-    notJudged && !grade?.error && `No verdict. ${notJudged}`,
+    notJudged && !grade?.error && `No verdict. ${notJudged.replaceAll("`", "")}`,
     assisted && "A person took over, so this is not a success of the policy.",
     ...unfamiliar,
   ];
