@@ -1,7 +1,6 @@
 """Send images through the vision tower: each distinct one once, and several at a time."""
 
 import hashlib
-import time
 from collections.abc import Callable, Sequence
 
 import torch
@@ -32,14 +31,12 @@ class ImageEncoder:
         new = [key for key in distinct if key not in found]
         run = self._run_batch_invariant if self.device.type == "cpu" else self.run_tower
         for start in range(0, len(new), self.batch_size):
-            batch, began = new[start : start + self.batch_size], time.perf_counter()
+            batch = new[start : start + self.batch_size]
             with torch.autocast(self.device.type, enabled=False):
                 features = run([distinct[key] for key in batch])
-            on_cpu = features.cpu()  # which also waits for a GPU, so that the time is true
-            seconds_each = (time.perf_counter() - began) / len(batch)
             found |= zip(batch, features, strict=True)
-            for key, own in zip(batch, on_cpu, strict=True):
-                self.cache.put(key, own.contiguous(), seconds_each)
+            for key, on_cpu in zip(batch, features.cpu(), strict=True):
+                self.cache.put(key, on_cpu.contiguous())
         return torch.stack([found[key].to(self.device) for key in keys])
 
     def encode_without_cache(self, images: Sequence[Pixels]) -> Tensor:

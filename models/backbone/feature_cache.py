@@ -8,14 +8,12 @@ import hashlib
 import logging
 import os
 import shutil
-import time
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from math import inf, isfinite, nan
+from math import isfinite, nan
 from pathlib import Path
-from statistics import median
 
 import safetensors.torch
 import torch
@@ -32,7 +30,6 @@ DEFAULT_GIGABYTES = 20
 MEMORY_BYTES = 256 << 20  # the system keeps more of the files in memory, when it has room
 _LEFT_FREE = 10e9  # for checkpoints, which may share the disk
 _SWEPT_SHARE = 0.1  # of the limit: freed by a sweep, and written before the next
-_TIMED_READS = 5
 _SUFFIX = ".features"
 
 
@@ -88,7 +85,7 @@ class FeatureCache:
         if not gigabytes:
             return cls()
         folder = folder.expanduser() / "features"
-        return cls(DiskCache(folder, gigabytes * 1e9, tower_digest, only_if_faster=not size))
+        return cls(DiskCache(folder, gigabytes * 1e9, tower_digest))
 
     def get(self, key: str) -> Tensor | None:
         features = self._memory.get(key)
@@ -96,14 +93,8 @@ class FeatureCache:
             self._memory.put(key, features)
         return features
 
-    def put(self, key: str, features: Tensor, seconds_to_encode: float = inf) -> None:
+    def put(self, key: str, features: Tensor) -> None:
         self._memory.put(key, features)
-        if self.disk and self.disk.is_slower_than(seconds_to_encode):
-            log.info(
-                f"Encoding an image is faster than reading it from {self.disk.folder}, so image "
-                f"features are not kept there. Set {SIZE_VARIABLE} to keep them anyway."
-            )
-            self.disk = None
         if self.disk:
             self.disk.put(key, features)
 
@@ -118,12 +109,9 @@ class DiskCache:
         folder: Path,
         most_bytes: float,
         tower_digest: Callable[[], bytes] = bytes,
-        *,
-        only_if_faster: bool = False,
     ) -> None:
-        self.folder, self.most_bytes, self.only_if_faster = folder, most_bytes, only_if_faster
+        self.folder, self.most_bytes = folder, most_bytes
         self._tower_digest = cache(tower_digest)  # not known until the tower has its precision
-        self._read_seconds: list[float] = []
         self._bytes_until_sweep = 0.0
         # A process writes one full cache at most. More would only push out its own entries.
         self._write_budget = most_bytes
@@ -134,28 +122,12 @@ class DiskCache:
             return
         try:
             self._write(key, safetensors.torch.save({"features": features}))
-            if self.only_if_faster and len(self._read_seconds) < _TIMED_READS:
-                self._time_reading(key)
         except OSError as error:
             self._write_budget = 0
             log.warning(
                 f"{self.folder}: {error.strerror}, so no more image features are kept there. Name "
                 f"another folder as {FOLDER_VARIABLE}."
             )
-
-    def is_slower_than(self, seconds_to_encode: float) -> bool:
-        """False until the first few entries have been timed."""
-        timed = self._read_seconds
-        return len(timed) == _TIMED_READS and median(timed) > seconds_to_encode
-
-    def _time_reading(self, key: str) -> None:
-        with self._path(key).open("rb+") as file:
-            os.fsync(file.fileno())
-            if hasattr(os, "posix_fadvise"):  # or the read would come from the system's memory
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        began = time.perf_counter()
-        self.get(key)
-        self._read_seconds.append(time.perf_counter() - began)
 
     def _path(self, key: str) -> Path:
         name = hashlib.sha256(self._tower_digest() + key.encode()).hexdigest()

@@ -51,7 +51,7 @@ class Bench:
         return Path(mkdtemp(dir=self.scratch))
 
     def empty_cache(self) -> FeatureCache:
-        return FeatureCache(DiskCache(self.new_folder(), 20e9, only_if_faster=True))
+        return FeatureCache(DiskCache(self.new_folder(), 20e9))
 
     def flags(self, **more: object) -> list[str]:
         """A training script's command line for this backbone."""

@@ -108,22 +108,6 @@ def test_a_limit_that_is_no_size_is_refused(monkeypatch, size):
         FeatureCache.from_environment(bytes)
 
 
-@pytest.mark.parametrize(
-    ("seconds_to_encode", "size", "written"), [(0, "", 5), (60, "", 20), (0, "1", 20)]
-)
-def test_the_disk_is_used_only_where_reading_beats_encoding_or_the_user_sized_it(
-    folder, monkeypatch, caplog, seconds_to_encode, size, written
-):
-    monkeypatch.setenv("DENSEJUDGE_CACHE_GB", size)
-    cache = FeatureCache.from_environment(bytes)
-    with caplog.at_level("INFO"):
-        for number in range(20):
-            cache.put(str(number), torch.ones(3), seconds_to_encode)
-    assert len(list(folder.rglob("*.features"))) == written
-    assert caplog.text.count("faster than reading") == (written < 20)
-    assert cache.get("19").tolist() == [1, 1, 1]
-
-
 def test_the_plain_path_keeps_its_own_features(backbones):
     packed, _ = encode(backbones["qwen3_vl"])
     (plain, fresh), (_, again) = (

@@ -20,16 +20,13 @@ class SharedFeatures:
     """In place of the cache on disk: a tiny tower's features, for every run of this process."""
 
     def __init__(self, tower_digest):
-        self._own = cache(lambda: _features_by_tower[tower_digest()])
+        self._features = cache(lambda: _features_by_tower[tower_digest()])
 
     def get(self, key):
-        return self._own().get(key)
+        return self._features().get(key)
 
     def put(self, key, features):
-        self._own()[key] = features
-
-    def is_slower_than(self, _seconds):
-        return False
+        self._features()[key] = features
 
 
 def _decode_once(video, indices):
