@@ -3,7 +3,6 @@
   scoring     a PRM against the bare backbone, and against the pairwise protocol
   caching     PRM training with the feature cache and without
   grpo        a GRPO step against TRL's stock trainer
-  scorecard   a reasoner's scorecard against that of an earlier release; needs a git clone
   memory      a new frame with memory and without, early and late in a rollout
   serving     a served frame against a local one, and 8 clients against one
   scale       ten times the episodes, and ten times their length
@@ -29,7 +28,6 @@ from benchmarking import (
     memory,
     reading,
     scale,
-    scorecard,
     scoring,
     serving,
     throughput,
@@ -45,7 +43,6 @@ MODULES = {
     "scoring": scoring,
     "caching": caching,
     "grpo": grpo,
-    "scorecard": scorecard,
     "memory": memory,
     "serving": serving,
     "scale": scale,

@@ -31,8 +31,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         write_table(table, [{"episode": id, "success": True, "split": parts[id]} for id in parts])
         for start, flags in {"general": ["--init_from", "general"], "scratch": []}.items():
             folder = args.output_dir / f"{count}-{start}"
-            own = ["--data", args.data, "--labels", str(table), "--output_dir", str(folder)]
-            prm.main([*_SHORT_RUN.split(), *own, *flags])
+            paths = ["--data", args.data, "--labels", str(table), "--output_dir", str(folder)]
+            prm.main([*_SHORT_RUN.split(), *paths, *flags])
             progress = json.loads((folder / "scorecard.json").read_text())["progress"]
             figures = [*progress["pairs"].values(), progress["mae"]]
             shown = ("{:.3f} [{:.3f}, {:.3f}]".format(f["value"], *f["interval"]) for f in figures)

@@ -38,8 +38,8 @@ def measure(bench: Bench) -> Iterator[Line]:
         CHECKPOINTING: False,
     }
     # The paper's inputs are only text and images, so the stock trainer can be given them too.
-    own = {"config": "smolvlm2_cpu", "stages": "grpo", "inputs": "paper", "glance": False}
-    flags = bench.flags(**own, **shared)
+    recipe = {"config": "smolvlm2_cpu", "stages": "grpo", "inputs": "paper"}
+    flags = bench.flags(**recipe, **shared)
     with (
         answers_of_full_length(bench),
         patch.object(

@@ -16,7 +16,7 @@ def measure(bench: Bench) -> Iterator[Line]:
     small |= {"memory_steps": 1, "memory_frames": 1}
     with quietly():
         prm.main(bench.flags(config="memory_cpu", output_dir=folder, **small))
-    judges = [load_with_empty_caches(own, bench) for own in (folder, folder / "checkpoint-1")]
+    judges = [load_with_empty_caches(path, bench) for path in (folder, folder / "checkpoint-1")]
     episodes = read_episodes(bench.data)
 
     # At this rate every frame is remembered, which is the most work.
@@ -29,10 +29,10 @@ def measure(bench: Bench) -> Iterator[Line]:
                     live.step(first)
             times = [[seconds(partial(live.step, frame)) for live in watchers] for frame in frames]
         watched = place - 1 + count
-        own, without = map(median, zip(*times, strict=True))
+        with_memory, without = map(median, zip(*times, strict=True))
         yield Line(
             f"Frame {place:,} with memory, over one without",
-            own / without,
+            with_memory / without,
             "≤ 1.1",
-            f"{own:.3f} s against {without:.3f} s",
+            f"{with_memory:.3f} s against {without:.3f} s",
         )

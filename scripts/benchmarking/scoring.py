@@ -36,7 +36,7 @@ def measure(bench: Bench) -> Iterator[Line]:
         chat = processor.apply_chat_template(
             list(map(message, messages)), add_generation_prompt=True
         )
-        images = [[piece for piece in own if not isinstance(piece, str)] for own in messages]
+        images = [[piece for piece in pieces if not isinstance(piece, str)] for pieces in messages]
         return processor(text=chat, images=images, return_tensors="pt").to(
             model.device, model.dtype
         )
@@ -60,10 +60,12 @@ def measure(bench: Bench) -> Iterator[Line]:
 
     judge.progress(episode, frames[:8])  # the first pass chooses kernels
     times = [(ours(), bare(), pairwise()) for _ in range(rounds)]
-    own, plain, paired = map(median, zip(*times, strict=True))
-    detail = f"{own:.3f} s against {{:.3f}} s for a state of three cameras"
-    yield Line("Scoring, over the bare backbone", own / plain, "≤ 1.1", detail.format(plain))
-    yield Line("The pairwise protocol, over scoring", paired / own, "≥ 4.5", detail.format(paired))
+    scoring, plain, paired = map(median, zip(*times, strict=True))
+    detail = f"{scoring:.3f} s against {{:.3f}} s for a state of three cameras"
+    yield Line("Scoring, over the bare backbone", scoring / plain, "≤ 1.1", detail.format(plain))
+    yield Line(
+        "The pairwise protocol, over scoring", paired / scoring, "≥ 4.5", detail.format(paired)
+    )
 
 
 def _three_cameras(count: int) -> tuple[Episode, list[int]]:

@@ -53,9 +53,12 @@ def measure(bench: Bench) -> Iterator[Line]:
             taken, curves = zip(*(watch(judge, rollouts, n) for judge, n in sides), strict=True)
             times.append(taken)
             difference = max(difference, np.ptp(curves, axis=0).max())
-    own, one, many = map(median, zip(*times[1:], strict=True))
+    in_process, one, many = map(median, zip(*times[1:], strict=True))
     yield Line(
-        "A served frame, over a local one", one / own, "≤ 1.15", f"{one:.3f} s against {own:.3f} s"
+        "A served frame, over a local one",
+        one / in_process,
+        "≤ 1.15",
+        f"{one:.3f} s against {in_process:.3f} s",
     )
     yield Line(
         f"The throughput of {CLIENTS} clients, over that of one",
