@@ -74,10 +74,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             rates.setdefault(name, []).append(success_rate(network, args.scenes))
 
     console.print(f"Success in {args.scenes} new scenes, with 95% intervals over the seeds:")
-    for name, own in rates.items():
-        gain = np.subtract(own, rates[EVERYTHING])
+    for name, by_seed in rates.items():
+        gain = np.subtract(by_seed, rates[EVERYTHING])
         against = "" if name == EVERYTHING else f", a gain of {mean_with_interval(gain)}"
-        console.print(f"  {name}: {mean_with_interval(own)}{against}")
+        console.print(f"  {name}: {mean_with_interval(by_seed)}{against}")
 
 
 def curate_without_outcomes(

@@ -8,10 +8,21 @@ pytest.importorskip("mujoco")
 from examples import curate_then_clone as example
 
 
-def test_replayed_actions_end_as_they_were_recorded_and_train_a_policy(capsys):
+@pytest.mark.slow
+def test_replayed_actions_end_as_they_were_recorded(capsys):
     episodes = read_episodes(SAMPLE)[:10]
     assert {episode.labels.success for episode in episodes} == {True, False}
     replays = [example.replay(locate(SAMPLE), episode) for episode in episodes]
     assert list(map(len, replays)) == list(map(len, episodes))
     assert "ends differently" not in capsys.readouterr().out
-    assert example.success_rate(example.fit_network(replays[0][:64], 1, seed=0), scenes=2) == 0
+
+
+@pytest.mark.slow
+def test_a_policy_cloned_from_replayed_successes_succeeds_more_often_than_an_untrained_one():
+    successes = [episode for episode in read_episodes(SAMPLE) if episode.labels.success][:24]
+    steps = [step for episode in successes for step in example.replay(locate(SAMPLE), episode)]
+    cloned, untrained = (
+        example.success_rate(example.fit_network(data, epochs, seed=0), scenes=6)
+        for data, epochs in ((steps, 40), (steps[:64], 1))
+    )
+    assert cloned > untrained
