@@ -8,9 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from densejudge.command import console, new_parser, run
-from densejudge.errors import UserError
-from densejudge.folders import require_writable
+from densejudge.folders import require_empty
 from densejudge.hub import is_hub_id, upload_model
+from densejudge.staging import staged
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
 
     # Imported late, so that --help does not wait for torch.
-    from densejudge.models.checkpoint import read_card
+    from densejudge.models.checkpoint import CARD_FILE, read_card
     from densejudge.models.loading import checkpoint_folder
     from densejudge.models.shortcuts import describe_shortcuts
     from densejudge.train.runs.peft_export import require_adapter
@@ -55,10 +55,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         require_adapter(source)
     options = {"peft": args.peft, "keep_text": args.keep_text}
     if args.output_dir is not None:
-        require_writable(args.output_dir)
-        if args.output_dir.exists() and any(args.output_dir.iterdir()):
-            raise UserError(f"{args.output_dir}: it is not empty. Choose another --output_dir.")
-        write_export(source, args.output_dir, args.base_model, **options)
+        require_empty(args.output_dir)
+        with staged(args.output_dir, last=CARD_FILE) as scratch:
+            write_export(source, scratch, args.base_model, **options)
     else:
         with TemporaryDirectory() as folder:
             write_export(source, Path(folder), args.base_model, **options)

@@ -80,7 +80,7 @@ def test_an_export_judges_alike_and_holds_no_path_and_no_optimiser(run, hub, blo
 def test_an_export_needs_a_backbone_that_others_have_and_writes_over_nothing(run, tmp_path):
     with pytest.raises(UserError, match="--base_model"):
         export.main([str(run), "--output_dir", str(tmp_path / "new")])
-    assert not (tmp_path / "new").exists()
+    assert not [*tmp_path.glob("new/*")]
     with pytest.raises(UserError, match="not empty"):
         export.main([str(run), "--output_dir", str(run), "--base_model", "lab/tiny"])
 
@@ -193,7 +193,7 @@ def test_a_list_of_the_words_in_written_reasoning_is_exported_only_if_asked(run,
     write_card(source, card)
     with pytest.raises(UserError, match=r"written reasoning.*--keep_text"):
         export.main([str(source), "--base_model", "lab/tiny", "--output_dir", str(tmp_path / "a")])
-    assert not (tmp_path / "a").exists()
+    assert not [*tmp_path.glob("a/*")]
 
 
 @pytest.mark.parametrize("stored", sorted(ROOT.glob("tests/format_*/*/judge.json")))

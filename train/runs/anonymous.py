@@ -21,6 +21,7 @@ _FIXED_WORD_KEYS = (
     *("importance_sampling_level", "optim", "lr_scheduler_type"),
     *("save_strategy", "eval_strategy", "logging_strategy"),
 )
+_KEYS_ABOUT_THE_DATA = ("data_weights", "episodes", "fps", "flip", "swap_red_blue")
 # A section's tables that have a row for each of the user's names, and what a row is called instead.
 _TABLES_BY_NAME = {"by_task": "task", "by_robot": "robot", "raters": "rater"}
 _NOT_EXPORTED = "its run did not measure this. Use `densejudge eval checkpoint`."
@@ -69,8 +70,7 @@ def anonymous_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: v for key, v in recipe.items() if key in _FIXED_WORD_KEYS or not _has_text(v)}
     if recipe.get("data") == [SAMPLE]:
         return kept | {"data": [SAMPLE]}
-    kept.pop("data_weights", None)
-    return kept
+    return {key: value for key, value in kept.items() if key not in _KEYS_ABOUT_THE_DATA}
 
 
 def _has_text(value: Any) -> bool:

@@ -26,7 +26,8 @@ def set_up_run(kind: str, recipe: Recipe[Any]) -> tuple[TrainingArguments, RunFo
     given = recipe.trainer
     use_cpu_threads(recipe.settings.threads)
     arguments = training_arguments(given)
-    folder = choose_folder(kind, given.get("output_dir"), given.get("resume_from_checkpoint"))
+    resume = given.get("resume_from_checkpoint")
+    folder = choose_folder(kind, given.get("output_dir"), resume, recipe.settings.data)
     arguments.output_dir = str(folder.path)
     return arguments, folder
 

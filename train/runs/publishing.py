@@ -6,10 +6,11 @@ from pathlib import Path
 
 from densejudge.data_prep.episodes.splits import SPLIT_FILE, read_split, write_split
 from densejudge.errors import UserError
-from densejudge.eval.scorecard.scorer import SCORECARD_FILE, write_scorecard
+from densejudge.eval.scorecard.scorer import write_scorecard
 from densejudge.folders import RECIPE_FILE, read_yaml, write_yaml
 from densejudge.hub import is_hub_id
 from densejudge.models.checkpoint import CARD_FILE, WEIGHTS_FILE, JudgeCard, read_card, write_card
+from densejudge.models.track_record import SCORECARD_FILE
 from densejudge.text import read_json
 from densejudge.train.runs.anonymous import (
     anonymous_card,

@@ -45,8 +45,8 @@ class RunSettings(ScorecardSettings, ReadSettings):
     """Under ZeRO-3, put the whole model on each GPU to judge. By default, if it fits easily."""
 
     def for_benchmarks(self) -> ReadSettings:
-        """How to read --eval_actions: as the data is read, but with its own labels."""
-        return self.model_copy(update={"labels": None, "outcomes": None})
+        """How to read --eval_actions: like the data, without its labels and corrections."""
+        return self.for_other_data()
 
 
 class SharedExampleSettings(Settings):
