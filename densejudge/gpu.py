@@ -158,7 +158,8 @@ def _require_kernels() -> None:
     ):
         return
     driver = next((gpu.driver for gpu in _listed_gpus()), _oldest_driver())
-    other = ", or choose another GPU with CUDA_VISIBLE_DEVICES" * (torch.cuda.device_count() > 1)
+    has_others = torch.cuda.device_count() > 1
+    other = ", or choose another GPU with CUDA_VISIBLE_DEVICES" if has_others else ""
     raise UserError(
         f"torch cannot use the {torch.cuda.get_device_name(index)}: torch {torch.__version__} has "
         f"no kernels for compute capability {major}.{minor}. "

@@ -104,10 +104,10 @@ def share_out(
         require_agreement((len(items), list(ids)), "which items can be read")
         return work(items)
     try:
-        own, failure = work(items[process_number() :: count]), None
+        share, failure = work(items[process_number() :: count]), None
     except Exception as error:
-        own, failure = [], error
-    sent = (_digest((len(items), list(ids))), own, failure)
+        share, failure = [], error
+    sent = (_digest((len(items), list(ids))), share, failure)
     digests, shares, failures = zip(*all_gather(sent), strict=True)
     _require_equal(digests, "which items can be read")
     if failure := failure or next(filter(None, failures), None):

@@ -132,14 +132,15 @@ class CostModel:
         everything = {*self.model.parameters(), *self.backbone.model.parameters()}
         weights = sum(weight.nbytes for weight in everything)
         if stage == 3:
-            copies = 1 + self.workload.has_reference
+            copies = 2 if self.workload.has_reference else 1
             weights += int(partitioned * (copies / processes - 1))
 
         trained = sum(weight.numel() for weight in trained_weights(self.model).values())
         # Adam has two float32 moments, and DeepSpeed a float32 copy of each weight besides.
         optimiser = trained * (12 / processes if stage else 8)
         gradients = trained * 4 / (processes if stage >= 2 else 1)
-        reference = trained * self.language.itemsize * (self.workload.has_reference and stage < 3)
+        has_whole_reference = self.workload.has_reference and stage < 3
+        reference = trained * self.language.itemsize if has_whole_reference else 0
         working = {"activations": max(map(self._activation_bytes, self.sizes))}
         if self.workload.generates:
             working["generation"] = self._generation_bytes()
@@ -154,7 +155,7 @@ class CostModel:
         # On a CPU, a file of bf16 weights stays in memory until all are converted to float32.
         stored = self.backbone.model.config.dtype or torch.float32
         converted = on_cpu and stored != self.backbone.runtime.language_dtype
-        file = converted * parts.count_weights(self.backbone.model) * stored.itemsize
+        file = parts.count_weights(self.backbone.model) * stored.itemsize if converted else 0
         loading = {"program": program, "weights": weights, "their file while it loads": file}
         return max(training, loading, key=lambda by_part: sum(by_part.values()))
 
@@ -165,9 +166,11 @@ class CostModel:
         tuned = self.backbone.settings
 
         def passes(trains_weights: bool) -> int:
-            return 2 + self.checkpointing + trains_weights  # a backward pass costs one or two
+            """In forward passes. Going back costs one, and two if the weights need gradients."""
+            forward = 2 if self.checkpointing else 1
+            return forward + (2 if trains_weights else 1)
 
-        extra = workload.has_reference + workload.generates
+        extra = sum([workload.has_reference, workload.generates])  # passes without gradients
         vocabulary = self.backbone.lm_head.weight.numel()
         language = mean(
             (passes(tuned.full_fine_tuning) + extra)
@@ -238,7 +241,7 @@ def _size(backbone: Backbone, prompts: Sequence[Prompt]) -> _BatchShape:
         longest = max(tokens)
         count = len({image for p in prompts for image in images(p.context, *p.branches)})
     else:
-        longest = max(own // len(p.branches) for own, p in zip(tokens, prompts, strict=True))
+        longest = max(total // len(p.branches) for total, p in zip(tokens, prompts, strict=True))
         count = sum(len(images(p.context, branch)) for p in prompts for branch in p.branches)
     completions = [len(ids) for prompt in prompts for ids in prompt.completions]
     return _BatchShape(sum(tokens), longest, count, len(completions), sum(completions))

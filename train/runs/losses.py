@@ -15,5 +15,9 @@ def paraphrase_loss(predictions: Tensor) -> Tensor:
 def offset_pairs(pairs: Sequence[Sequence[tuple[int, int]]], sizes: Sequence[int]) -> Tensor:
     """[pairs, 2]: each example's pairs of its own items, renumbered for the whole batch."""
     firsts = accumulate(sizes, initial=0)
-    shifted = [(a + at, b + at) for own, at in zip(pairs, firsts, strict=False) for a, b in own]
+    shifted = [
+        (first + a, first + b)
+        for of_example, first in zip(pairs, firsts, strict=False)
+        for a, b in of_example
+    ]
     return torch.tensor(shifted, dtype=torch.long).view(-1, 2)

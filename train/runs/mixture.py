@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from densejudge.data_prep.episodes.episode import Episode
 
-_ORDER_STREAM = 2  # keeps these draws apart from an example's own
+_ORDER_STREAM = 2  # the last part of a seed, so that the order is independent of the examples
 
 
 class Mixture:
@@ -26,9 +26,9 @@ class Mixture:
         for at, episode in enumerate(episodes):
             members[episode.origin.path].append(at)
         self.seed, self.paths, self.members = seed, list(members), list(members.values())
-        weights = [episodes[own[0]].origin.weight or 0.0 for own in self.members]
+        weights = [episodes[indices[0]].origin.weight or 0.0 for indices in self.members]
         self.weighted = len(weights) > 1 and all(weights)
-        sizes = [len(own) for own in self.members]
+        sizes = [len(indices) for indices in self.members]
         self.places = _apportion(len(episodes), weights) if self.weighted else sizes
         self._firsts = list(accumulate(self.places, initial=0))
 
@@ -44,8 +44,10 @@ class Mixture:
     def describe(self) -> list[str]:
         return [
             f"Mixture: {places / self._firsts[-1]:.1%} of the examples are from {path}, whose "
-            f"{len(own):,} training episodes are each drawn {places / len(own):.3g} times an epoch."
-            for path, own, places in zip(self.paths, self.members, self.places, strict=True)
+            f"{count:,} training episodes are each drawn {places / count:.3g} times an epoch."
+            for path, count, places in zip(
+                self.paths, map(len, self.members), self.places, strict=True
+            )
             if len(self.paths) > 1
         ]
 
