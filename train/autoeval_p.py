@@ -30,8 +30,8 @@ from densejudge.train.reasoning.arguments import (
 from densejudge.train.reasoning.card import reasoner_card
 from densejudge.train.reasoning.grpo import ReasonerTrainer
 from densejudge.train.reasoning.questions import Questions
-from densejudge.train.reasoning.side_losses import fit_side_losses
-from densejudge.train.reasoning.stages import keep_better_stage, plan_stages
+from densejudge.train.reasoning.side_losses import fit_connector
+from densejudge.train.reasoning.stages import keep_grpo_or_warmup, plan_stages
 from densejudge.train.reasoning.warmup import (
     WarmupObjective,
     cut_vocabulary,
@@ -75,15 +75,15 @@ def main(argv: Sequence[str] | None = None) -> None:
         seed=arguments.seed,
     )
     questions = Questions(examples, num_wordings, settings.num_generations, settings.skip_ties)
-    lessons = (
+    sft_episodes = (
         []
         if settings.stages == "grpo"
         else warmup_episodes(examples.episodes, settings.warmup_episodes)
     )
-    require_short_answers(judge.model, lessons)
-    objective = WarmupObjective(judge, lessons) if lessons else None
+    require_short_answers(judge.model, sft_episodes)
+    objective = WarmupObjective(judge, sft_episodes) if sft_episodes else None
     if settings.answer_vocabulary:
-        cut_vocabulary(judge, lessons, data.parent)
+        cut_vocabulary(judge, sft_episodes, data.parent)
     if recipe.dry_run:
         print_dry_run(judge.model, data, reasoner_workloads(judge, questions, recipe))
         return
@@ -110,11 +110,13 @@ def warm_up(
 ) -> None:
     model, arguments = judge.model, warmup_arguments(recipe, checkpoints.path)
     with explain_resource_errors(recipe.settings, arguments, checkpoints.path):
-        lessons = examples.restricted_to(set(objective.episodes.values()))
-        warn_of_long_compositions(objective, lessons)
+        sft_examples = examples.restricted_to(set(objective.episodes.values()))
+        warn_of_long_compositions(objective, sft_examples)
         if checkpoints.resume_from is None:  # on every episode: side losses need no reasoning
-            fit_side_losses(judge, examples, recipe.settings)
-        trainer = SupervisedTrainer(model, lessons, objective, arguments, checkpoints, evaluator)
+            fit_connector(judge, examples, recipe.settings)
+        trainer = SupervisedTrainer(
+            model, sft_examples, objective, arguments, checkpoints, evaluator
+        )
         trainer.fit()
         best = checkpoints.copy_best_to_run_folder()
         report_result(trainer.test(best), checkpoints.path)
@@ -134,7 +136,7 @@ def run_grpo(
             judge.model, questions, settings, arguments, checkpoints, evaluator
         )
         trainer.fit()
-        keep_better_stage(checkpoints)
+        keep_grpo_or_warmup(checkpoints)
         report_result(trainer.test(checkpoints.path), checkpoints.path)
 
 

@@ -40,7 +40,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     from densejudge.train.progress.kinds import choose_judge, require_encoder
     from densejudge.train.runs.recipe import Recipe, parse_recipe
 
-    recipe: Recipe[Any] = parse_recipe(_RECIPES[kind], kind, __doc__, words)  # fetches --init_from
+    # Parsing fetches --init_from.
+    recipe: Recipe[Any] = parse_recipe(_RECIPES[kind], kind, __doc__, words, will_train=False)
     if kind == "prm":
         _, recipe = choose_judge(recipe)
         require_encoder(recipe)

@@ -21,7 +21,7 @@ from densejudge.models.backbone import parts
 from densejudge.models.backbone.encoder import ImageEncoder
 from densejudge.models.backbone.feature_cache import FeatureCache
 from densejudge.models.backbone.processing import Batch, PromptProcessor
-from densejudge.models.backbone.prompt import BranchStates, Prompt, select_states, stack_biases
+from densejudge.models.backbone.prompt import BranchStates, Prompt, select_states
 from densejudge.models.backbone.sampling import Sampling
 from densejudge.models.hardware import Runtime, explain_out_of_memory
 from densejudge.models.settings import BackboneSettings
@@ -121,7 +121,7 @@ class Backbone(nn.Module):
         """[completions, parts]: the summed log-probability of each part of a completion's end."""
         lengths = [len(completion) for prompt in prompts for completion in prompt.completions]
         states = self.hidden_states(prompts).completion.split(lengths)
-        wanted = [own[-sum(map(len, end)) :] for own, end in zip(states, endings, strict=True)]
+        wanted = [row[-sum(map(len, end)) :] for row, end in zip(states, endings, strict=True)]
         all_parts = [part for ending in endings for part in ending]
         ids = torch.tensor([id for part in all_parts for id in part], device=self.device)
         logits = self.logits(torch.cat(wanted)).float()
@@ -219,8 +219,7 @@ class Backbone(nn.Module):
             forced = logits.new_full((len(logits), int(chosen.max()) + 1), -torch.inf)
             return forced.scatter(1, chosen[:, None], 0)
 
-        biases = stack_biases(prompts, torch.zeros(self.hidden_size, device=self.device))
-        with self.autocast(), self._editing_embeddings(batch, biases[:, None]):
+        with self.autocast(), self._editing_embeddings(batch):
             output = self.model.generate(
                 **batch.inputs,
                 logits_processor=[force_choice],
@@ -247,10 +246,8 @@ class Backbone(nn.Module):
         )
 
     @contextmanager
-    def _editing_embeddings(
-        self, batch: Batch, new_token_biases: Tensor | None = None
-    ) -> Iterator[None]:
-        """Apply the batch's edits inside the stock model, which needs ids to place the images."""
+    def _editing_embeddings(self, batch: Batch) -> Iterator[None]:
+        """Put soft tokens in from inside the stock model, which needs ids to place the images."""
 
         def restore_ids(_module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
             ids, stray = inputs[0], batch.is_stray_image_token
@@ -259,11 +256,8 @@ class Backbone(nn.Module):
             return ids.masked_fill(stray, self.processor.image_token_id)
 
         def edit(_module: nn.Module, _inputs: object, embeddings: Tensor) -> Tensor:
-            if embeddings.shape[:-1] == batch.edits.is_soft.shape:
-                return batch.edits.apply(embeddings)
-            if new_token_biases is not None and embeddings.shape == new_token_biases.shape:
-                return embeddings + new_token_biases.to(embeddings.dtype)
-            return embeddings
+            is_prompt = embeddings.shape[:-1] == batch.soft_tokens.places.shape
+            return batch.soft_tokens.put_into(embeddings) if is_prompt else embeddings
 
         layer = self.language.get_input_embeddings()
         with layer.register_forward_pre_hook(restore_ids), layer.register_forward_hook(edit):

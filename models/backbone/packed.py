@@ -23,7 +23,7 @@ from densejudge.models.backbone.packing import (
     to_blocks,
 )
 from densejudge.models.backbone.processing import PromptProcessor
-from densejudge.models.backbone.prompt import BranchStates, Prompt, select_states, stack_biases
+from densejudge.models.backbone.prompt import BranchStates, Prompt, select_states
 from densejudge.models.backbone.sampling import Sampling
 from densejudge.models.hardware import Runtime
 from densejudge.models.settings import BackboneSettings
@@ -81,7 +81,6 @@ class PackedBackbone(Backbone):
         visible = batch.is_token[rows]  # shorter prompts leave padding in the cache
         states = states[rows, visible.sum(dim=1) - 1]
         positions = batch.position_ids.amax(dim=(0, 2))[rows]
-        biases = stack_biases(prompts, states.new_zeros(self.hidden_size))
 
         completions: list[list[int]] = [[] for _ in prompts]
         active = torch.arange(len(prompts), device=self.device)
@@ -98,7 +97,6 @@ class PackedBackbone(Backbone):
             active, positions = active[unfinished], positions[unfinished] + 1
             visible = nn.functional.pad(visible[unfinished], (0, 1), value=True)
             embeddings = self.word_embeddings(tokens[unfinished, None])
-            embeddings = embeddings + biases[active, None].to(embeddings.dtype)
             position_ids = positions[None, :, None].expand(len(batch.position_ids), -1, -1)
             states = self._run_language(embeddings, visible[:, None], position_ids, cache)[:, 0]
         return completions
@@ -120,7 +118,7 @@ class PackedBackbone(Backbone):
             deep_features = self.family.deep_feature_arguments(batch.is_image, features[1:])
         cached = 0 if cache is None else cache.get_seq_length()
         visible = nn.functional.pad(batch.visible, (cached, 0), value=True)
-        embeddings = batch.edits.apply(embeddings)
+        embeddings = batch.soft_tokens.put_into(embeddings)
         return self._run_language(embeddings, visible, batch.position_ids, cache, **deep_features)
 
     def _run_language(

@@ -18,9 +18,9 @@ from densejudge.models.backbone.processing import PromptProcessor
 from densejudge.models.backbone.prompt import (
     SOFT_TOKEN,
     BranchIndices,
-    EmbeddingEdits,
     Piece,
     Prompt,
+    SoftTokens,
 )
 
 _CONTEXT = -1  # in place of a branch's number
@@ -37,7 +37,6 @@ class Block:
     is_image: Tensor
     images: list[Pixels]
     soft_tokens: list[Tensor]
-    biases: Tensor | None  # [tokens, hidden], for the last tokens of the block
     # The tokens to return: a context's instruction, or a branch's last token and completion.
     output_slice: slice
 
@@ -58,7 +57,7 @@ class PackedBatch:
     is_token: Tensor  # [rows, length]: not padding
     is_image: Tensor
     images: list[Pixels]
-    edits: EmbeddingEdits
+    soft_tokens: SoftTokens
 
 
 def to_blocks(
@@ -83,10 +82,6 @@ def to_blocks(
             start = int(position_ids[-1].max()) + 1
             input_ids += ids
             is_image += [run is None] * len(ids)
-        biases = None
-        if branch != _CONTEXT and prompt.answer_bias is not None:
-            after_message = len(processor.suffix_ids) + len(prompt.completion(branch))
-            biases = prompt.answer_bias.expand(after_message, -1)
         return Block(
             number,
             branch,
@@ -95,7 +90,6 @@ def to_blocks(
             torch.tensor(is_image),
             [part for part in parts if isinstance(part, np.ndarray)],
             [part for part in parts if isinstance(part, Tensor)],
-            biases,
             keep,
         )
 
@@ -135,10 +129,6 @@ def pack(rows: Sequence[Row], device: torch.device) -> PackedBatch:
         joined = [torch.cat([next(pieces) for _ in row]) for row in rows]
         return pad_sequence(joined, batch_first=True, padding_value=padding).to(device)
 
-    def has_bias(block: Block) -> Tensor:
-        count = 0 if block.biases is None else len(block.biases)
-        return torch.arange(len(block)) >= len(block) - count
-
     input_ids = padded([block.input_ids for block in blocks], 0)
     prompt = padded([torch.full([len(block)], block.prompt) for block in blocks], -1)
     branch = padded([torch.full([len(block)], block.branch) for block in blocks], _CONTEXT)
@@ -151,11 +141,8 @@ def pack(rows: Sequence[Row], device: torch.device) -> PackedBatch:
         is_token=prompt >= 0,
         is_image=padded([block.is_image for block in blocks], False),
         images=[image for block in blocks for image in block.images],
-        edits=EmbeddingEdits(
-            input_ids == SOFT_TOKEN,
-            [tokens for block in blocks for tokens in block.soft_tokens],
-            padded(list(map(has_bias, blocks)), False),
-            [block.biases for block in blocks if block.biases is not None],
+        soft_tokens=SoftTokens(
+            input_ids == SOFT_TOKEN, [tokens for block in blocks for tokens in block.soft_tokens]
         ),
     )
 

@@ -16,9 +16,9 @@ from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.models.backbone.prompt import (
     SOFT_TOKEN,
     BranchIndices,
-    EmbeddingEdits,
     Piece,
     Prompt,
+    SoftTokens,
     is_image,
 )
 
@@ -33,7 +33,7 @@ class Batch:
     """One row for each branch of some prompts."""
 
     inputs: dict[str, Any]  # the stock model's keyword arguments
-    edits: EmbeddingEdits
+    soft_tokens: SoftTokens
     branches: list[BranchIndices]
     # [rows, length]: where a completion holds the image token, which sampling can produce. The
     # model would look for an image there, so `inputs` has padding in its place.
@@ -117,13 +117,13 @@ class PromptProcessor:
             self._expand_placeholders(inputs, row, message) for row, message in enumerate(messages)
         ]
         for name in per_token[0]:
-            values = [own[name] for own in per_token]
+            values = [row[name] for row in per_token]
             inputs[name] = pad_sequence(values, batch_first=True, padding_side=padding_side)
 
         ids, is_text = inputs["input_ids"], inputs.pop("is_text")
         index, is_token = torch.arange(ids.numel()).view_as(ids), inputs["attention_mask"].bool()
         is_stray = torch.zeros_like(is_token)
-        has_bias, biases, branches = torch.zeros_like(is_token), [], []
+        branches = []
         for row, (prompt, branch) in enumerate(rows):
             tokens, completion = index[row, is_token[row]], len(prompt.completion(branch))
             is_image_token = is_token[row] & (ids[row] == self.image_token_id)
@@ -137,18 +137,15 @@ class PromptProcessor:
                     tokens[-1 - completion :],
                 )
             )
-            if prompt.answer_bias is not None:
-                after_message = tokens[-len(self.suffix_ids) - completion :]
-                has_bias.view(-1)[after_message] = True
-                biases.append(prompt.answer_bias.expand(len(after_message), -1))
 
         is_soft = ids == SOFT_TOKEN
         inputs["input_ids"] = ids.masked_fill(
             is_soft | is_stray | ~is_token, self.tokenizer.pad_token_id
         )
-        soft_tokens = [tokens for message in messages for tokens in message.soft_tokens]
-        edits = EmbeddingEdits(is_soft.to(device), soft_tokens, has_bias.to(device), biases)
-        return Batch(dict(inputs.to(device)), edits, branches, is_stray.to(device))
+        soft_tokens = SoftTokens(
+            is_soft.to(device), [tokens for message in messages for tokens in message.soft_tokens]
+        )
+        return Batch(dict(inputs.to(device)), soft_tokens, branches, is_stray.to(device))
 
     def _chat(self, parts_are_images: Sequence[bool]) -> str:
         content = [

@@ -24,8 +24,6 @@ class Prompt:
     context: Sequence[Piece]
     branches: Sequence[Sequence[Piece]]
     completions: Sequence[list[int]] = ()  # if given, the model's answer in each branch, as ids
-    # [hidden]: added to the embedding of each token after the user's message. `glance` uses it.
-    answer_bias: Tensor | None = None
 
     def with_completions(self, completions: Sequence[list[int]]) -> "Prompt":
         """This prompt of one branch, answered in each of these ways."""
@@ -69,31 +67,17 @@ def select_states(
     )
 
 
-class EmbeddingEdits(NamedTuple):
-    """A batch's soft tokens and answer biases, each in reading order."""
+class SoftTokens(NamedTuple):
+    """A batch's soft tokens, in reading order."""
 
-    is_soft: Tensor  # [rows, length]
-    soft_tokens: Sequence[Tensor]  # each [tokens, hidden]
-    has_bias: Tensor  # [rows, length]
-    biases: Sequence[Tensor]  # each [tokens, hidden]
+    places: Tensor  # [rows, length]: where they go
+    values: Sequence[Tensor]  # each [tokens, hidden]
 
-    def apply(self, embeddings: Tensor) -> Tensor:
-        def scatter(into: Tensor, where: Tensor, values: Sequence[Tensor]) -> Tensor:
-            return into.masked_scatter(where[..., None], torch.cat([*values]).to(into.dtype))
-
-        if self.soft_tokens:
-            embeddings = scatter(embeddings, self.is_soft, self.soft_tokens)
-        if self.biases:
-            zeros = torch.zeros_like(embeddings)
-            embeddings = embeddings + scatter(zeros, self.has_bias, self.biases)
-        return embeddings
-
-
-def stack_biases(prompts: Sequence[Prompt], zeros: Tensor) -> Tensor:
-    """[prompts, hidden], with `zeros` for a prompt that has no answer bias."""
-    return torch.stack(
-        [zeros if p.answer_bias is None else p.answer_bias.to(zeros) for p in prompts]
-    )
+    def put_into(self, embeddings: Tensor) -> Tensor:
+        if not self.values:
+            return embeddings
+        values = torch.cat([*self.values]).to(embeddings.dtype)
+        return embeddings.masked_scatter(self.places[..., None], values)
 
 
 def is_image(piece: object) -> bool:

@@ -1,7 +1,7 @@
 """What a grader is shown of an episode, in training and in use."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -26,6 +26,16 @@ from densejudge.models.grader.verdict import Verdict
 from densejudge.models.readout import BackboneModel
 
 JOINT_FEATURES = MOTION_FEATURES + 2 * POSE_JOINTS + 1
+# The first MOTION_FEATURES of `kinematic_features`. Checkpoints were trained on these words.
+_MOTION_NAMES = (
+    *("velocity variance", "acceleration variance", "mean speed"),
+    *("duration", "path length", "peak speed"),
+    *("RMS acceleration", "median acceleration", "peak acceleration"),
+    *("RMS jerk", "median jerk", "jerk over acceleration"),
+    *(f"vibration in band {band}" for band in range(1, 6)),
+    *(f"jerk autocorrelation at lag {lag}" for lag in range(1, 4)),
+    *("time paused", "pauses", "reversals", "directness"),
+)
 
 
 @dataclass(frozen=True)
@@ -34,11 +44,11 @@ class EpisodeSummary:
 
     images: list[Piece]
     last_frame: Pixels | None
-    statistics: str = ""
-    features: FloatArray | None = None  # standardised
-    angles: FloatArray | None = None  # from which those two were made
-    frames: list[Pixels] = field(default_factory=list)  # whole ones, for a reasoner's connector
-    gripper: FloatArray | None = None  # at each of those
+    statistics: str = ""  # the kinematics as text
+    features: FloatArray | None = None  # the kinematics, standardised, for a small network
+    angles: FloatArray | None = None  # the joint angles that the kinematics were measured on
+    frames: list[Pixels] = field(default_factory=list)  # whole frames, for a reasoner's connector
+    gripper: FloatArray | None = None  # how far it has moved, at each of those frames
 
     @property
     def context(self) -> list[Piece]:
@@ -52,12 +62,32 @@ class GradingModel(BackboneModel):
     @abstractmethod
     def verdicts(self, inputs: Sequence[GraderInput]) -> list[Verdict]: ...
 
+    def parts(self) -> "dict[str, GradingModel]":
+        """With a shortcut's network beside the backbone: each that can judge alone, by name."""
+        return {}
+
+
+class Part(GradingModel):
+    """One of the networks of a `whole` model, judging alone by the function that is given."""
+
+    def __init__(
+        self, whole: GradingModel, judge: Callable[[Sequence[GraderInput]], list[Verdict]]
+    ) -> None:
+        super().__init__(whole.backbone)
+        self.whole, self._judge = whole, judge  # as a submodule, so that `eval` reaches its weights
+
+    def predict(self, inputs: Sequence[GraderInput]) -> list[Verdict]:
+        return self._judge(inputs)
+
+    def verdicts(self, inputs: Sequence[GraderInput]) -> list[Verdict]:
+        return self.predict(inputs)
+
 
 def joint_features(summaries: Sequence[EpisodeSummary], device: torch.device) -> torch.Tensor:
     """[summaries, JOINT_FEATURES]: the features and then a 1, or all zeros with no joints."""
     rows = [
-        np.zeros(JOINT_FEATURES) if v.features is None else np.append(v.features, 1)
-        for v in summaries
+        np.zeros(JOINT_FEATURES) if summary.features is None else np.append(summary.features, 1)
+        for summary in summaries
     ]
     return torch.tensor(np.array(rows), dtype=torch.float32, device=device)
 
@@ -110,7 +140,17 @@ class Summariser:
             return summary
         if summary.frames and (moved := gripper_movement(episode, self.settings)) is not None:
             summary = replace(summary, gripper=moved[even_frames(len(moved), len(summary.frames))])
-        if self.settings.rich:
-            return replace(summary, angles=angles, features=self.domain.standardised(angles))
-        text = "\nVelocity variance {:.2e}, acceleration variance {:.2e}, mean speed {:.2e}."
-        return replace(summary, angles=angles, statistics=text.format(*statistics(angles)))
+        if not self.settings.rich:
+            text = "\nVelocity variance {:.2e}, acceleration variance {:.2e}, mean speed {:.2e}."
+            return replace(summary, angles=angles, statistics=text.format(*statistics(angles)))
+        features = self.domain.standardised(angles)
+        if self.settings.has_joint_network:
+            return replace(summary, angles=angles, features=features)
+        return replace(summary, angles=angles, statistics=_motion_as_text(features))
+
+
+def _motion_as_text(features: FloatArray) -> str:
+    """In standard deviations, since a language model compares short numbers best."""
+    named = zip(_MOTION_NAMES, features[:MOTION_FEATURES], strict=True)
+    listed = ", ".join(f"{name} {value:+z.1f}" for name, value in named)
+    return f"\nThe arm's motion, in standard deviations from the usual: {listed}."

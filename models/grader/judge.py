@@ -3,9 +3,11 @@
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, TypeVar
+from math import isnan
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 from scipy.special import expit
@@ -25,7 +27,7 @@ from densejudge.models.grader.text import TextModel
 from densejudge.models.grader.tiles import tiled_frames
 from densejudge.models.grader.verdict import FIELDS, Verdict
 from densejudge.models.hardware import Runtime
-from densejudge.models.judge import Instruction
+from densejudge.models.judge import Instruction, Judge
 from densejudge.models.notes import Note, NoteKind
 from densejudge.models.success import is_success
 from densejudge.models.verdict import Grade
@@ -80,6 +82,23 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
             verdicts.update(zip((request for request, _ in batch), found, strict=True))
         return [verdicts[request] for request in requests]
 
+    def parts(self) -> dict[str, Judge]:
+        return {name: self._judging_by(name, part) for name, part in self.model.parts().items()}
+
+    def _judging_by(self, name: str, part: GradingModel) -> Self:
+        """A judge that shares these weights, and has that part's answers and threshold."""
+        calibration = self.card.calibration
+        threshold = calibration.part_thresholds.get(name, calibration.success_threshold)
+        changes = {"success_threshold": threshold}
+        view = copy(self)
+        view.model, view.given_threshold = part, None
+        view.card = self.card.model_copy(
+            update={"calibration": calibration.model_copy(update=changes)}
+        )
+        if self._known is not None:  # this judge's kept answers are not the part's
+            view._known = {}
+        return view
+
     def frames_seen(self, frame: int) -> list[int]:
         settings = self.settings
         tiled = tiled_frames(frame, settings.key_frames, settings.tile_size)
@@ -111,8 +130,9 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
 
         # A head that had no labels still gives a number, which is left out.
         taught = self.card.training.taught
-        if "score" in taught:
-            grade = replace(grade, score=float(np.mean([verdict.score for verdict in whole])))
+        score = float(np.mean([verdict.score for verdict in whole]))
+        if "score" in taught and not isnan(score):  # NaN is from a part that gives only success
+            grade = replace(grade, score=score)
         if "success" in taught:
             grade = replace(
                 grade,
@@ -120,7 +140,7 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
                 success_threshold=self.success_threshold,
                 cause=None if passes else surest.cause,
             )
-        if "source" in taught:
+        if "source" in taught and not isnan(p_teleop):
             grade = replace(
                 grade, source="teleop" if p_teleop >= 0.5 else "policy", p_teleop=p_teleop
             )
@@ -166,5 +186,6 @@ class Grader(WholeEpisodeJudge[GraderSettings]):
     settings_class = GraderSettings
 
     def build_model(self, backbone: Backbone) -> HeadsModel | TextModel:
-        writes = self.settings.form == "text"
-        return TextModel(backbone, self.card.training.taught) if writes else HeadsModel(backbone)
+        if self.settings.form == "text":
+            return TextModel(backbone, self.card.training.taught)
+        return HeadsModel(backbone, with_joint_head=self.settings.joint_head)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.models.settings import BackboneSettings
@@ -22,7 +22,12 @@ class SummarySettings(JointSettings, BackboneSettings):
     @property
     @abstractmethod
     def rich(self) -> bool:
-        """Whether the last frame is shown too, and the kinematics as numbers instead of text."""
+        """Whether the last frame is shown too, and more kinematics than the paper's three."""
+
+    @property
+    @abstractmethod
+    def has_joint_network(self) -> bool:
+        """Whether a small network reads the kinematics. If not, the prompt has them as text."""
 
     @property
     def single_frames(self) -> int:
@@ -33,6 +38,16 @@ class SummarySettings(JointSettings, BackboneSettings):
 class GraderSettings(SummarySettings):
     form: Literal["heads", "text"] = "heads"
     """`heads` also sees the last frame and rich kinematics. `text` is the paper's, and writes."""
+    joint_head: bool = True  # a checkpoint without this key has one. A recipe's default differs.
+
+    @field_validator("joint_head")
+    @classmethod
+    def _only_beside_heads(cls, wanted: bool, info: ValidationInfo) -> bool:
+        return wanted and info.data.get("form") == "heads"
+
+    @property
+    def has_joint_network(self) -> bool:
+        return self.rich and self.joint_head
 
     @property
     def rich(self) -> bool:

@@ -44,8 +44,8 @@ class TextModel(GradingModel):
         for field in FIELDS:
             choices = CHOICES[field]
             answered = [
-                (*own, [[*so_far, choice] for choice in choices])
-                for own, so_far in zip(inputs, written, strict=True)
+                (summary, instruction, [[*so_far, choice] for choice in choices])
+                for (summary, instruction), so_far in zip(inputs, written, strict=True)
             ]
             likelihoods[field] = self.predict(answered)[:, -1, 1].view(len(inputs), -1)
             for so_far, best in zip(written, likelihoods[field].argmax(1).tolist(), strict=True):

@@ -51,8 +51,10 @@ class AnswerFormat:
 
     @property
     def fields(self) -> list[str]:
-        first, *rest = self.taught
-        return [first, *["cause"] * bool(self.causes), *rest]
+        fields = list(self.taught)
+        if self.causes:
+            fields.insert(1, "cause")  # after success
+        return fields
 
     @property
     def cause_choices(self) -> list[str]:
@@ -64,7 +66,9 @@ class AnswerFormat:
         hints = {field: " or ".join(CHOICES[field]) for field in FIELDS}
         hints |= {"score": f"{LOWEST_SCORE:g} to {HIGHEST_SCORE:g}", "cause": "the fault"}
         return (
-            "\nAnswer as:\n" + self._written_for_it + "".join(self.parts("your reasoning", hints))
+            "\nAnswer as:\n"
+            + self._written_by_template
+            + "".join(self.parts("your reasoning", hints))
         )
 
     def parts(self, reasoning: str, values: Mapping[str, str]) -> list[str]:
@@ -77,11 +81,11 @@ class AnswerFormat:
         # People's reasoning may hold the tags, or a verdict, which would then be given twice.
         plain = _ANY_FIELD.sub(lambda field: field[0].replace(":", " "), _TAG.sub(" ", reasoning))
         whole = f"<{self.tag}>{' '.join(plain.split())}</{self.tag}>"
-        return whole.removeprefix(self._written_for_it)
+        return whole.removeprefix(self._written_by_template)
 
     def parse(self, text: str) -> Answer | Broken:
         """Letter case, spacing and full stops are free. Nothing else is, and nothing is assumed."""
-        text = self._written_for_it + text
+        text = self._written_by_template + text
         tags = [tag.lower() for tag in _TAG.findall(text)]
         if len(tags) > 2 or len(_ANY_FIELD.findall(text)) > len(self.taught):
             return Broken("it answers more than once", text)
@@ -102,5 +106,5 @@ class AnswerFormat:
         return Answer(reasoning, success, score, values.get("source"), values.get("cause"))
 
     @property
-    def _written_for_it(self) -> str:
+    def _written_by_template(self) -> str:
         return f"<{self.tag}>" if self.is_opened else ""

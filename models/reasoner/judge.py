@@ -10,6 +10,7 @@ from densejudge.models.grader.judge import WholeEpisodeJudge
 from densejudge.models.notes import Note, NoteKind
 from densejudge.models.reasoner.answer import Answer, Broken
 from densejudge.models.reasoner.model import ReasonerModel
+from densejudge.models.reasoner.retired import RetiredReasonerModel
 from densejudge.models.reasoner.settings import ReasonerSettings
 from densejudge.models.shortcuts import SHORTCUTS
 
@@ -23,7 +24,8 @@ class Reasoner(WholeEpisodeJudge[ReasonerSettings]):
         training = self.card.training
         if training.vocabulary:
             backbone.cut_output_layer(training.vocabulary)
-        return ReasonerModel(backbone, self.settings, training.taught, training.causes)
+        model_class = RetiredReasonerModel if self.settings.has_retired_parts else ReasonerModel
+        return model_class(backbone, self.settings, training.taught, training.causes)
 
     @torch.no_grad()
     def answers_after(

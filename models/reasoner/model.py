@@ -6,7 +6,7 @@ from itertools import chain
 from math import nan
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from densejudge.data_prep.episodes.causes import NO_CAUSE
 from densejudge.models.backbone.backbone import Backbone
@@ -15,20 +15,16 @@ from densejudge.models.backbone.prompt import Prompt
 from densejudge.models.backbone.sampling import Sampling
 from densejudge.models.batched import in_batches
 from densejudge.models.grader.inputs import (
-    JOINT_FEATURES,
     EpisodeSummary,
     GraderInput,
     GradingModel,
-    joint_features,
+    Part,
 )
 from densejudge.models.grader.verdict import CHOICES, Verdict
-from densejudge.models.readout import Float32Linear
 from densejudge.models.reasoner.answer import Answer, AnswerFormat, Broken
 from densejudge.models.reasoner.connector import Connector
-from densejudge.models.reasoner.glance import Glance
 from densejudge.models.reasoner.settings import ReasonerSettings
 
-_MOTION_WIDTH = 64
 _MIN_LOGIT = 1e-3
 
 
@@ -45,33 +41,35 @@ class ReasonerModel(GradingModel):
         if settings.reasoning_tag == "auto":
             self.format = _with_suitable_tags(self.format, backbone.processor)
         self.max_new_tokens = settings.max_completion_length
-        self.connector = self.motion = None
-        if settings.single_frames:
-            self.connector = Connector(backbone.hidden_size)
-        elif settings.rich:  # a language model reads numbers badly as text, so they become a token
-            self.motion = nn.Sequential(
-                Float32Linear(JOINT_FEATURES, _MOTION_WIDTH),
-                nn.GELU(),
-                Float32Linear(_MOTION_WIDTH, backbone.hidden_size),
-            )
-        self.glance = Glance(backbone.hidden_size) if settings.glance else None
+        self.connector = Connector(backbone.hidden_size) if settings.connector_frames else None
+
+    def soft_tokens(self, inputs: Sequence[GraderInput]) -> Tensor | None:
+        """[inputs, tokens, hidden], which end each prompt. None if it is only text and images."""
+        return None if self.connector is None else self.connector(self.backbone, inputs)
 
     def prompts(self, inputs: Sequence[GraderInput]) -> list[Prompt]:
         """The language model's input, in training and in use."""
-        soft_tokens = biases = [None] * len(inputs)
-        if self.motion is not None:
-            joints = joint_features([summary for summary, _ in inputs], self.backbone.device)
-            soft_tokens = self.motion(joints)[:, None]
-        if self.connector is not None:
-            soft_tokens = self.connector(self.backbone, inputs)
-        if self.glance is not None:
-            biases = self.glance(self.backbone, inputs)
-        prompts = []
-        for (summary, text), soft_token, bias in zip(inputs, soft_tokens, biases, strict=True):
-            extras = [piece for piece in (summary.last_frame, soft_token) if piece is not None]
-            context = [*summary.context, self.format.request, *extras]
-            prompts.append(Prompt(text, context, [[]], answer_bias=bias))
+        soft_tokens, prompts = self.soft_tokens(inputs), []
+        for row, (summary, instruction) in enumerate(inputs):
+            context = [*summary.context, self.format.request]
+            if summary.last_frame is not None:
+                context.append(summary.last_frame)
+            if soft_tokens is not None:
+                context.append(soft_tokens[row])
+            prompts.append(Prompt(instruction, context, [[]]))
         return prompts
+
+    def parts(self) -> dict[str, GradingModel]:
+        """The language model is not listed, since it never learned to do without the connector."""
+        if self.connector is None or "success" not in self.format.fields:
+            return {}
+        return {"connector": Part(self, self._connector_verdicts)}
+
+    def _connector_verdicts(self, inputs: Sequence[GraderInput]) -> list[Verdict]:
+        """The connector's only output is progress. That at the last frame stands for success."""
+        assert self.connector is not None
+        progress = self.connector.encoder(self.backbone, inputs).progress[:, -1]
+        return [Verdict(nan, logit, nan) for logit in progress.logit(eps=1e-6).tolist()]
 
     def predict(self, answered: Sequence[tuple[EpisodeSummary, str, Sequence[str]]]) -> Tensor:
         """[inputs, parts]: the log-likelihood of each part of each answer, and of its end."""

@@ -2,7 +2,6 @@
 # Tested on a tiny model of this architecture, and not yet run on a GPU.
 model: Qwen/Qwen3-VL-8B-Instruct
 image_size: 448
-connector_frames: 8
 lora_rank: 32
 lora_alpha: 64
 lr_scheduler_type: cosine

@@ -2,7 +2,6 @@
 # Tested on a tiny model of this architecture, and not yet run on a GPU.
 model: Qwen/Qwen3-VL-8B-Instruct
 image_size: 448
-connector_frames: 8
 full_fine_tuning: true
 lr_scheduler_type: cosine
 warmup_steps: 0.05

@@ -4,6 +4,7 @@ image_size: 256
 max_cameras: 2
 vision_layers: 4
 language_layers: 2
+joint_head: true
 key_frames: 4
 
 max_train_images: 3500

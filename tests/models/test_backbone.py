@@ -1,7 +1,5 @@
 """The plain path is held to the stock model, and the packed path to the plain one."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -169,17 +167,6 @@ def test_generation_keeps_to_its_memory_in_chunks_that_change_no_completion(load
     monkeypatch.setattr(roomy.lm_head, "forward", lambda _: torch.empty(1 << 60, dtype=torch.int8))
     with pytest.raises(UserError, match=r"generating 7 answers at once.*--generation_cache_gb"):
         roomy.generate(prompts, sampling)
-
-
-@torch.no_grad()
-def test_an_answer_bias_is_the_same_in_generating_a_completion_and_in_scoring_it(load_each):
-    backbone, plain = load_each(), Prompt("left", [A], [[]])
-    prompts = [plain, replace(plain, answer_bias=torch.linspace(-1, 1, 32) / 2)]
-    completions = backbone.generate(prompts, Sampling(8))
-    answered = [p.with_completions([ids]) for p, ids in zip(prompts, completions, strict=True)]
-    likeliest = backbone.logits(backbone.hidden_states(answered).completion).argmax(1)
-    assert completions[0] != completions[1]
-    assert likeliest.tolist() == completions[0] + completions[1]
 
 
 @torch.no_grad()

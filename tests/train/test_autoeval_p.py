@@ -1,5 +1,6 @@
 import json
 import logging
+import re
 import shutil
 from dataclasses import replace
 
@@ -26,7 +27,7 @@ from densejudge.train.reasoning.warmup import (
 )
 from tests.support.backbones import load, save_tiny_backbone
 from tests.support.datasets import LEFT, RIGHT, graded_blocks, write_graded_blocks, write_jsonl
-from tests.support.runs import assert_same_weights
+from tests.support.runs import ROOT, assert_same_weights
 
 CAUSES = {LEFT: "Wrong_Place.", RIGHT: "slid back"}
 VOCABULARY = " ".join(
@@ -154,8 +155,8 @@ def test_the_warm_up_takes_a_tables_reasoning_for_the_episode_but_not_for_its_ne
     example.add(view, RIGHT, RIGHT, Targets(1, 7, 1), Observations(cause="none"))
     example.add(view, LEFT, LEFT, Targets(success=0, teleop=1, progress=0))
     objective = WarmupObjective(judge, [episode])
-    own, negative = (objective.answer(example, case)[0] for case in (0, 1))
-    assert "".join(own) == (
+    positive, negative = (objective.answer(example, case)[0] for case in (0, 1))
+    assert "".join(positive) == (
         "<think>A clean push.</think>\nsuccess: yes.\ncause: none.\nscore: 7.\nsource: teleop."
     )
     assert negative[0] == "<think>The robot moved.</think>"
@@ -165,7 +166,7 @@ def test_the_warm_up_takes_a_tables_reasoning_for_the_episode_but_not_for_its_ne
     taught = objective.answer(example, 1)[1]
     assert taught == [False, True, True, True, False, True, False, True, True]
     with torch.no_grad():
-        parts = judge.model.predict([(view, RIGHT, own), (view, LEFT, negative)])
+        parts = judge.model.predict([(view, RIGHT, positive), (view, LEFT, negative)])
         loss = objective.sums(judge.model, [example])["answer"]
     assert parts[1, 6] < -1
     assert loss == pytest.approx(float(parts[1, [0, 4, 6]].sum() - parts.sum()), rel=1e-4)
@@ -189,12 +190,12 @@ def test_a_small_warm_up_has_every_written_reasoning_and_composes_only_what_is_l
 def test_the_verdict_is_the_language_models_and_follows_reasoning_that_is_put_in_its_place(run):
     judge, episodes = load_judge(run), [episode for episode, _ in new_episodes()]
     stored = load_file(run / "model.safetensors")
-    assert not any("glance" in name or "head" in name for name in stored)
-    own = judge.grade_many(episodes)
-    again = judge.answers_after(episodes, [grade.reasoning for grade in own])
-    assert [(a.success, a.score) for a in again] == [(g.success, g.score) for g in own]
-    [swapped] = judge.answers_after(episodes[2:3], [own[0].reasoning])
-    assert swapped.reasoning == own[0].reasoning != own[2].reasoning
+    assert not any("head" in name for name in stored)
+    grades = judge.grade_many(episodes)
+    again = judge.answers_after(episodes, [grade.reasoning for grade in grades])
+    assert [(a.success, a.score) for a in again] == [(g.success, g.score) for g in grades]
+    [swapped] = judge.answers_after(episodes[2:3], [grades[0].reasoning])
+    assert swapped.reasoning == grades[0].reasoning != grades[2].reasoning
     figures = read(run / "scorecard.json")["eval_actions"]["swapped_reasoning"]
     assert figures["success"]["baselines"]["follows_it"] > 0
 
@@ -248,8 +249,8 @@ def test_extending_grpo_leaves_the_warm_up_alone_and_other_questions_are_refused
         ({"num_generations": 2}, "num_generations of 3 or more"),
         ({"scale_rewards": "group"}, "scale_rewards none"),
         ({"lora_rank": 0}, "nothing to train"),
-        ({"inputs": "paper", "glance": True}, "--glance false"),
-        ({"use_vllm": True}, "also holds embeddings"),
+        ({"glance": True}, "--glance can no longer be trained with.*connector_frames"),
+        ({"use_vllm": True}, "use_vllm is not supported"),
     ],
 )
 def test_settings_that_cannot_work_are_refused_before_any_training(
@@ -257,7 +258,7 @@ def test_settings_that_cannot_work_are_refused_before_any_training(
 ):
     with pytest.raises(UserError, match=message):
         main(command(tmp_path / "run", **changes))
-    assert not (tmp_path / "run").exists()
+    assert not [*tmp_path.glob("run/*")]
 
 
 @pytest.mark.parametrize("family", ["qwen2_5_vl", "qwen3_vl"])
@@ -284,11 +285,63 @@ def test_over_several_wordings_a_grade_is_the_mean_with_reasoning_that_fits_it(r
     assert (grade.success, grade.reasoning) == (True, passed.reasoning)
 
 
-def test_the_grade_the_scorecard_and_the_model_card_name_the_shortcuts(command, tmp_path):
-    main(command(tmp_path, stages="warmup", glance=True, max_scored_episodes=1))
-    shortcuts = read(tmp_path / "scorecard.json")["judge"]["shortcuts"]
+def test_the_scorecard_and_the_model_card_name_the_shortcuts(run):
+    shortcuts = read(run / "scorecard.json")["judge"]["shortcuts"]
     assert "the language model is cut to its first 2 layers" in shortcuts
-    assert any("glance" in shortcut for shortcut in shortcuts)
-    assert all(shortcut in (tmp_path / "README.md").read_text() for shortcut in shortcuts)
-    grade = load_judge(tmp_path).grade(next(new_episodes())[0])
-    assert any("glance" in note for note in grade.notes)
+    assert all(shortcut in (run / "README.md").read_text() for shortcut in shortcuts)
+
+
+@pytest.mark.slow
+def test_without_a_connector_only_the_backbone_trains_and_it_reads_the_joints_as_text(
+    command, tmp_path
+):
+    main(command(tmp_path, stages="warmup", connector_frames=0, max_scored_episodes=1))
+    assert all(name.startswith("backbone.") for name in load_file(tmp_path / "model.safetensors"))
+    judge, (episode, _) = load_judge(tmp_path), next(new_episodes())
+    calm = replace(episode, joints=episode.joints / 25)
+    prompts = judge.model.prompts([(judge.summarise(e, 11), LEFT) for e in (episode, calm)])
+    assert not any(torch.is_tensor(piece) for piece in prompts[0].context)
+    shakes = [
+        float(re.search(r"acceleration variance (\S+),", piece)[1])
+        for prompt in prompts
+        for piece in prompt.context
+        if isinstance(piece, str) and "motion" in piece
+    ]
+    assert shakes[0] > 0.5 > -0.5 > shakes[1]
+
+
+@pytest.mark.parametrize("glance", [True, False])
+def test_a_stored_judge_with_a_retired_part_is_not_trained_further(command, tmp_path, glance):
+    parent = shutil.copytree(ROOT / "tests/format_2/autoeval_p", tmp_path / "parent")
+    card = read(parent / "judge.json")
+    card["settings"] |= {"glance": glance, "model": str(ROOT / "tests/format_1/tiny/smolvlm")}
+    (parent / "judge.json").write_text(json.dumps(card))
+    shape = dict.fromkeys([*card["settings"], "connector_frames"])
+    with pytest.raises(UserError, match=f"has a {'glance' if glance else 'motion token'}, which"):
+        main(command(tmp_path / "run", **shape, init_from=parent))
+
+
+@pytest.mark.cpu
+@pytest.mark.slow
+def test_a_stored_glance_reaches_the_answer_alike_on_both_paths(monkeypatch):
+    monkeypatch.chdir(ROOT / "tests/format_1")  # where its backbone is a folder
+    monkeypatch.setattr("densejudge.models.hardware.has_fast_bf16", lambda _: False)
+    packed, episodes = load_judge("autoeval_p"), [episode for episode, _ in new_episodes()][:2]
+    plain = Reasoner(packed.card, replace(packed.model.backbone.runtime, packing=False))
+    load_weights(ROOT / "tests/format_1/autoeval_p", plain.model)
+
+    def chances(judge):
+        return np.array([grade.p_success for grade in judge.grade_many(episodes)], float)
+
+    with_glance = chances(packed)
+    assert chances(plain) == pytest.approx(with_glance, abs=1e-4)
+    packed.model.glance = None
+    assert chances(packed) != pytest.approx(with_glance, abs=1e-3)
+
+
+def test_the_connector_alone_gives_success_and_nothing_else(run):
+    episodes, labels = zip(*new_episodes(), strict=True)
+    grades = load_judge(run).parts()["connector"].grade_many(episodes)
+    assert [grade.reaches_threshold for grade in grades] == [truth["success"] for truth in labels]
+    assert {(grade.score, grade.source, grade.reasoning) for grade in grades} == {(None,) * 3}
+    assert read(run / "scorecard.json")["eval_actions"]["parts"]["connector"]

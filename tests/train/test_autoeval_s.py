@@ -233,7 +233,7 @@ def test_what_was_never_labelled_is_not_answered(train, blocks):
     grade = load_judge(train(data=blocks)).grade(next(new_episodes()))
     with pytest.raises(UserError, match="nothing to learn"):
         train(data=blocks, cut_rate=0)
-    assert (grade.score, grade.source, type(grade.success)) == (None, None, bool)
+    assert (grade.score, grade.source, type(grade.reaches_threshold)) == (None, None, bool)
     assert "not given: training had too few labels for score or source" in grade.notes
 
 
@@ -261,3 +261,31 @@ def test_nan_in_the_joints_is_refused_before_a_model_loads(train, tmp_path):
     ]
     with pytest.raises(UserError, match="episode 2 has NaN in its joints at row 4"):
         train(data=write_lerobot(tmp_path, episodes), model=tmp_path / "no-model")
+
+
+@pytest.mark.slow
+def test_without_a_joint_head_the_joints_reach_the_backbone_as_text(train):
+    folder = train(joint_head=False, max_scored_episodes=1)
+    assert not any("joint_head" in name for name in load_file(folder / "model.safetensors"))
+    judge, episode = load_judge(folder), next(new_episodes())
+    calm = replace(episode, joints=episode.joints / 25)
+    assert "acceleration variance +" in view_of(judge, episode).statistics
+    assert "acceleration variance -" in view_of(judge, calm).statistics
+    assert judge.grade(episode).p_teleop != judge.grade(calm).p_teleop
+
+
+@one_family
+def test_each_part_judges_alone_from_what_it_is_shown(grader):
+    """Only the pictures show success, and only the joints show the source."""
+    judge, episodes = load_judge(grader), [*new_episodes()]
+    whole = judge.grade_many(episodes)
+    by_backbone, by_joints = (part.grade_many(episodes) for part in judge.parts().values())
+    assert judge.card.calibration.part_thresholds.keys() == {"backbone", "joint_head"}
+    successes, sources = ([getattr(e.labels, k) for e in episodes] for k in ("success", "source"))
+    assert [grade.reaches_threshold for grade in by_backbone] == successes
+    assert [grade.reaches_threshold for grade in by_joints] != successes
+    assert [grade.source for grade in by_joints] == sources
+    assert [grade.source for grade in by_backbone] != sources
+    assert judge.grade_many(episodes) == whole
+    shown = read(grader / "scorecard.json")["eval_actions"]["parts"]
+    assert shown.keys() == {"backbone", "joint_head"}

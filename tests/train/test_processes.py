@@ -31,7 +31,7 @@ pytestmark = pytest.mark.cpu
 
 CONFIGS = ROOT / "recipes/accelerate"
 DRIVER = "tests.support.in_one_launch"
-RUNS = ["prm", "grader", "glance", "reasoner", "tower", "plain"]
+RUNS = ["prm", "grader", "warmup", "reasoner", "tower", "plain"]
 SAVE_ENVIRONMENT = """
 import json, os, pathlib, sys
 pathlib.Path(sys.argv[1], os.environ["RANK"] + ".json").write_text(json.dumps(dict(os.environ)))
@@ -70,8 +70,8 @@ def commands(flags, lit_flags, biased, backbones, dino, tmp_path_factory):
         progress |= {"comparison_model": dino}
         grading = common | {"frames_per_example": None, "key_frames": 1}
         grader = {"model": backbones["qwen2_5_vl"], "labels": sparse, "full_fine_tuning": True}
-        glance = {"stages": "warmup", "glance": True, "learning_rate": 1e-3, "max_steps": 2}
-        glance |= {"labels": briefly, "max_completion_length": 37, "max_scored_episodes": 1}
+        warmup = {"stages": "warmup", "learning_rate": 1e-3, "max_steps": 2}
+        warmup |= {"labels": briefly, "max_completion_length": 37, "max_scored_episodes": 1}
         both = PLAIN_DESCENT | {"stages": "both", "sft_steps": 1, "sft_batch_size": 2 // processes}
         # With two processes each holds one wording's group, and alone would find no variance.
         both |= {"num_generations": 8, "per_device_train_batch_size": 16 // processes}
@@ -93,7 +93,7 @@ def commands(flags, lit_flags, biased, backbones, dino, tmp_path_factory):
         listed = [
             ("train.prm", flags(folder / "prm", **progress)),
             ("train.autoeval_s", flags(folder / "grader", **grading | grader)),
-            ("train.autoeval_p", flags(folder / "glance", model=writer, **grading | glance)),
+            ("train.autoeval_p", flags(folder / "warmup", model=writer, **grading | warmup)),
             ("train.autoeval_p", grpo(lit_flags, folder / "reasoner", biased, **both)),
             ("train.prm", flags(folder / "bf16", **progress, bf16=True)),
             ("train.prm", flags(folder / "tower", **tower)),

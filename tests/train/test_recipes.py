@@ -101,7 +101,33 @@ def test_another_model_has_the_laptops_shortcuts_only_by_choice(monkeypatch, cap
     assert ("shortcuts are left out" in caplog.text) == (not settings.answer_vocabulary)
 
 
-def test_no_gpu_recipe_has_a_shortcut():
-    for kind in ("prm", "autoeval_s", "autoeval_p"):
-        for recipe in map(read_yaml, (recipes.RECIPES_FOLDER / kind).glob("*.yaml")):
-            assert bool(describe_shortcuts(recipe)) == ("Qwen" not in recipe.get("model", ""))
+@pytest.mark.parametrize("kind", ["prm", "autoeval_s", "autoeval_p"])
+def test_no_gpu_recipe_has_a_shortcut_and_the_laptops_default_has(kind):
+    paths = (recipes.RECIPES_FOLDER / kind).glob("*.yaml")
+    for_gpus = [path for path in paths if "Qwen" in read_yaml(path).get("model", "")]
+    assert len(for_gpus) >= 6
+    for path in for_gpus:
+        assert not describe_shortcuts(dict(parse("--config", path, kind=kind).settings)), path
+    assert describe_shortcuts(dict(parse("--config", "smolvlm2_cpu", kind=kind).settings))
+
+
+@pytest.mark.parametrize("path", sorted(recipes.RECIPES_FOLDER.glob("autoeval_*/*.yaml")))
+def test_only_a_laptop_grader_has_a_network_for_the_joints(path):
+    settings = parse("--config", path, kind=path.parent.name).settings
+    assert settings.use_kinematics
+    assert settings.has_joint_network == path.stem.endswith("_cpu")
+
+
+def test_a_users_older_copy_of_the_laptop_recipe_keeps_its_joint_head(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text("language_layers: 2")
+    assert parse("--config", path, kind="autoeval_s").settings.joint_head
+    assert not parse("--config", path, "--form", "text", kind="autoeval_s").settings.joint_head
+
+
+def test_a_retired_key_is_refused_in_a_file_and_as_a_flag_unless_it_is_off(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text("glance: true")
+    with pytest.raises(UserError, match=r"mine\.yaml: glance can no longer .* connector_frames"):
+        parse("--config", path, kind="autoeval_p")
+    with pytest.raises(UserError, match="--motion_token can no longer"):
+        parse("--motion_token", kind="autoeval_p")
+    assert not parse("--config", path, "--glance", "false", kind="autoeval_p").settings.glance

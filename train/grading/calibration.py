@@ -7,10 +7,12 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
+from densejudge.eval.figures.thresholds import best_threshold
 from densejudge.eval.scorecard.baselines import labels_of
 from densejudge.eval.scorecard.section import judge_in_batches
 from densejudge.models.checkpoint import Calibration
 from densejudge.models.grader.judge import WholeEpisodeJudge
+from densejudge.models.judge import Judge
 
 
 def calibrate(judge: WholeEpisodeJudge[Any], episodes: Sequence[Episode]) -> None:
@@ -27,6 +29,19 @@ def calibrate(judge: WholeEpisodeJudge[Any], episodes: Sequence[Episode]) -> Non
         successes=int((success == 1).sum()),
         real_failures=int((success == 0).sum()),
     )
+    for name, part in judge.parts().items():
+        judge.card.calibration.part_thresholds[name] = _threshold_of_part(part, judged)
+
+
+def _threshold_of_part(part: Judge, episodes: Sequence[Episode]) -> float:
+    """A part was not trained to judge alone, so one half may be far from its best cut."""
+    labelled = [episode for episode in episodes if episode.labels.success is not None]
+    graded, _ = judge_in_batches(labelled, part.grade_many, "Calibrating a part")
+    chances: dict[bool, list[float]] = {True: [], False: []}
+    for episode, grade in graded:
+        if grade.p_success is not None:
+            chances[bool(episode.labels.success)].append(grade.p_success)
+    return best_threshold(chances[True], chances[False])
 
 
 def temperature(logits: FloatArray, labels: FloatArray) -> float:

@@ -1,6 +1,6 @@
 """The keys of an AutoEval-S recipe."""
 
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from densejudge.models.grader.settings import GraderSettings
 from densejudge.settings import Settings
@@ -9,7 +9,7 @@ from densejudge.train.runs.settings import Chance, RunSettings, SharedExampleSet
 
 class ExampleSettings(SharedExampleSettings):
     cut_rate: Chance = 0.5
-    """The chance that an example also shows the episode cut short, as a lesson in success."""
+    """The chance that an example also shows the episode cut short, to teach success."""
     joint_dropout: Chance = 0.15
     """The chance that an example lacks its joints, so that the judge can grade from video."""
 
@@ -28,4 +28,8 @@ class LossSettings(Settings):
 
 
 class GraderRecipe(LossSettings, ExampleSettings, GraderSettings, RunSettings):
-    pass
+    joint_head: bool = Field(
+        default_factory=lambda values: values.get("language_layers") is not None,
+        validate_default=True,
+    )
+    """A shortcut: a small network reads the joints. By default only with language_layers."""

@@ -40,9 +40,9 @@ def apply_flags_to_warmup(recipe: Recipe[ReasonerRecipe]) -> Recipe[ReasonerReci
     """
     settings = recipe.settings
     changes = {
-        own: recipe.trainer[usual]
-        for usual, own in _WARMUP_KEYS.items()
-        if usual in recipe.cli_keys and own not in recipe.cli_keys
+        warmup_key: recipe.trainer[trainer_key]
+        for trainer_key, warmup_key in _WARMUP_KEYS.items()
+        if trainer_key in recipe.cli_keys and warmup_key not in recipe.cli_keys
     }
     if settings.stages != "warmup":
         steps = changes.get("sft_steps", 0)
@@ -50,7 +50,7 @@ def apply_flags_to_warmup(recipe: Recipe[ReasonerRecipe]) -> Recipe[ReasonerReci
         changes = {"sft_steps": steps} if lower else {}
     elif "num_train_epochs" in recipe.cli_keys:
         raise UserError("the warm-up is counted in steps, not epochs. Give --max_steps.")
-    if settings.stages == "grpo" and settings.init_from is None:  # no lessons give it their words
+    if settings.stages == "grpo" and settings.init_from is None:  # it needs a warm-up's words
         changes["answer_vocabulary"] = False
     if "sft_steps" in changes:
         log.info(f"--max_steps makes the warm-up {changes['sft_steps']} steps.")
@@ -60,13 +60,14 @@ def apply_flags_to_warmup(recipe: Recipe[ReasonerRecipe]) -> Recipe[ReasonerReci
 def warmup_arguments(
     recipe: Recipe[ReasonerRecipe], output_dir: Path | None = None
 ) -> TrainingArguments:
-    own = {usual: getattr(recipe.settings, key) for usual, key in _WARMUP_KEYS.items()}
-    return training_arguments(recipe.trainer | own | _common_arguments(recipe.settings, output_dir))
+    settings = recipe.settings
+    sizes = {trainer_key: getattr(settings, key) for trainer_key, key in _WARMUP_KEYS.items()}
+    return training_arguments(recipe.trainer | sizes | _common_arguments(settings, output_dir))
 
 
 def grpo_arguments(recipe: Recipe[ReasonerRecipe], output_dir: Path | None = None) -> GRPOConfig:
     settings, given = recipe.settings, recipe.trainer
-    own = {
+    for_grpo = {
         **GrpoSettings.taken_from(dict(settings)).model_dump(),
         "max_completion_length": settings.max_completion_length,
         "shuffle_dataset": False,  # an episode's wordings must stay together; `Questions` shuffles
@@ -76,14 +77,14 @@ def grpo_arguments(recipe: Recipe[ReasonerRecipe], output_dir: Path | None = Non
         **_common_arguments(settings, output_dir),
         "activation_checkpointing": any(map(given.get, _CHECKPOINTING_KEYS)),
     }
-    return cast(GRPOConfig, training_arguments(given | own, GRPOConfig))
+    return cast(GRPOConfig, training_arguments(given | for_grpo, GRPOConfig))
 
 
 def _common_arguments(settings: ReasonerRecipe, output_dir: Path | None) -> dict[str, Any]:
-    is_fitted_first = settings.glance or settings.single_frames > 0  # and then gets no gradient
+    has_connector = settings.connector_frames > 0  # its encoder is fitted first, and then rests
     return {
         "output_dir": output_dir and str(output_dir),
-        "ddp_find_unused_parameters": is_fitted_first or settings.vision_tuning == "full",
+        "ddp_find_unused_parameters": has_connector or settings.vision_tuning == "full",
     }
 
 
@@ -92,12 +93,10 @@ def require_something_to_train(settings: ReasonerRecipe) -> None:
         raise UserError("lora_rank is 0, which leaves a reasoner nothing to train. Raise it.")
     if settings.use_vllm:
         raise UserError(
-            "use_vllm cannot work here. TRL would send vLLM the prompt as text and images, and a "
-            "judge's prompt also holds embeddings, from a connector that trains and that vLLM does "
-            "not have. Leave it out: a group's answers already share one reading of their prompt."
+            "use_vllm is not supported: TRL is given only each question's number, and the judge "
+            "builds the prompt itself. Leave it out: a group's answers already share one reading "
+            "of their prompt."
         )
-    if settings.glance and not (settings.rich and settings.use_images):
-        raise UserError("glance reads the last frame, which these inputs lack. Add --glance false.")
     if settings.stages == "grpo" and settings.init_from is None:
         log.warning(
             "GRPO starts from an untuned backbone. Unless that keeps to the answer format, all "

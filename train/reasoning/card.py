@@ -4,8 +4,10 @@ import logging
 from pathlib import Path
 
 from densejudge.data_prep.episodes.causes import count_causes, describe_causes
-from densejudge.models.checkpoint import JudgeCard
+from densejudge.errors import UserError
+from densejudge.models.checkpoint import JudgeCard, read_card
 from densejudge.models.reasoner.judge import Reasoner
+from densejudge.models.reasoner.settings import ReasonerSettings
 from densejudge.train.grading.card import grader_card
 from densejudge.train.reasoning.recipe import ReasonerRecipe
 from densejudge.train.runs.data import RunData
@@ -16,7 +18,12 @@ _MAX_CAUSES = 40
 
 
 def reasoner_card(settings: ReasonerRecipe, data: RunData, resume_from: Path | None) -> JudgeCard:
+    if resume_from is not None:
+        _require_trainable(read_card(resume_from), resume_from)
+    if data.parent is not None:
+        _require_trainable(data.parent, str(settings.init_from))
     card = grader_card(Reasoner, settings, data, resume_from)
+    card.settings["motion_token"] = False  # a run that is older than this key was checked above
     training = card.training
     if settings.use_causes and "success" in training.taught:
         training.causes = _causes_to_teach(data)
@@ -30,6 +37,16 @@ def reasoner_card(settings: ReasonerRecipe, data: RunData, resume_from: Path | N
     if settings.stages != "grpo":
         training.negatives_generated |= settings.cut_rate + settings.wrong_task_rate > 0
     return card
+
+
+def _require_trainable(stored: JudgeCard, folder: str | Path) -> None:
+    settings = ReasonerSettings.checked(stored.settings)
+    if settings.has_retired_parts:
+        raise UserError(
+            f"{folder}: this judge has {'a glance' if settings.glance else 'a motion token'}, "
+            "which can be used and no longer trained. Train a new one, with neither --init_from "
+            "nor --resume_from_checkpoint."
+        )
 
 
 def _causes_to_teach(data: RunData) -> list[str]:

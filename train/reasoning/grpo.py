@@ -49,12 +49,11 @@ class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
         self.questions, self.settings, self.reasoner = questions, settings, model
         self.unreadable = questions.unreadable
         policy = Policy(model, questions)
-        self._episodes: list[str] = []  # those of the step in hand
+        self._episodes: list[str] = []  # the ids of the current step's episodes
 
         arguments.max_steps = questions.steps(arguments)
-        numbers = range(
-            arguments.max_steps * questions.per_step(arguments)
-        )  # so that none is asked twice
+        # There is a number for every question of the run, so that none is asked twice.
+        numbers = range(arguments.max_steps * questions.per_step(arguments))
         dataset = Dataset.from_dict(
             {"prompt": list(map(policy.placeholder_prompt, numbers)), "number": numbers}
         )
@@ -104,10 +103,10 @@ class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
         **_: Any,
     ) -> list[float | None]:
         """The reward of each sample here. An episode's samples may span several processes."""
-        questions = [self.questions[own] for own in number]
+        questions = [self.questions[asked] for asked in number]
         answers = [self.reasoner.parse_completion(ids) for ids in completion_ids]
         teaches_cause = bool(self.reasoner.format.causes)
-        everyones = gather_object(
+        of_all_processes = gather_object(
             [
                 (answer, _Labels(q.episode, q.targets, q.cause if teaches_cause else None))
                 for answer, q in zip(answers, questions, strict=True)
@@ -117,10 +116,12 @@ class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
         samples = self.settings.num_generations
         per_episode = self.questions.num_wordings * samples
         tables = []
-        for first in range(0, len(everyones), per_episode):
-            own = [answer for answer, _labels in everyones[first : first + per_episode]]
-            labels = everyones[first][1]
-            groups = [own[at : at + samples] for at in range(0, per_episode, samples)]
+        for first in range(0, len(of_all_processes), per_episode):
+            of_episode = [
+                answer for answer, _labels in of_all_processes[first : first + per_episode]
+            ]
+            labels = of_all_processes[first][1]
+            groups = [of_episode[at : at + samples] for at in range(0, per_episode, samples)]
             rewards = episode_rewards(
                 groups, labels.targets, self.settings.score_sigma, labels.cause
             )
@@ -128,7 +129,7 @@ class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
             self.questions.schedule.record(
                 labels.episode, np.ptp(tables[-1]["total"], axis=1).max() < _TIE
             )
-        # Two steps ahead, since the next one's frames are being decoded already.
+        # Plan two steps ahead, since the next step's frames are being decoded already.
         asked = max(all_gather(max(number))) // self.questions.num_wordings + 1
         self.questions.schedule.plan(asked + 2 * len(tables))
 
@@ -157,8 +158,8 @@ class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
         for weight in backbone.model.parameters():
             if not weight.requires_grad:
                 # ZeRO-3 needs a Parameter of its own for each engine, though the data is the same.
-                needs_own = partitioned and id(weight) in registered
-                shared[id(weight)] = nn.Parameter(weight.data, False) if needs_own else weight
+                needs_new = partitioned and id(weight) in registered
+                shared[id(weight)] = nn.Parameter(weight.data, False) if needs_new else weight
         copy = deepcopy(self.reasoner, shared)
         for weight in trained_weights(copy.backbone).values():
             weight.data = weight.data.to(backbone.lm_head.weight.dtype)

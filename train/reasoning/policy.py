@@ -38,9 +38,8 @@ class Policy(PreTrainedModel):
         super().__init__(PreTrainedConfig(**special_ids, **scaling))
         self.reasoner, self.questions, self.tokenizer = reasoner, questions, processor.tokenizer
         self.generation_config = GenerationConfig(**special_ids)
-        self.in_lockstep = (
-            False  # every process generates every answer, as a partitioned model must
-        )
+        # If set, every process generates every answer, as a partitioned model requires.
+        self.in_lockstep = False
 
         self.register_forward_pre_hook(_labels_as_output_rows, with_kwargs=True)
 
@@ -53,8 +52,8 @@ class Policy(PreTrainedModel):
         numbers = [number for number, _ in self._parse_rows(input_ids, attention_mask)]
         first_row = process_number() * len(numbers)
         if self.in_lockstep:
-            everyones = [number for share in all_gather(numbers) for number in share]
-            completions = self._sample(everyones, 0, len(everyones), generation_config)
+            all_numbers = [number for share in all_gather(numbers) for number in share]
+            completions = self._sample(all_numbers, 0, len(all_numbers), generation_config)
             completions = completions[first_row : first_row + len(numbers)]
         else:
             rows = len(numbers) * process_count()
@@ -80,7 +79,7 @@ class Policy(PreTrainedModel):
 
         samples = [same for group in groups.values() for same in group.values()]
         by_completion = zip(states.split([len(same[0]) for same in samples]), samples, strict=True)
-        states = torch.cat([own.repeat(len(same), 1) for own, same in by_completion])
+        states = torch.cat([rows.repeat(len(same), 1) for rows, same in by_completion])
         places = torch.cat([at for same in samples for at in same])
         hidden = states.new_zeros(input_ids.numel(), states.shape[1]).index_copy(0, places, states)
         return BaseModelOutput(hidden.unflatten(0, input_ids.shape))
@@ -90,8 +89,8 @@ class Policy(PreTrainedModel):
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
         """Takes names with the `reasoner.` prefix (DeepSpeed's) or without (a judge's)."""
-        own = {name.removeprefix("reasoner."): weight for name, weight in state_dict.items()}
-        return self.reasoner.load_state_dict(own, *args, **kwargs)
+        weights = {name.removeprefix("reasoner."): weight for name, weight in state_dict.items()}
+        return self.reasoner.load_state_dict(weights, *args, **kwargs)
 
     def _sample(
         self, numbers: list[int], first_row: int, rows_per_step: int, config: GenerationConfig

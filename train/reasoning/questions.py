@@ -31,7 +31,7 @@ class Question(NamedTuple):
 
 
 class Questions:
-    """A function of the schedule and the number, so every process and a resumed run agree."""
+    """Questions by number. Every process, and a resumed run, gets the same for each number."""
 
     def __init__(
         self, examples: GraderExamples, num_wordings: int, num_generations: int, skips_ties: bool

@@ -5,9 +5,11 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from densejudge.models.reasoner.settings import ReasonerSettings
-from densejudge.settings import Settings
+from densejudge.settings import RetiredKey, Settings
 from densejudge.train.grading.recipe import ExampleSettings
 from densejudge.train.runs.settings import RunSettings
+
+_USE_THE_CONNECTOR = "Leave it out. To help a cut language model, set connector_frames to 8."
 
 
 class RewardSettings(Settings):
@@ -84,12 +86,17 @@ class GrpoSettings(Settings):
     top_entropy_quantile: float = Field(1.0, gt=0, le=1)
     """Train on this share of the tokens: the least certain."""
     use_vllm: bool = False
-    """Refused: vLLM cannot be given a judge's inputs through TRL."""
+    """Not supported: the judge builds its prompts itself, so TRL cannot send them to vLLM."""
 
 
 class ReasonerRecipe(
     RewardSettings, GrpoSettings, StageSettings, ExampleSettings, ReasonerSettings, RunSettings
 ):
+    retired_keys = {
+        "glance": RetiredKey(False, _USE_THE_CONNECTOR),
+        "motion_token": RetiredKey(False, _USE_THE_CONNECTOR),
+    }
+    motion_token: bool = False
     reasoning_tag: Literal["auto", "think"] = "auto"  # a checkpoint without this key has `think`
     """`auto` uses <reasoning> where <think> is a token that the backbone was taught to avoid."""
     use_causes: bool = True

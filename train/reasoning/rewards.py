@@ -18,19 +18,19 @@ _BROKEN_MARGIN = 0.1
 
 def score_reward(answer: Answer | Broken, label: float, sigma: float) -> float:
     if isinstance(answer, Broken) or answer.score is None:
-        return _nothing(label)
+        return _zero_if_labelled(label)
     return exp(-((answer.score - label) ** 2) / (2 * sigma**2))
 
 
 def success_reward(answer: Answer | Broken, label: float) -> float:
     if isinstance(answer, Broken) or answer.success is None or isnan(label):
-        return _nothing(label)
+        return _zero_if_labelled(label)
     return float(answer.success == label)
 
 
 def source_reward(answer: Answer | Broken, teleop: float) -> float:
     if isinstance(answer, Broken) or answer.source is None or isnan(teleop):
-        return _nothing(teleop)
+        return _zero_if_labelled(teleop)
     return float((answer.source == "teleop") == teleop)
 
 
@@ -46,9 +46,9 @@ def format_reward(answer: Answer | Broken) -> float:
 
 def consistency_reward(answer: Answer | Broken) -> float:
     """Reasoning that claims nothing earns half, so that silence is not the safest way."""
-    return (
-        0.0 if isinstance(answer, Broken) else {True: 1.0, None: 0.5, False: 0.0}[agreement(answer)]
-    )
+    if isinstance(answer, Broken):
+        return 0.0
+    return {True: 1.0, None: 0.5, False: 0.0}[agreement(answer)]
 
 
 def paraphrase_reward(values: FloatArray) -> FloatArray:
@@ -85,9 +85,8 @@ def episode_rewards(
         name: np.array([[reward(answer) for answer in group] for group in answers])
         for name, reward in per_answer.items()
     }
-    scores, successes = np.array([list(map(_scaled, group)) for group in answers]).transpose(
-        2, 0, 1
-    )
+    scaled = np.array([list(map(_scaled, group)) for group in answers])
+    scores, successes = scaled[..., 0], scaled[..., 1]
     return rewards | {"paraphrase": paraphrase_reward(scores) + paraphrase_reward(successes)}
 
 
@@ -107,5 +106,5 @@ def _scaled(answer: Answer | Broken) -> tuple[float, float]:
     return (score - LOWEST_SCORE) / (HIGHEST_SCORE - LOWEST_SCORE), float(bool(answer.success))
 
 
-def _nothing(label: float) -> float:
+def _zero_if_labelled(label: float) -> float:
     return nan if isnan(label) else 0.0

@@ -17,7 +17,7 @@ _LEAST_CHANCE = 1 / 8  # so that an episode which the judge has forgotten is fou
 
 
 class Schedule:
-    """It is a function of the seed and the rewards so far, which every process has."""
+    """The order depends only on the seed and the rewards so far, so all processes agree on it."""
 
     def __init__(self, examples: GraderExamples, skips_ties: bool) -> None:
         self._examples, self._skips_ties = examples, skips_ties

@@ -1,4 +1,4 @@
-"""Fit the connector's encoder, or the glance, before the warm-up.
+"""Fit the connector's encoder before the warm-up.
 
 Without the language model a step is almost free. Every process does the same, and so reaches the
 same weights.
@@ -13,45 +13,39 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
-from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.grader.inputs import even_frames
 from densejudge.models.reasoner.connector import FEATURES, PART_WIDTH, Encoded
 from densejudge.models.reasoner.judge import Reasoner
 from densejudge.train.grading.examples import GraderExample, GraderExamples
-from densejudge.train.grading.losses import HeadsObjective
-from densejudge.train.grading.recipe import LossSettings
 from densejudge.train.reasoning.recipe import ReasonerRecipe
 from densejudge.train.runs.fitting import fit_module
 from densejudge.train.runs.losses import offset_pairs, paraphrase_loss
 
-_GLANCE_STEPS_PER_WARMUP_STEP = 4
-_CONNECTOR_STEPS_PER_WARMUP_STEP = 5
+_STEPS_PER_WARMUP_STEP = 5
+_BATCH_SIZE = 10
+_LEARNING_RATE = 2e-3
 _DROPOUT = 0.3
 _SCALE = HIGHEST_SCORE - LOWEST_SCORE
 
 
-def fit_side_losses(judge: Reasoner, examples: GraderExamples, settings: ReasonerRecipe) -> None:
-    model, steps = judge.model, settings.sft_steps
-    backbone: Backbone = model.backbone
-    if (glance := model.glance) is not None:
-        objective = HeadsObjective(LossSettings())
+def fit_connector(judge: Reasoner, examples: GraderExamples, settings: ReasonerRecipe) -> None:
+    backbone, connector = judge.model.backbone, judge.model.connector
+    if connector is None:
+        return
+    heads = SideHeads(judge.card.training.causes, settings.paraphrase_weight).to(backbone.device)
 
-        def glance_loss(batch: Sequence[GraderExample]) -> Tensor:
-            sums = objective.sums(lambda cases: glance.head_outputs(backbone, cases), batch)
-            counts = objective.counts(batch)
-            return torch.stack([sums[term] / max(counts[term], 1) for term in sums]).sum()
+    def loss_at(step: int) -> Tensor:
+        batch = [examples.shuffled_example(step * _BATCH_SIZE + at) for at in range(_BATCH_SIZE)]
+        inputs = [case[:2] for example in batch for case in example.cases]
+        return heads(connector.encoder(backbone, inputs, _DROPOUT), batch)
 
-        _fit(glance.heads, glance_loss, examples, _GLANCE_STEPS_PER_WARMUP_STEP * steps, 4, 1e-3)
-    if model.connector is not None:
-        encoder = model.connector.encoder
-        heads = SideHeads(judge.card.training.causes, settings.paraphrase_weight)
-
-        def connector_loss(batch: Sequence[GraderExample]) -> Tensor:
-            cases = [case[:2] for example in batch for case in example.cases]
-            return heads(encoder(backbone, cases, _DROPOUT), batch)
-
-        trained = nn.ModuleList([encoder, heads.to(backbone.device)])
-        _fit(trained, connector_loss, examples, _CONNECTOR_STEPS_PER_WARMUP_STEP * steps, 10, 2e-3)
+    fit_module(
+        nn.ModuleList([connector.encoder, heads]),
+        loss_at,
+        "Fitting the connector",
+        steps=_STEPS_PER_WARMUP_STEP * settings.sft_steps,
+        learning_rate=_LEARNING_RATE,
+    )
 
 
 class SideHeads(nn.Module):
@@ -67,13 +61,13 @@ class SideHeads(nn.Module):
 
     def forward(self, encoded: Encoded, examples: Sequence[GraderExample]) -> Tensor:
         """The loss. An absent label adds nothing to it."""
-        observed = [own for example in examples for own in example.observations]
+        observed = [seen for example in examples for seen in example.observations]
         cases = [case for example in examples for case in example.cases]
         as_tensor, count = encoded.features.new_tensor, encoded.progress.shape[1]
         success, score, teleop, last = as_tensor([targets for *_, targets in cases]).unbind(1)
-        collided = as_tensor(np.array([own.collided for own in observed], float))
-        cause = as_tensor([self._index(own.cause) for own in observed])
-        curves = [np.full(1, nan) if own.progress is None else own.progress for own in observed]
+        collided = as_tensor(np.array([seen.collided for seen in observed], float))
+        cause = as_tensor([self._index(seen.cause) for seen in observed])
+        curves = [np.full(1, nan) if seen.progress is None else seen.progress for seen in observed]
         progress = as_tensor(np.array([curve[even_frames(len(curve), count)] for curve in curves]))
         progress[:, -1] = last
 
@@ -106,17 +100,3 @@ class SideHeads(nn.Module):
 def _where_known(loss: Callable[[Tensor, Tensor], Tensor], given: Tensor, label: Tensor) -> Tensor:
     known = label.isfinite()
     return loss(given[known], label[known]) if known.any() else 0 * given.sum()
-
-
-def _fit(
-    module: nn.Module,
-    loss: Callable[[Sequence[GraderExample]], Tensor],
-    examples: GraderExamples,
-    steps: int,
-    batch_size: int,
-    learning_rate: float,
-) -> None:
-    def loss_at(step: int) -> Tensor:
-        return loss([examples.shuffled_example(step * batch_size + at) for at in range(batch_size)])
-
-    fit_module(module, loss_at, "Fitting by side losses", steps=steps, learning_rate=learning_rate)

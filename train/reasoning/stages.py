@@ -7,7 +7,7 @@ from pathlib import Path
 from transformers import TrainingArguments
 
 from densejudge.data_prep.episodes.splits import Split
-from densejudge.models.checkpoint import CARD_FILE, load_weights, read_card
+from densejudge.models.checkpoint import CARD_FILE, load_weights
 from densejudge.models.loading import WARMUP_FOLDER
 from densejudge.models.reasoner.judge import Reasoner
 from densejudge.processes import is_first_process
@@ -17,6 +17,7 @@ from densejudge.train.runs.checkpoints import Checkpoints
 from densejudge.train.runs.folder import RunFolder, choose_folder
 from densejudge.train.runs.recipe import Recipe
 from densejudge.train.runs.resuming import NO_WEIGHTS, STARTING_WEIGHTS, weights_condition
+from densejudge.train.runs.second_stage import Stage, keep_better_stage
 
 _WARMUP_WEIGHTS = "warm-up weights"
 
@@ -29,13 +30,13 @@ class Stages:
     grpo: Checkpoints | None
 
     def start_grpo_from_warmup(self, judge: Reasoner) -> None:
-        """Load the warm-up's best weights, and record them for a resumed run to be held to."""
+        """Load the warm-up's best weights, and record their digest, which resuming checks."""
         assert self.grpo is not None
         folder = _warmup_folder(self.grpo.path, self.grpo.resume_from)
         load_weights(folder, judge.model)
-        own = self.grpo.path / WARMUP_FOLDER
-        if is_first_process() and not own.exists():  # resumed into another folder
-            shutil.copytree(folder, own, ignore=shutil.ignore_patterns("checkpoint-*"))
+        in_this_run = self.grpo.path / WARMUP_FOLDER
+        if is_first_process() and not in_this_run.exists():  # resumed into another folder
+            shutil.copytree(folder, in_this_run, ignore=shutil.ignore_patterns("checkpoint-*"))
         self.grpo.conditions[_WARMUP_WEIGHTS] = weights_condition(folder)
 
 
@@ -68,18 +69,12 @@ def _warmup_folder(output_dir: Path, resume_from: Path | None) -> Path:
     return (resume_from.parent if resume_from else output_dir) / WARMUP_FOLDER
 
 
-def keep_better_stage(grpo: Checkpoints) -> None:
+def keep_grpo_or_warmup(grpo: Checkpoints) -> None:
     """Copy GRPO's best checkpoint to the run's folder, or the warm-up if that validates better."""
-    best, warmup = grpo.best(), grpo.path / WARMUP_FOLDER
-    card = read_card(best)
+    warmup = grpo.path / WARMUP_FOLDER
     if (warmup / CARD_FILE).exists():
-        before = read_card(warmup)
-        with_grpo, without = (own.training.validation_error or 0.0 for own in (card, before))
-        step, kept = card.training.step, "GRPO's checkpoint"
-        if without < with_grpo:
-            best, card, kept = warmup, before, "the warm-up"
-        card.training.stage = (
-            f"This is {kept}: the validation error is {without:.3g} after the warm-up, and "
-            f"{with_grpo:.3g} at GRPO's best, step {step}."
+        keep_better_stage(
+            grpo, Stage(warmup, "the warm-up"), Stage(grpo.best(), "GRPO's best checkpoint")
         )
-    grpo.copy_to_run_folder(best, card)
+    else:
+        grpo.copy_best_to_run_folder()

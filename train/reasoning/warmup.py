@@ -1,4 +1,4 @@
-"""The supervised warm-up. An untuned model seldom keeps to the format, so GRPO has no foothold."""
+"""The supervised warm-up. An untuned model seldom keeps to the format, so all its rewards tie."""
 
 import logging
 from collections.abc import Sequence
@@ -110,7 +110,7 @@ def warn_of_long_compositions(objective: WarmupObjective, examples: GraderExampl
     longest = max(sum(map(len, model.tokenize_answer(objective.answer(e, 0)[0]))) for e in drawn)
     if longest > model.max_new_tokens:
         log.warning(
-            f"Some generated lessons have {longest} tokens, and max_completion_length is "
+            f"Some generated answers have {longest} tokens, and max_completion_length is "
             f"{model.max_new_tokens}, so the judge's answers will be cut off. Raise it."
         )
 

@@ -32,7 +32,7 @@ _TRAINER_KEYS: dict[str, Any] = {
     "activation_checkpointing": bool | None,  # older Trainers have it under another name
     **{field.name: field.type for field in dataclasses.fields(TrainingArguments) if field.init},
 }
-PATH_KEYS = (
+_PATH_KEYS = (
     "model",
     "comparison_model",
     "labels",
@@ -51,20 +51,25 @@ class Recipe(Generic[R]):
     settings: R
     trainer: dict[str, Any]  # the arguments of the transformers Trainer that were given
     cli_keys: frozenset[str] = frozenset()  # the keys that came from the command line
-    is_from_resumed_run: bool = False  # the file is that run's own
+    is_from_resumed_run: bool = False  # the file is the one that the resumed run saved
     dry_run: bool = False
 
     def resolved(self) -> dict[str, Any]:
         """Every key, with absolute paths, and without output_dir and the resume flag."""
         values = self.settings.model_dump()
         values["data"] = [_absolute(path) for path in values["data"]]
-        values |= {key: _absolute(values[key]) for key in PATH_KEYS if values.get(key)}
-        own_to_one_launch = ("output_dir", "resume_from_checkpoint")
-        return values | {k: v for k, v in self.trainer.items() if k not in own_to_one_launch}
+        values |= {key: _absolute(values[key]) for key in _PATH_KEYS if values.get(key)}
+        of_this_launch = ("output_dir", "resume_from_checkpoint")
+        return values | {k: v for k, v in self.trainer.items() if k not in of_this_launch}
 
 
 def parse_recipe(
-    settings: type[R], kind: str, description: str | None, argv: Sequence[str] | None
+    settings: type[R],
+    kind: str,
+    description: str | None,
+    argv: Sequence[str] | None,
+    *,
+    will_train: bool = True,
 ) -> Recipe[R]:
     flags = parse_flags(settings, kind, description, argv, _TRAINER_KEYS)
     config, dry_run = flags.pop("config"), flags.pop("dry_run")
@@ -73,44 +78,52 @@ def parse_recipe(
     known = [*settings.model_fields, *settings.retired_keys, *_TRAINER_KEYS]
     for key in written:
         require_known(key, known, f"{path}: the key {key!r}")
-    if resumed := _resumed_recipe(flags):
-        # A bundled recipe may have gained keys since that run began. It goes on without them.
-        newer = settings.model_fields.keys() - read_yaml(resumed).keys()
-        written = {key: value for key, value in written.items() if key not in newer}
-    if "comparison_model" in flags:
-        written.pop("comparison_revision", None)
-    if "model" in flags:
-        for key in ("revision", "comparison_only"):  # these go with the model that it replaces
-            written.pop(key, None)
-        if config is None and path.is_relative_to(RECIPES_FOLDER):
-            written = _without_shortcuts(written, flags)
-    weights = written.get("data_weights")
-    if "data" in flags and isinstance(weights, list) and len(weights) != len(flags["data"]):
-        del written["data_weights"]  # they belong to the data that --data replaces
+    written = _without_replaced_keys(written, flags, settings)
+    if "model" in flags and config is None and path.is_relative_to(RECIPES_FOLDER):
+        written = _without_shortcuts(written, flags)
     values = written | flags
     where = {key: str(path) for key in written if key not in flags}
 
-    settings.refuse_retired(values, where)
-    own = settings.taken_from(values, where)
-    if own.data_weights and len(own.data_weights) != len(own.data):
+    if will_train:
+        settings.refuse_retired(values, where)
+    chosen = settings.taken_from(values, where)
+    if chosen.data_weights and len(chosen.data_weights) != len(chosen.data):
         raise UserError(
-            f"data_weights has {len(own.data_weights)} number(s), and data has {len(own.data)} "
-            "path(s). Give one weight for each path, in the same order."
+            f"data_weights has {len(chosen.data_weights)} number(s), and data has "
+            f"{len(chosen.data)} path(s). Give one weight for each path, in the same order."
         )
-    if own.init_from is not None:
-        own = with_settings_of_parent(own, kind, set(flags))
+    if chosen.init_from is not None:
+        chosen = with_settings_of_parent(chosen, kind, set(flags))
     trainer = {k: _trainer_value(k, v, where) for k, v in values.items() if k in _TRAINER_KEYS}
-    if getattr(own, "vision_tuning", None) == "full":  # some of a tower's weights may go unused
+    if getattr(chosen, "vision_tuning", None) == "full":  # some of a tower's weights may go unused
         trainer.setdefault("ddp_find_unused_parameters", True)
     if "num_train_epochs" in flags and "max_steps" not in flags:
         trainer.pop("max_steps", None)  # the Trainer would let the file's steps win
     return Recipe(
-        own,
+        chosen,
         trainer,
-        frozenset(flags),
-        path.name == RECIPE_FILE and "resume_from_checkpoint" in flags,
-        dry_run,
+        cli_keys=frozenset(flags),
+        is_from_resumed_run=path.name == RECIPE_FILE and "resume_from_checkpoint" in flags,
+        dry_run=dry_run,
     )
+
+
+def _without_replaced_keys(
+    written: Mapping[str, Any], flags: Mapping[str, Any], settings: type[RunSettings]
+) -> dict[str, Any]:
+    """The file's keys, but for those that belong to something that a flag replaces."""
+    dropped: set[str] = set()
+    if resumed := _resumed_recipe(flags):
+        # A bundled recipe may have gained keys since that run began. It goes on without them.
+        dropped |= settings.model_fields.keys() - read_yaml(resumed).keys()
+    if "comparison_model" in flags:
+        dropped.add("comparison_revision")
+    if "model" in flags:
+        dropped |= {"revision", "comparison_only"}
+    weights = written.get("data_weights")
+    if "data" in flags and isinstance(weights, list) and len(weights) != len(flags["data"]):
+        dropped.add("data_weights")
+    return {key: value for key, value in written.items() if key not in dropped}
 
 
 def _without_shortcuts(default: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
