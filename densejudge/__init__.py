@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from densejudge.data_prep.episodes.episode import Episode
     from densejudge.data_prep.readers import read_episodes
     from densejudge.data_prep.routing.router import Router
+    from densejudge.deploy.serving.server import serve
     from densejudge.deploy.shaping import ProgressReward
     from densejudge.eval.figures.opd import opd
     from densejudge.eval.rollouts.api import audit
@@ -26,6 +27,7 @@ __all__ = [
     "load_judge",
     "opd",
     "read_episodes",
+    "serve",
 ]
 
 # Imported on first use, so that reading data does not wait for torch.
@@ -37,6 +39,7 @@ _HOMES = {
     "Judge": "models.judge",
     "load_judge": "models.opening",
     "ProgressReward": "deploy.shaping",
+    "serve": "deploy.serving.server",
     "audit": "eval.rollouts.api",
     "opd": "eval.figures.opd",
 }

@@ -106,7 +106,7 @@ def _by_policy(
     for episode in episodes:
         grouped.setdefault(episode.rollout.policy, []).append(episode)
     return {
-        policy: PolicyFigures.of(policy_episodes, outcomes, settings.native_weight)
+        policy: PolicyFigures.of(policy_episodes, outcomes, settings)
         for policy, policy_episodes in grouped.items()
     }
 
@@ -115,16 +115,19 @@ def _ranking_figure(
     episodes: Sequence[RolloutMetrics], policies: Sequence[PolicyFigures], settings: AuditSettings
 ) -> str | None:
     known = [name for name in _RANKED_BY if any(name in policy.means for policy in policies)]
-    is_withheld = any(episode.not_judged for episode in episodes)
-    if not known and not is_withheld and not any("success" in e.figures for e in episodes):
+    has_outcomes = any({"success", "p_success"} & episode.figures.keys() for episode in episodes)
+    if not known and not has_outcomes and not any(episode.not_judged for episode in episodes):
         raise UserError(
             f"{episodes[0].rollout.dataset}: there is no curve, verdict or success label to rank "
             "by. Give --judge CHECKPOINT."
         )
     if settings.rank_by in known:
         return settings.rank_by
-    if is_withheld and settings.rank_by in (None, "success", "judged_success"):
-        # A judge that has no grounds for a verdict has none for ranking by its curves or scores.
+    was_judged = any(episode.rollout.verdict for episode in episodes)
+    if settings.rank_by == "judged_success" and has_outcomes and was_judged:
+        return None
+    if settings.rank_by in (None, "success") and has_outcomes:
+        # A judge with no grounds for its verdicts has none for a ranking by its curves or scores.
         return "success" if "success" in known else None
     if settings.rank_by is not None and known:
         raise UserError(

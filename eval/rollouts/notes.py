@@ -7,11 +7,12 @@ from densejudge.eval.figures.opd import STAGNANT_STEP
 from densejudge.eval.rollouts.rollout import Rollout
 from densejudge.eval.rollouts.rollout_metrics import MetricSettings, RolloutMetrics
 from densejudge.models.notes import UNFAMILIAR, NoteKind, notes_by_kind
-from densejudge.models.verdict import Grade
+from densejudge.models.verdict import Grade, Withheld
 
 # The findings, the sentence on familiarity and the note on the threshold cover these.
 _SAID_ELSEWHERE = (NoteKind.NO_VERDICT, *UNFAMILIAR)
-# The audit takes no score from the judge of curves, so the note that it is adapted is no matter.
+# Notes on a judge of curves that are the same for all episodes. The audit uses no adapted score, and
+# says once that a threshold is unvalidated.
 NOT_OF_THE_EPISODE = (NoteKind.ADAPTED, NoteKind.UNVALIDATED)
 
 
@@ -27,6 +28,7 @@ def episode_notes(episodes: Sequence[RolloutMetrics], settings: MetricSettings) 
         *_caveat_notes("The judge of the curves", curve_grades, NOT_OF_THE_EPISODE),
         *_caveat_notes("The grader", grader_only, grader_skips),
         *_missing_verdict_notes(curve_grades, grades, settings),
+        *_labels_alone_notes(rollouts),
         *_sampling_rate_notes(rollouts, settings.rate),
         *_slow_curve_notes(episodes),
     ]
@@ -64,6 +66,21 @@ def _missing_verdict_notes(
     if missing := sum(bool(grade.error or grade.withheld) for grade in grades):
         notes.append(f"The grader gave no verdict on {missing} of {len(grades)} episodes.")
     return notes
+
+
+def _labels_alone_notes(rollouts: Sequence[Rollout]) -> list[str]:
+    """A note on verdicts withheld from labelled episodes. The findings count the unlabelled."""
+    labelled = [rollout for rollout in rollouts if rollout.labels.success is not None]
+    reasons = [r.verdict.withheld for r in labelled if r.verdict and r.verdict.withheld]
+    if not reasons:
+        return []
+    note = (
+        f"The judge gives no verdict on {len(reasons)} of the {len(labelled)} labelled episodes: "
+        f"{format_counts(reason.value for reason in reasons)}."
+    )
+    if set(reasons) != {Withheld.BROKEN_PICTURES}:
+        note += " With successes and failures among the labels, --recalibrate fits it a threshold."
+    return [note]
 
 
 def _sampling_rate_notes(rollouts: Sequence[Rollout], stated_rate: float | None) -> list[str]:

@@ -10,6 +10,7 @@ from densejudge.eval.rollouts.embodied_clue import adaptation
 from densejudge.eval.rollouts.means import Difference, Mean, Sample, difference, mean, proportion
 from densejudge.eval.rollouts.rollout import Rollout
 from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics
+from densejudge.eval.rollouts.settings import AuditSettings
 from densejudge.eval.rollouts.success_rates import SuccessRate
 
 VERDICTS = ("success", "judged_success", "labelled_success", "grader_success")
@@ -39,12 +40,14 @@ class PolicyFigures:
         cls,
         episodes: Sequence[RolloutMetrics],
         outcomes: Mapping[Rollout, Outcome],
-        native_weight: float,
+        settings: AuditSettings,
     ) -> "PolicyFigures":
         rates = {"success": SuccessRate.of([outcomes[episode.rollout] for episode in episodes])}
         for name in ("judged_success", "grader_success"):
             if any(name in episode.figures for episode in episodes):
                 rates[name] = SuccessRate.of([_verdict_alone(e, name) for e in episodes])
+        if settings.opd_version == "1.5" and any("MP" in episode.figures for episode in episodes):
+            rates["M100"] = rates["success"]  # as that version defines it
         for language in _LANGUAGES:
             runs = [e.rollout for e in episodes if e.rollout.labels.language == language]
             rates[f"success_{language}"] = SuccessRate.of([outcomes[run] for run in runs])
@@ -55,14 +58,18 @@ class PolicyFigures:
                 means[name] = rate.mean()
             elif name not in rates and (sample := _sample(episodes, name)):
                 means[name] = _mean(name, sample)
-        if chinese := adaptation(episodes, native_weight):
+        if chinese := adaptation(episodes, settings.native_weight):
             means["adaptation"] = chinese
         return cls(episodes, {name: rate for name, rate in rates.items() if rate}, means)
 
     def minus(self, other: "PolicyFigures", figure: str) -> Difference:
         if figure in self.rates:
             return self.rates[figure].minus(other.rates[figure])
-        return difference(_sample(self.episodes, figure), _sample(other.episodes, figure))
+        gap = difference(_sample(self.episodes, figure), _sample(other.episodes, figure))
+        lacks_outcomes = any("success" not in e.figures for e in (*self.episodes, *other.episodes))
+        return (
+            gap._replace(doubt="not judged") if figure == "capability" and lacks_outcomes else gap
+        )
 
     def is_earned(self, figure: str, checked: Collection[str]) -> bool:
         """Whether a figure rests on labels, on a corrected rate, or on a judge that is good at it.

@@ -92,6 +92,14 @@ def test_labels_of_one_outcome_fit_no_threshold_and_so_earn_no_verdict():
     assert audited(episodes, recalibrate=True).episodes[-1].verdict("success") is True
 
 
+def test_labels_rank_the_policies_where_the_judge_gives_no_verdict():
+    episodes = rollouts("pi", 10, 0.1, NEW_SCENE, success=True)
+    results = audited(episodes + rollouts("act", 10, 0.9, NEW_SCENE, success=False))
+    assert "pi beats act by 100 points" in text(results)
+    assert not results.agreements
+    assert "no verdict on 20 of the 20 labelled episodes" in " ".join(results.notes)
+
+
 def test_version_1_5_does_not_guess_the_outcome_that_the_judge_withholds():
     [episode] = audited(rollouts("pi", 1, 1.0, NEW_SCENE), opd_version="1.5").episodes
     assert episode.figures.keys().isdisjoint({"success", "M100", "SQS", "FNS"})
