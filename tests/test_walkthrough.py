@@ -35,8 +35,8 @@ def test_its_commands_go_from_a_lerobot_dataset_to_a_ranking(backbones, tmp_path
     monkeypatch.setattr(sys, "argv", ["densejudge"])
     write_blocks(Path("demos"))
     for policy, end in REACHED.items():
-        frames = [block_frames(np.linspace(0.5, end, 10), seed=900 + n) for n in range(6)]
-        write_lerobot(Path("rollouts", policy), [{"frames": own, "task": RIGHT} for own in frames])
+        films = [block_frames(np.linspace(0.5, end, 10), seed=900 + n) for n in range(6)]
+        write_lerobot(Path("rollouts", policy), [{"frames": film, "task": RIGHT} for film in films])
     tiny = f"--model {backbones['smolvlm']} --image_size 32 --max_steps 60 --learning_rate 3e-3"
     tiny += " --robopulse none --threads 1 --config smolvlm2_cpu --max_scored_episodes 2"
 
@@ -45,7 +45,7 @@ def test_its_commands_go_from_a_lerobot_dataset_to_a_ranking(backbones, tmp_path
     for command in commands:
         if "--labels" in command:
             fill_in(Path("audit/to_label.csv"))
-        cli.main(shlex.split(command + f" {tiny}" * command.startswith("train")))
+        cli.main(shlex.split(f"{command} {tiny}" if command.startswith("train") else command))
 
     assert Path("checked/contact_sheet.png").exists()
     with Path("audit/leaderboard.csv").open(encoding="utf-8-sig") as file:

@@ -131,11 +131,16 @@ def corrected_difference(one: CorrectedRate | Sample, other: CorrectedRate | Sam
 
 
 def is_labelled_evenly(one: Sequence[Outcome], other: Sequence[Outcome]) -> bool:
-    """False if so different a share of two groups is labelled that chance cannot explain it."""
-    if not one or not other:
+    """False if the random labels fall so unevenly on two groups that chance cannot explain it.
+
+    They may have been drawn before any labels that were picked, or after. Either will do.
+    """
+    random = [sum(outcome.is_random for outcome in group) for group in (one, other)]
+    if not one or not other or not any(random):
         return True
-    counts = [
-        [sum(o.is_random for o in group), sum(o.label is None for o in group)]
-        for group in (one, other)
-    ]
-    return bool(scipy.stats.fisher_exact(counts).pvalue >= _UNLIKELY)
+    not_drawn = [len(one) - random[0], len(other) - random[1]]
+    unlabelled = [sum(outcome.label is None for outcome in group) for group in (one, other)]
+    return any(
+        scipy.stats.fisher_exact([random, rest]).pvalue >= _UNLIKELY
+        for rest in (not_drawn, unlabelled)
+    )

@@ -11,8 +11,8 @@ from densejudge.models.verdict import Grade, Withheld
 
 # The findings, the sentence on familiarity and the note on the threshold cover these.
 _SAID_ELSEWHERE = (NoteKind.NO_VERDICT, *UNFAMILIAR)
-# Notes on a judge of curves that are the same for all episodes. The audit uses no adapted score, and
-# says once that a threshold is unvalidated.
+# Notes on a judge of curves that are the same for all episodes. The audit uses no adapted score,
+# and says once that a threshold is unvalidated.
 NOT_OF_THE_EPISODE = (NoteKind.ADAPTED, NoteKind.UNVALIDATED)
 
 

@@ -57,10 +57,6 @@ class AuditResults:
         return familiarity_sentence([e.rollout for e in self.episodes]) if self.judges else ""
 
     @property
-    def lost_stages(self) -> list[str]:
-        return [summary.sentence for summary in self.failures.values() if summary.stages]
-
-    @property
     def needs_labels(self) -> bool:
         """Whether a judge was asked, and no label checks it."""
         if self.metric_settings.verdicts is None or self.metric_settings.curves == "true progress":

@@ -9,7 +9,6 @@ from densejudge.data_prep.episodes.summary import outcomes_line
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.section import judge_in_batches
 from densejudge.eval.scoring.sampling import Curve
-from densejudge.models.judge import UNNAMED_TASK as UNNAMED_TASK
 from densejudge.models.notes import UNFAMILIAR, Note
 from densejudge.models.verdict import Grade
 

@@ -22,8 +22,9 @@ from densejudge.data_prep.tables.matching import (
 from densejudge.data_prep.tables.rows import Row, table_as_csv, write_table
 from densejudge.data_prep.tables.scores import RATINGS_COLUMN, Scale, write_ratings
 from densejudge.errors import UserError
-from densejudge.eval.rollouts.rollout import UNNAMED_TASK, Rollout, Rollouts
+from densejudge.eval.rollouts.rollout import Rollout, Rollouts
 from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics
+from densejudge.models.judge import UNNAMED_TASK
 
 log = logging.getLogger(__name__)
 

@@ -131,6 +131,17 @@ def test_labels_on_only_the_withheld_episodes_do_not_pass_for_a_check_of_the_jud
     assert (row.means["success"].value, row.success_from) == (0.8, "judge")
 
 
+def test_doubtful_labels_do_not_make_the_random_ones_look_picked():
+    """A third of the passes and of the fails have a random label. The other fails are doubtful."""
+    episodes = [
+        *rollouts("pi", 20, 0.9, success=True),
+        *rollouts("pi", 40, 0.9),
+        *rollouts("pi", 15, 0.4, success=False),
+        *rollouts("pi", 30, 0.4, success=False, label_order="doubtful"),
+    ]
+    assert rows(audited(episodes))["pi"].success_from == "corrected"
+
+
 def test_a_policy_that_is_mostly_not_judged_has_no_rate_and_no_rank():
     rare = rollouts("rare", 2, 0.9) + rollouts("rare", 18, 0.1, COVERED)
     results = audited(rare + rollouts("act", 10, 0.9) + rollouts("act", 10, 0.1))
