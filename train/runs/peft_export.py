@@ -12,6 +12,7 @@ from densejudge.models.backbone import parts
 from densejudge.models.checkpoint import read_card, read_weights, trained_weights
 from densejudge.models.hardware import Runtime
 from densejudge.models.loading import judge_class
+from densejudge.models.readout import BackboneModel
 
 ADAPTER_FILE, HEADS_FILE = "adapter_model.safetensors", "heads.safetensors"
 _PEFT_PREFIX = "base_model.model."
@@ -30,7 +31,8 @@ def write_adapter(source: Path, target: Path, base_model: str | None) -> None:
     """`base_model` is the backbone's Hub id, if it has one."""
     card, stored = read_card(source), read_weights(source)
     judge = judge_class(card, source)(card, Runtime(torch.device("cpu"), load_weights=False))
-    backbone, settings = judge.model.backbone, judge.settings
+    assert isinstance(judge.model, BackboneModel)
+    backbone, settings = judge.model.backbone, judge.model.backbone.settings
     stock_names = {id(weight): name for name, weight in backbone.model.named_parameters()}
 
     adapter, heads = {}, {}
