@@ -19,7 +19,8 @@ OVERFLOWS = """() => {
             const box = element.getBoundingClientRect();
             if (!box.width) continue;
             const within = element.ownerSVGElement?.getBoundingClientRect() ?? outer;
-            const isBeyond = box.right > within.right + 1 || box.left < within.left - 1;
+            const slack = 2; // Firefox's box of an SVG text is a little wider than its letters
+            const isBeyond = box.right > within.right + slack || box.left < within.left - slack;
             const isCut = element instanceof HTMLElement && !element.matches("select, input")
                 && element.clientWidth && element.scrollWidth > element.clientWidth + 1;
             if (isBeyond || isCut) found.push(element.outerHTML.slice(0, 120));

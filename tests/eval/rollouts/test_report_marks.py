@@ -106,7 +106,9 @@ def test_a_corrected_file_overrules_the_browsers_marks_which_can_be_reviewed(
         choose(page, id)
         press(page, "y")
     table = saved(page.locator("#save-labels"))
+    choose(page, "b")
     press(page, "7")  # made after saving, so the file does not overrule it
+    assert status(page) == "Your marks: success, score 7."
     table.write_text(table.read_text().replace("a,true", "a,false"))
     audit(manifest, "--labels", table)
     reload(page)
@@ -186,13 +188,14 @@ def test_keys_mark_only_an_episode_on_the_screen_and_return_from_a_menu(audit, o
 def test_the_saved_file_has_a_name_of_its_own_and_the_users_other_columns(
     audit, opened, saved, manifest, tmp_path
 ):
-    (given := tmp_path / "labels.csv").write_text('episode,success,My Notes\na,no,"dim, 007"\n')
+    given = tmp_path / "labels.csv"
+    given.write_text('episode,success,My Notes,offset\na,no,"dim, 007",-0.50\n')
     page = opened(audit(manifest, "--labels", given).folder)
     choose(page, "b")
     press(page, "y")
     table = saved(page.locator("#save-labels"))
     assert re.fullmatch(r"labels_cases_\d{4}-\d\d-\d\d_\d{6}\.csv", table.name)
-    assert rows_of(table)["a"]["My Notes"] == "dim, 007"
+    assert [rows_of(table)["a"][name] for name in ("My Notes", "offset")] == ["dim, 007", "-0.50"]
     assert page.inner_text("#save-labels") == "Save labels"
 
 

@@ -4,7 +4,7 @@ const BYTE_ORDER_MARK = "\ufeff"; // without it, Excel does not read the file as
 
 /** Text that a spreadsheet would run gets a ' first, which densejudge takes off again. */
 function cell(value) {
-  const isFormula = typeof value === "string" && /^\s*[=+\-@]/.test(value);
+  const isFormula = /^\s*[=+\-@]/.test(value) && Number.isNaN(Number(value));
   const text = isFormula ? `'${value.trimStart()}` : String(value ?? "");
   return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }

@@ -24,14 +24,15 @@ function causeField(id, order, set) {
       const known = tableIds.map((other) => marks.row(other).cause).filter(Boolean);
       const causes = new Set([...known, ...USUAL_CAUSES]);
       suggestions.replaceChildren(...[...causes].map((text) => new Option(text)));
-      input.select();
     },
     oninput: () => (isEdited = true),
     onblur: commit,
     onkeydown({ key, isComposing }) {
       if (isComposing) return; // an input method uses Enter and Escape to choose characters
+      if (key !== "Enter" && key !== "Escape") return;
       if (key === "Escape") isEdited = false;
-      if (key === "Enter" || key === "Escape") input.blur();
+      commit();
+      input.blur();
     },
   });
 
@@ -44,7 +45,11 @@ function causeField(id, order, set) {
     const cause = input.value.trim();
     set(cause ? { success: false, cause } : { cause: null });
   }
-  return { input, suggestions, refresh, commit };
+  function startTyping() {
+    input.focus();
+    input.select(); // so that the new cause replaces the old one
+  }
+  return { input, suggestions, refresh, commit, startTyping };
 }
 
 /** `order` says how the episode came up. Call `commit` before the form is taken off the page. */
@@ -101,7 +106,7 @@ export function markForm(episode, player, order) {
     shortcuts: {
       ...Object.fromEntries([...outcomes, ...scores].map(({ key, action }) => [key, action])),
       ...(film && { d: markDone }),
-      c: () => cause.input.focus(),
+      c: cause.startTyping,
       x: undo,
     },
   };

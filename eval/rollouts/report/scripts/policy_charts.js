@@ -66,8 +66,8 @@ export function coverageChart(standings, sources, width) {
   let top = 2 * LINE_HEIGHT + 8;
 
   const rows = standings.map(({ policy, means }) => {
-    const lines = wrapped(policy, width - 4);
-    const name = nameLabel(0, top, lines, null);
+    const lines = wrapped(policy, width - 6);
+    const name = nameLabel(2, top, lines, null);
     if (!left) top += LINE_HEIGHT * lines.length + 3;
     const middle = top + LINE_HEIGHT / 2;
     const bars = names.map((figure, at) => {
