@@ -49,8 +49,8 @@ def cut_to_a_third(episode: Episode) -> Episode | None:
 
 
 def under_nonsense_task(episode: Episode) -> Episode:
-    own = content_words(episode.instruction)
-    tasks = [task for task in _TEST_TASKS if not own & content_words(task)] or _TEST_TASKS
+    words = content_words(episode.instruction)
+    tasks = [task for task in _TEST_TASKS if not words & content_words(task)] or _TEST_TASKS
     return replace(episode, instruction=tasks[len(episode) % len(tasks)])
 
 

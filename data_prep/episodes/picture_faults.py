@@ -16,7 +16,7 @@ MAX_STRAY_FRAMES = 3  # that a cut may leave at either end
 FRAMES_AT_AN_END = MAX_STRAY_FRAMES + 5  # a cut is measured against the steps beside it
 EXPOSURE_SECONDS = 1.0  # that a camera may take to find its exposure
 
-_MIN_DETAIL = 0.2  # with less, the robot may be all that there is to see
+_MIN_DETAIL, _MIN_EXTENT = 0.2, 0.75  # with less, what moves may be all that there is to see
 _VIEW_LOST, _VIEW_KEPT = 0.15, 0.45  # shares of blocks in place
 _MAX_MOVES = 3  # a camera that moves between more of its samples is meant to move
 _COVERED_DETAIL = 0.35  # as a share of the start's
@@ -67,7 +67,8 @@ def view_fault(start: Thumbnail, now: Thumbnail) -> Fault | None:
     """What is wrong with a frame, if the camera is a fixed one. Blank is a fault of any camera."""
     if now.is_blank:
         return Fault.BLANK
-    if start.detail < _MIN_DETAIL or start.share_in_place(now) >= _VIEW_LOST:
+    has_background = start.detail >= _MIN_DETAIL and start.extent_of_detail >= _MIN_EXTENT
+    if not has_background or start.share_in_place(now) >= _VIEW_LOST:
         return None
     return Fault.COVERED if now.detail < _COVERED_DETAIL * start.detail else Fault.DISPLACED
 

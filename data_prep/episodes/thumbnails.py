@@ -51,6 +51,12 @@ class Thumbnail:
         """The share of its blocks that have an edge or a texture."""
         return float(self._has_detail.mean())
 
+    @cached_property
+    def extent_of_detail(self) -> float:
+        """The share of its width, or of its height if that is less, along which it has detail."""
+        grid = self._has_detail.reshape(len(self.grey) // _BLOCK, -1)
+        return float(min(grid.any(axis=0).mean(), grid.any(axis=1).mean()))
+
     def distance(self, other: "Thumbnail") -> float:
         """The mean difference in colour."""
         return float(np.abs(self.colours - other.colours).mean())

@@ -66,6 +66,12 @@ def test_a_lost_view_is_named_and_its_frames_show_the_last_sound_one(name):
     assert [live(frames[:stop]).fault for stop in (15, 16, 30)] == [None, fault, fault]
 
 
+def test_one_large_object_that_moves_over_a_plain_table_is_no_displaced_view():
+    frames = np.full_like(SLIDING, 128)
+    frames[:15, :, :60] = frames[15:, :, 68:] = SLIDING[0, :, :60]
+    assert (Pictures(episode_of(frames)).end_fault, live(frames).fault) == (None, None)
+
+
 def test_a_view_that_comes_back_shows_the_outcome():
     frames = SLIDING.copy()
     frames[12:15] = 0
