@@ -59,11 +59,11 @@ def saved_and_lost(rollouts: Sequence[Episode], stops: Sequence[int]) -> tuple[F
     """The share of all frames that come after the stop, and of successes stopped too soon."""
     lengths, done = [len(e) for e in rollouts], [e.labels.done_frame for e in rollouts]
     unused = [length - 1 - stop for length, stop in zip(lengths, stops, strict=True)]
-    too_soon = [own is not None and stop < own for own, stop in zip(done, stops, strict=True)]
+    too_soon = [end is not None and stop < end for end, stop in zip(done, stops, strict=True)]
     groups = group_numbers(rollouts)
     return (
         estimate(pooled_mean(unused, lengths, "no frames"), groups),
-        estimate(pooled_mean(too_soon, [own is not None for own in done], "no success"), groups),
+        estimate(pooled_mean(too_soon, [end is not None for end in done], "no success"), groups),
     )
 
 

@@ -27,7 +27,7 @@ from densejudge.models.grader.text import TextModel
 from densejudge.models.grader.tiles import tiled_frames
 from densejudge.models.grader.verdict import FIELDS, Verdict
 from densejudge.models.hardware import Runtime
-from densejudge.models.judge import Instruction, Judge
+from densejudge.models.judge import Judge
 from densejudge.models.notes import Note, NoteKind
 from densejudge.models.success import is_success
 from densejudge.models.verdict import Grade
@@ -103,10 +103,6 @@ class WholeEpisodeJudge(BatchedJudge[SettingsT, Verdict]):
         settings = self.settings
         tiled = tiled_frames(frame, settings.key_frames, settings.tile_size)
         return [0, *tiled, *even_frames(frame + 1, settings.single_frames)]
-
-    def verdicts(self, episode: Episode, instruction: Instruction = None) -> list[Verdict]:
-        """The uncalibrated verdict under each wording."""
-        return self.ask_at_end([episode], [instruction])[0]
 
     def grade_from(self, episode: Episode, answers: Sequence[Verdict]) -> Grade:
         verdicts, notes = answers, self.notes(episode)

@@ -163,7 +163,7 @@ def test_the_text_form_writes_what_the_stock_model_would_under_the_format(writer
         replies = [f"{reply}\n{field}: {choice}." for choice in CHOICES[field]]
         likelihoods[field] = [likelihood(one) for one in replies]
         reply = replies[np.argmax(likelihoods[field])]
-    [verdict] = judge.verdicts(episode)
+    [[verdict]] = judge.ask_at_end([episode], [None])
     assert verdict.score == 1 + np.argmax(likelihoods["score"])
     assert verdict.success_logit == pytest.approx(np.diff(likelihoods["success"])[0], abs=2e-3)
     assert verdict.teleop_logit == pytest.approx(np.diff(likelihoods["source"])[0], abs=2e-3)
@@ -249,7 +249,8 @@ def test_a_resumed_run_equals_an_unbroken_one_and_init_from_keeps_its_scaling(tr
 
     child = train(init_from=unbroken, learning_rate=0, hold_out_robots="big")
     episode = next(new_episodes())
-    assert load_judge(child).verdicts(episode) == load_judge(unbroken).verdicts(episode)
+    one, other = (load_judge(run).ask_at_end([episode], [None]) for run in (child, unbroken))
+    assert one == other
 
 
 def test_nan_in_the_joints_is_refused_before_a_model_loads(train, tmp_path):

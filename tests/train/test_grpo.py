@@ -36,7 +36,7 @@ def coins(lit_flags, tmp_path_factory):
 
 @torch.no_grad()
 def chance_of_yes(checkpoint, episode, wordings):
-    verdicts = load_judge(checkpoint).verdicts(episode, wordings)
+    [verdicts] = load_judge(checkpoint).ask_at_end([episode], [wordings])
     return torch.tensor([verdict.success_logit for verdict in verdicts]).sigmoid().numpy()
 
 
