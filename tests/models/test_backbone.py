@@ -71,13 +71,13 @@ def test_a_batch_equals_separate_passes_of_the_stock_model(load_each):
 @pytest.mark.parametrize("family", PACKED_FAMILIES)
 @pytest.mark.parametrize("tuning", ["frozen", "full"])
 def test_the_packed_path_gives_the_states_and_gradients_of_the_plain_one(backbones, family, tuning):
-    soft, bias = torch.randn(3, 32, generator=torch.manual_seed(0)).split([2, 1])
+    soft = torch.randn(2, 32, generator=torch.manual_seed(0))
     results = []
     for path, expected in ((PLAIN, Backbone), ({}, PackedBackbone)):
         backbone = load(backbones[family], path, full_fine_tuning=True, vision_tuning=tuning)
         assert type(backbone) is expected
         completions = [[9, backbone.processor.image_token_id, 10], [11]]  # as sampling may give
-        answered = Prompt("left", [A, soft, "now"], [[], []], completions, bias[0])
+        answered = Prompt("left", [A, soft, "now"], [[], []], completions)
         states = backbone.hidden_states([*PROMPTS, answered])
         sum(part.sin().mean() for part in states).backward()
         gradients = {name: weight.grad for name, weight in trained_weights(backbone).items()}
