@@ -50,7 +50,7 @@ class Readings:
     @classmethod
     def joined(cls, parts: Iterable["Readings"]) -> "Readings":
         """The frames of all the parts, in order."""
-        columns = [np.empty((3, 0)), *(list(vars(part).values()) for part in parts)]
+        columns = [np.empty((3, 0)), *(np.array([*vars(part).values()]) for part in parts)]
         return cls(*np.concatenate(columns, axis=1))
 
     @classmethod
