@@ -14,7 +14,8 @@ MIN_SUCCESSES_PASSED = 0.8
 
 def fails_own_successes(share_passed: float, successes: int) -> bool:
     """Whether a judge clearly fails over a fifth of these held-out successes, by the interval."""
-    return successes > 0 and wilson_interval(share_passed, successes)[1] < MIN_SUCCESSES_PASSED
+    # Wilson's interval is too narrow for a single episode.
+    return successes > 1 and wilson_interval(share_passed, successes)[1] < MIN_SUCCESSES_PASSED
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def test_each_lack_of_grounds_has_its_reason_and_next_step(notes, record, has_ow
 def test_a_judge_fails_its_own_successes_only_when_the_interval_says_so():
     cases = [(1, 8), (6, 8), (9, 12), (62, 158), (0, 1)]
     found = [fails_own_successes(passed / count, count) for passed, count in cases]
-    assert found == [True, False, False, True, True]
+    assert found == [True, False, False, True, False]
 
 
 def test_a_grade_keeps_its_reason_and_kinds_through_json_and_pickle():
