@@ -29,11 +29,13 @@ class ReadSettings(Settings):
     episodes: str | int | list[str | int] | None = None
     """Only these episodes: ids and ranges, such as 0-9,12, or a file of ids. By default all."""
     # From left to right, so that the text of a flag becomes a number or a boolean if it is one.
-    fps: float | str | dict[str, float] | None = Field(None, union_mode="left_to_right")
+    fps: float | str | dict[str, float] | None = Field(default=None, union_mode="left_to_right")
     """The true frames a second, in place of the stored or assumed rate. Or FOLDER=15,..."""
-    flip: bool | str | dict[str, bool] | None = Field(None, union_mode="left_to_right")
+    flip: bool | str | dict[str, bool] | None = Field(default=None, union_mode="left_to_right")
     """The frames are stored upside down: mirror them top to bottom. Or FOLDER=true,..."""
-    swap_red_blue: bool | str | dict[str, bool] | None = Field(None, union_mode="left_to_right")
+    swap_red_blue: bool | str | dict[str, bool] | None = Field(
+        default=None, union_mode="left_to_right"
+    )
     """The frames are stored as BGR: swap red and blue. Or FOLDER=true,..."""
 
     @field_validator("episodes")

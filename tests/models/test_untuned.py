@@ -74,5 +74,5 @@ def test_it_sits_the_same_scorecard(backbones, tmp_path):
         4,
     )  # one has no outcome
     assert scorecard["progress"]["all_pairs"]["baselines"].keys() == {"clock", "start_distance"}
-    assert scorecard["verdict"]["score"]["level"] == "untested"
+    assert scorecard["verdict"]["success"]["level"] == "untested"
     assert "with no training" in (tmp_path / "out/README.md").read_text()
