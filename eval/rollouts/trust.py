@@ -9,6 +9,7 @@ from densejudge.eval.rollouts.rollout import Rollout
 from densejudge.eval.rollouts.verdicts import VerdictSource, mostly_judged
 from densejudge.eval.scorecard.verdict import verdict_lines
 from densejudge.models.notes import NoteKind, notes_by_kind
+from densejudge.models.verdict import Withheld
 
 _OF_CURVES = ("MP", "PPL", "CRA", "STR", "seconds_to_success")
 _UNFAMILIAR_IN_WORDS = {
@@ -69,6 +70,9 @@ def familiarity_sentence(rollouts: Sequence[Rollout]) -> str:
     count = sum(map(bool, known))
     sentence = f"Unfamiliar episodes: {count} of {len(known)} ({count / len(known):.0%})."
     if not count:
+        grades = [rollout.curve_grade or rollout.grade for rollout in rollouts]
+        if any(grade and grade.withheld is Withheld.UNFAMILIAR_SCENE for grade in grades):
+            return "It learned from many scenes, and has none of its own to give verdicts in."
         return sentence
     listed = ", and ".join(
         f"{len(notes)} {'has' if len(notes) == 1 else 'have'} {_UNFAMILIAR_IN_WORDS[kind]}"
