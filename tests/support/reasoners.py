@@ -9,7 +9,7 @@ from densejudge.models.frames import FrameLoader
 from densejudge.models.reasoner.answer import AnswerFormat
 from densejudge.train.autoeval_p import main
 from tests.support.backbones import save_tiny_backbone
-from tests.support.datasets import LEFT, RIGHT, block_frames, write_jsonl, write_lerobot
+from tests.support.datasets import LEFT, RIGHT, write_jsonl, write_lerobot
 
 FORMAT = AnswerFormat(["success"])
 REWORDED = {LEFT: "leftwards", RIGHT: "rightwards"}
@@ -21,8 +21,11 @@ PHRASES = [FORMAT.request, *FORMAT.parts("So", {"success": "yes"})[:2]]
 
 
 def scene(success, seed):
-    """A success is bright, and nothing else gives it away. A block moves in every episode."""
-    return block_frames([0.4, 0.6], seed) // 4 + np.uint8(190 * success)
+    """A success is bright, and nothing else gives it away. A faint square moves in each."""
+    frames = np.random.default_rng(seed).integers(0, 30, (2, 32, 32, 3), np.uint8)
+    frames[0, 10:22, 4:16] += 25
+    frames[1, 10:22, 16:28] += 25
+    return frames + np.uint8(200 * success)
 
 
 def attempt(success, instruction=LEFT):
