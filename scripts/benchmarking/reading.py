@@ -66,7 +66,10 @@ def measure_4k(bench: Bench) -> Iterator[Line]:
         "trained on": ("train.prm", training),
         "audited": (
             "eval.audit",
-            [data, "--judge", judge, "--rate", FPS, "--output_dir", bench.new_folder()],
+            [
+                *(data, "--judge", judge, "--rate", FPS, "--held_out", "false"),
+                *("--output_dir", bench.new_folder()),
+            ],
         ),
     }
     for work, (module, words) in commands.items():

@@ -38,6 +38,7 @@ def _costs(bench: Bench, episodes: int, frames: int) -> dict[str, tuple[float, f
         max_scored_episodes=None,
     )
     audit = [data, "--judge", judge, "--rate", FPS, "--output_dir", bench.new_folder()]
+    audit += ["--held_out", "false"]
     commands = {"an epoch": ("train.prm", training), "every frame audited": ("eval.audit", audit)}
     return {
         work: in_new_process(_cost, module, list(map(str, words)), cache=bench.new_folder())

@@ -101,7 +101,10 @@ def commands(flags, lit_flags, biased, backbones, dino, tmp_path_factory):
             ("train.prm", again("prm")),
             ("train.autoeval_p", again("reasoner")),
             ("eval.checkpoint", [biased, *scoring, "--output_dir", folder / "scorecard"]),
-            ("eval.audit", [rollouts, *judge, "--output_dir", folder / "audit"]),
+            (
+                "eval.audit",
+                [rollouts, *judge, "--held_out", "false", "--output_dir", folder / "audit"],
+            ),
         ]
         return [(module, list(map(str, words))) for module, words in listed]
 
