@@ -92,11 +92,12 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _check_pictures(episodes: Sequence[Episode], *, every_frame: bool) -> int:
     """Name the episodes with broken pictures. Returns how many cannot show their outcome."""
-    faults = 0
+    faults, trimmed = 0, []
     for episode in tqdm(episodes, desc="Checking pictures", leave=False, disable=None):
         try:
             pictures = Pictures(episode)
             fault, notes = pictures.describe_end_fault(), [pictures.describe_stray_frames()]
+            trimmed.append(pictures.trimmed)
             if every_frame and not fault:
                 notes.append(pictures.describe_broken_frames())
             if not fault and pictures.is_still:
@@ -108,7 +109,7 @@ def _check_pictures(episodes: Sequence[Episode], *, every_frame: bool) -> int:
             faults += 1
         for note in filter(None, notes):
             console.print(f"Note: Episode {episode.id}: {note}.")
-    if unusual := with_unusual_view(episodes):
+    if unusual := with_unusual_view(trimmed):
         console.print(
             f"Note: The main camera of {len(unusual)} episode(s) is unlike that of the rest: "
             f"{', '.join(episode.id for episode in unusual)}. If cameras were swapped or moved, "

@@ -24,8 +24,8 @@ class LiveRollout:
     def __init__(self, judge: "Judge", instruction: "Instruction", fps: float) -> None:
         self._judge, self._instruction, self._fps = judge, instruction, fps
         self._pictures = LivePictures(fps)
-        self._opening: list[Images] = []  # the first frames, one of which is the start
-        self._start = 0  # its place among them
+        self._opening: dict[int, Images] = {}  # the frames that could still become the start
+        self._start = 0  # the frame that the judge takes as the start
         self._history: list[Images] = []  # the frames that the judge sees before a new one
         self._memory: Memory | None = None
         self._last_sound: tuple[Episode, Readings] | None = None
@@ -39,14 +39,16 @@ class LiveRollout:
         """
         images = {camera: now.frames([0], camera)[0] for camera in now.cameras}
         pictures = self._pictures.after(images, self._judge.cameras_for(now)[0][1])
-        opening = [*self._opening, images] if pictures.is_opening else []
+        is_needed = pictures.is_opening or pictures.start != self._start
+        opening = self._opening | {self.frames_read: images} if is_needed else {}
         if pictures.fault and self._last_sound:
             readings = self._last_sound[1]
         else:
             history, memory = self._history, self._memory
             if pictures.start != self._start:  # the frames before the new start were stray
-                history, memory = opening[pictures.start : -1], None
-            readings = self._judge_after(history, memory, now, images)
+                history = [opening[frame] for frame in range(pictures.start, self.frames_read)]
+                memory = None
+            readings = self._judge_after(history, memory, now, images, pictures.start)
             self._start = pictures.start
         self._pictures, self._opening, self._is_broken = pictures, opening, bool(pictures.fault)
         self.frames_read += 1
@@ -64,7 +66,7 @@ class LiveRollout:
         return grade.withheld is None if self._judge.memory_limits else bool(grade.success)
 
     def _judge_after(
-        self, history: list[Images], memory: Memory | None, now: Episode, images: Images
+        self, history: list[Images], memory: Memory | None, now: Episode, images: Images, start: int
     ) -> "Readings":
         frames = [*(history[:1] if self._judge.is_potential else history), images]
         check_episode_length(len(frames), "the rollout")
@@ -73,10 +75,13 @@ class LiveRollout:
         if (limits := self._judge.memory_limits) is None:
             [readings] = self._judge.read_many([so_far], [[-1]], self._instruction)
         else:
-            kept = memory is None or limits.remembers(self.frames_read, self._fps)
+            kept = {len(so_far) - 1: limits.remembers(self.frames_read - start, self._fps)}
+            if memory is None:  # a memory begins with the start
+                kept = {0: True} | kept
             readings, memory = self._judge.read_after(
-                memory, so_far, [len(so_far) - 1], [kept], self._instruction
+                memory, so_far, [*kept], [*kept.values()], self._instruction
             )
+            readings = readings.at([-1])
         self._history, self._memory, self._last_sound = frames, memory, (so_far, readings)
         return readings
 

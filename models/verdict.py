@@ -6,6 +6,7 @@ None, `withheld` says why, and `p_success` is still there.
 
 from dataclasses import asdict, dataclass, fields, replace
 from enum import StrEnum
+from math import isnan
 from typing import Any
 
 from densejudge.data_prep.episodes.episode import Source
@@ -101,6 +102,8 @@ def decide(grade: Grade, lacking: Withheld | None) -> Grade:
     """The grade with its verdict. `lacking` is the first reason that the judge has to give none."""
     if grade.p_success is None:
         return grade
+    if isnan(grade.p_success):
+        return replace(grade, success=None, p_success=None, error="its chance of success is NaN")
     notes = tuple(note for note in grade.notes if note.kind is not NoteKind.NO_VERDICT)
     if grade.has_note(NoteKind.STILL) and lacking is not Withheld.BROKEN_PICTURES:
         # It takes no judge to see that a robot which never moves has failed.

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 
 from densejudge.data_prep.episodes.cameras import SCENE, role
 from densejudge.data_prep.episodes.picture_faults import (
@@ -20,6 +19,8 @@ from densejudge.data_prep.episodes.thumbnails import Thumbnail
 _SAMPLES_A_SECOND = 3
 _LONGEST_OPENING = 60  # frames
 
+Views = Mapping[str, Thumbnail]  # by camera
+
 
 @dataclass(frozen=True)
 class LivePictures:
@@ -27,46 +28,67 @@ class LivePictures:
 
     fps: float  # 0 if it is not known
     frames: int = 0
-    start: int = 0  # which of the opening frames is the start; those before it were stray
+    start: int = 0  # the frame that is the start; those before it were stray
     fault: Fault | None = None  # of the newest frame
     has_moved: bool = False  # whether any camera has seen a change since the start
-    is_opening: bool = True  # whether the newest frame could still become the start
-    _opening: tuple[Mapping[str, Thumbnail], ...] = field(default=(), repr=False)
+    is_opening: bool = False  # whether the newest frame could still become the start
+    _opening: Mapping[int, Views] = field(default_factory=dict)  # from the first sound frame on
+    _first_views: Views = field(default_factory=dict)  # each camera's, since the start
     _motion: CameraMotion | None = None
 
     def after(self, images: Mapping[str, Pixels], main: str) -> "LivePictures":
         now = {camera: Thumbnail(image) for camera, image in images.items()}
-        length = min(max(round(EXPOSURE_SECONDS * self.fps), FRAMES_AT_AN_END), _LONGEST_OPENING)
-        is_opening = self.frames < length
-        opening = (*self._opening, now) if is_opening else self._opening
-        start = _find_start([frame[main] for frame in opening]) if is_opening else self.start
-        first, motion, has_moved = opening[start], self._motion, self.has_moved
-        if motion is None or start != self.start:
-            motion, has_moved = CameraMotion(first[main]), False
+        if not self._opening and now[main].is_blank:
+            return self._before_any_scene(now)
+        found = self._with_opening(now, main)
+        assert found._motion is not None
+        motion, first_views = found._motion, now | dict(found._first_views)
 
-        fault = None if first[main].is_blank else view_fault(first[main], now[main])
+        fault = view_fault(found._opening[found.start][main], now[main])
         if fault is not Fault.BLANK and not (role(main) == SCENE and motion.was_knocked(now[main])):
             fault = None
-        if self.frames > start and self.frames % max(1, round(self.fps / _SAMPLES_A_SECOND)) == 0:
+        since_start = self.frames - found.start
+        if since_start and (since_start - 1) % max(1, round(self.fps / _SAMPLES_A_SECOND)) == 0:
             motion = motion.after(now[main])
-        if not fault and not has_moved:
-            has_moved = any(first[camera].differs_visibly(now[camera]) for camera in now)
+        sound = [
+            camera for camera in now if not (fault if camera == main else now[camera].is_blank)
+        ]
         return replace(
-            self,
+            found,
             frames=self.frames + 1,
-            start=start,
             fault=fault,
-            has_moved=has_moved,
-            is_opening=is_opening,
-            _opening=opening,
+            has_moved=found.has_moved or any(first_views[c].differs_visibly(now[c]) for c in sound),
+            _first_views={c: view for c, view in first_views.items() if not view.is_blank},
             _motion=motion,
         )
 
+    def _before_any_scene(self, now: Views) -> "LivePictures":
+        """With no sound frame yet there is none to hold, so these frames are judged as they are."""
+        first_views = self._first_views or now
+        has_moved = self.has_moved or any(first_views[c].differs_visibly(now[c]) for c in now)
+        return replace(self, frames=self.frames + 1, has_moved=has_moved, _first_views=first_views)
 
-def _find_start(opening: list[Thumbnail]) -> int:
-    start = len(list(takewhile(lambda frame: frame.is_blank, opening)))
-    if start == len(opening):
-        return 0
-    if not opening[-1].is_blank:
-        start += frames_before_exposure(opening[start:])
-    return start + frames_before_cut(opening[start : start + FRAMES_AT_AN_END])
+    def _with_opening(self, now: Views, main: str) -> "LivePictures":
+        """Add this frame to the opening, if that is not over, and look for the start again."""
+        length = min(max(round(EXPOSURE_SECONDS * self.fps), FRAMES_AT_AN_END), _LONGEST_OPENING)
+        if len(self._opening) >= length:
+            return replace(self, is_opening=False)
+        opening = {**self._opening, self.frames: now}
+        start = min(opening) + _count_stray([views[main] for views in opening.values()])
+        found = replace(self, is_opening=True, _opening=opening)
+        if self._opening and start <= self.start:
+            return found
+        first = opening[start]
+        return replace(
+            found,
+            start=start,
+            has_moved=False,
+            _first_views={camera: view for camera, view in first.items() if not view.is_blank},
+            _motion=CameraMotion(first[main]),
+        )
+
+
+def _count_stray(opening: list[Thumbnail]) -> int:
+    count = 0 if opening[-1].is_blank else frames_before_exposure(opening)
+    count += frames_before_cut(opening[count : count + FRAMES_AT_AN_END])
+    return 0 if opening[count].is_blank else count

@@ -47,10 +47,8 @@ class CameraMotion:
     has_jumped: bool = False
 
     def after(self, sample: Thumbnail) -> "CameraMotion":
-        if sample.is_blank:
+        if sample.is_blank or _is_covered(self.last, sample):  # it shows no movement either way
             return self
-        if self.last.detail < _MIN_DETAIL:  # a covered view shows no movement, nor its absence
-            return replace(self, last=sample)
         in_place = self.last.share_in_place(sample)
         if in_place >= _VIEW_KEPT:
             return replace(self, last=sample, has_stood=True)
@@ -70,7 +68,11 @@ def view_fault(start: Thumbnail, now: Thumbnail) -> Fault | None:
     has_background = start.detail >= _MIN_DETAIL and start.extent_of_detail >= _MIN_EXTENT
     if not has_background or start.share_in_place(now) >= _VIEW_LOST:
         return None
-    return Fault.COVERED if now.detail < _COVERED_DETAIL * start.detail else Fault.DISPLACED
+    return Fault.COVERED if _is_covered(start, now) else Fault.DISPLACED
+
+
+def _is_covered(before: Thumbnail, now: Thumbnail) -> bool:
+    return now.detail < _COVERED_DETAIL * before.detail
 
 
 def frames_beyond_cuts(head: Sequence[Thumbnail], tail: Sequence[Thumbnail]) -> tuple[int, int]:
@@ -115,7 +117,8 @@ def frames_before_cut(inward: Sequence[Thumbnail], episode_change: float = 0) ->
 def frames_before_exposure(start: Sequence[Thumbnail]) -> int:
     """How many of these first frames are dark or glaring, while a camera finds its exposure."""
     levels = [log(max(frame.brightness, 1)) for frame in start]
-    if abs(levels[-1] - levels[0]) < log(_SETTLING_GAIN):
+    # A good exposure shows more detail. A cover, or a lamp that goes off, shows less.
+    if abs(levels[-1] - levels[0]) < log(_SETTLING_GAIN) or start[-1].detail < start[0].detail:
         return 0
     for count, (level, next_level) in enumerate(pairwise(levels)):
         # The robot's own shadow can go on changing the brightness, but slowly.

@@ -58,7 +58,7 @@ class Pictures:
             return False
         # The two ends settle most episodes, and cost least.
         return not any(
-            _shows_movement(self._episode, camera, frames)
+            self._shows_movement(camera, frames)
             for frames in ([self.kept[0], self.kept[-1]], self._samples)
             for camera in self._episode.cameras
         )
@@ -114,6 +114,13 @@ class Pictures:
         may_be_fixed = role(self._camera) == SCENE and not self._episode.is_excerpt
         return fault if may_be_fixed and self._motion.was_knocked(thumbnail) else None
 
+    def _shows_movement(self, camera: str, frames: Sequence[int]) -> bool:
+        """A frame that shows nothing differs from the rest, but is no sign of movement."""
+        views = map(Thumbnail, read_in_order(self._episode.streams[camera], frames))
+        is_broken = self._fault if camera == self._camera else lambda view: view.is_blank
+        sound = [view for view in views if not is_broken(view)]
+        return any(sound[0].differs_visibly(view) for view in sound[1:])
+
     def _last_sound(self, frame: int) -> int:
         while frame > self.kept.start:
             if frame not in self._faults:
@@ -131,7 +138,9 @@ class Pictures:
     def _motion(self) -> CameraMotion:
         assert self._start is not None
         motion = CameraMotion(self._start)
-        for image in read_in_order(self._episode.streams[self._camera], self._samples[1:]):
+        # The second frame shows whether the camera stood still before an early fault.
+        frames = sorted({*self.kept[1:2], *self._samples[1:]})
+        for image in read_in_order(self._episode.streams[self._camera], frames):
             motion = motion.after(Thumbnail(image))
         return motion
 
@@ -186,8 +195,3 @@ def keep_frames(episode: Episode, kept: range) -> Episode:
     by_frame = {key: getattr(cut.labels, key) for key in ("progress", "done_frame", "stages")}
     labels = replace(episode.labels, **by_frame)
     return replace(cut, labels=labels, known_fingerprint=episode.fingerprint)
-
-
-def _shows_movement(episode: Episode, camera: str, frames: Sequence[int]) -> bool:
-    first, *later = map(Thumbnail, read_in_order(episode.streams[camera], frames))
-    return any(first.differs_visibly(frame) for frame in later if not frame.is_blank)

@@ -4,6 +4,7 @@ These need no model, so `data check` and a served judge's client use them too.
 """
 
 from functools import cached_property
+from math import inf
 
 import numpy as np
 from PIL import Image
@@ -59,11 +60,13 @@ class Thumbnail:
 
     def distance(self, other: "Thumbnail") -> float:
         """The mean difference in colour."""
+        if other.grey.shape != self.grey.shape:
+            return inf
         return float(np.abs(self.colours - other.colours).mean())
 
     def differs_visibly(self, other: "Thumbnail") -> bool:
         """Whether anything has changed anywhere, apart from the exposure."""
-        if self.is_blank or other.is_blank:
+        if self.is_blank or other.is_blank or other.grey.shape != self.grey.shape:
             return self.distance(other) > _VISIBLE_CHANGE
         exposed_alike = other.colours * self.brightness / max(other.brightness, 1)
         return bool(np.abs(self.colours - exposed_alike).max() > _VISIBLE_CHANGE)

@@ -4,9 +4,10 @@ To add a reader:
 
 1. Write a function that returns a `Found`, with a `Recording` for each episode. `folders/gif.py` is
    a short example. A camera is a function that opens a `Stream`, which must survive pickling. Give
-   a bad episode a `fault`, and raise `UserError` only if nothing can be read.
+   a bad episode a `fault`, and raise `UserError` only if nothing can be read. Call
+   `recording.set_rate` for the frame rate, and `InstructionFinder.fill_in` for the instruction.
 2. Add a row to `LISTED` if a file of metadata lists the episodes. Add it to `UNLISTED` if the
-   names of the files show the format.
+   names of the files show the format. Name it in the message of `finding.py`.
 3. For a listed format on the Hub, say in `fetching.py` which files its metadata names.
 4. For an unlisted one, add a writer to `WRITERS` in `tests/support/formats.py`. The tests of order,
    fingerprints, workers, flags and downloads then cover it.

@@ -112,6 +112,39 @@ def test_a_robot_is_still_only_if_no_camera_sees_it_move():
     assert not Pictures(episode_of(sliding(distance=2))).is_still
 
 
+def covered(frames, *stretches):
+    frames = frames.copy()
+    for start, stop in stretches:
+        frames[start:stop] = LOST_VIEWS["a hand"][0](frames[0])
+    return frames
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        covered(sliding(length=300), (12, 300)),
+        covered(SLIDING, (9, 30)),
+        covered(sliding(length=90), (12, 18), (24, 30), (36, 42), (48, 54), (80, 90)),
+        np.concatenate([0 * SLIDING, covered(SLIDING, (20, 30))]),
+    ],
+    ids=["early in a long one", "in the first second", "again and again", "after a black start"],
+)
+def test_a_cover_at_the_end_is_found_however_it_came(frames):
+    assert Pictures(episode_of(frames)).end_fault == live(frames).fault == "covered"
+
+
+@pytest.mark.parametrize("black", [0, 20])
+def test_a_frame_that_shows_nothing_is_no_sign_of_movement(black):
+    top, wrist = covered(still(), (12, 16)), still(seed=1)
+    wrist[black] = 0
+    assert Pictures(episode_of({"top": top, "wrist": wrist})).is_still
+    pictures = LivePictures(fps=10)
+    for frames in zip(top, wrist, strict=True):
+        pictures = pictures.after(dict(zip(("top", "wrist"), frames, strict=True)), "top")
+    assert not pictures.has_moved
+    assert not live(np.concatenate([0 * SLIDING, still()])).has_moved
+
+
 def test_a_recording_with_no_sound_frame_cannot_show_its_outcome():
     pictures = Pictures(episode_of(0 * SLIDING))
     assert pictures.describe_end_fault() == "every frame is blank"

@@ -42,6 +42,11 @@ def test_each_lack_of_grounds_has_its_reason_and_next_step(notes, record, has_ow
     assert not grade.at_threshold(0.8).has_note(NoteKind.NO_VERDICT)
 
 
+def test_a_chance_that_is_no_number_is_no_failure():
+    grade = decide(Grade(p_success=float("nan"), success_threshold=0.5), None)
+    assert (grade.success, grade.error) == (None, "its chance of success is NaN")
+
+
 def test_a_judge_fails_its_own_successes_only_when_the_interval_says_so():
     cases = [(1, 8), (6, 8), (9, 12), (62, 158), (0, 1)]
     found = [fails_own_successes(passed / count, count) for passed, count in cases]
