@@ -28,7 +28,13 @@ from densejudge.data_prep.tables.rows import (
     read_rows,
     refuse_misspelt,
 )
-from densejudge.data_prep.tables.scores import RATINGS_COLUMN, Scale, read_ratings, score_columns
+from densejudge.data_prep.tables.scores import (
+    RATINGS_COLUMN,
+    SCALE_COLUMN,
+    Scale,
+    read_ratings,
+    score_columns,
+)
 from densejudge.data_prep.tables.stages import read_stages, write_stages
 from densejudge.errors import UserError
 
@@ -77,7 +83,7 @@ _COLUMNS: dict[str, Callable[[Row, str], Any]] = {
     "reasoning": Row.words,
     "stages": read_stages,
 }
-_KNOWN = ("episode", "score", "rater", RATINGS_COLUMN, FINGERPRINT_COLUMN, *_COLUMNS)
+_KNOWN = ("episode", "score", "rater", RATINGS_COLUMN, SCALE_COLUMN, FINGERPRINT_COLUMN, *_COLUMNS)
 # These say how an attempt was set up, so they still hold when it has been recorded again.
 _OF_THE_SETUP = (
     "instruction",
@@ -268,7 +274,7 @@ def _mean_score(
         " ".join(filter(None, [of_row, of_column])): score
         for of_row, row in by_rater.items()
         for column, of_column in raters.items()
-        if (score := scale.read(row, column)) is not None
+        if (score := scale.unless_stated_in(row).read(row, column)) is not None
     }
     by_name = ratings if any(ratings) else read_ratings(next(iter(by_rater.values())))
     named = {"ratings": by_name} if by_name else {}

@@ -10,6 +10,9 @@ from densejudge.errors import UserError
 
 LOWEST_SCORE, HIGHEST_SCORE = 1.0, 10.0
 RATINGS_COLUMN = "scores_by_rater"  # in a table that densejudge wrote, beside their mean as `score`
+# A table that the report saved states its scale, so the --score_scale of the user's first table
+# cannot rescale it. The text is not "1-10", which a spreadsheet would turn into a date.
+SCALE_COLUMN, OUR_SCALE = "scale_of_scores", "1 to 10"
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,11 @@ class Scale:
         if ends is None or float(ends[1]) == float(ends[2]):
             raise UserError(f"--score_scale is {text!r}. Write it as WORST-BEST, such as 0-100.")
         return cls(float(ends[1]), float(ends[2]))
+
+    def unless_stated_in(self, row: Row) -> "Scale":
+        if (stated := row.words(SCALE_COLUMN)) not in (None, OUR_SCALE):
+            raise row.refuse(SCALE_COLUMN, f"it must be {OUR_SCALE}. Clear it to use --score_scale")
+        return self if stated is None else Scale()
 
     def read(self, row: Row, column: str) -> float | None:
         """The cell's score, moved linearly to our scale."""

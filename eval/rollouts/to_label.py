@@ -20,7 +20,13 @@ from densejudge.data_prep.tables.matching import (
     fingerprint_cell,
 )
 from densejudge.data_prep.tables.rows import Row, table_as_csv, write_table
-from densejudge.data_prep.tables.scores import RATINGS_COLUMN, Scale, write_ratings
+from densejudge.data_prep.tables.scores import (
+    OUR_SCALE,
+    RATINGS_COLUMN,
+    SCALE_COLUMN,
+    Scale,
+    write_ratings,
+)
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
 from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics
@@ -175,6 +181,7 @@ def saved_row(rollout: Rollout) -> dict[str, Any]:
     if labels.success_assumed:
         row["success"] = None
     row[RATINGS_COLUMN] = write_ratings(labels.ratings)
+    row[SCALE_COLUMN] = OUR_SCALE
     row |= labels.other_columns or {}
     row[FINGERPRINT_COLUMN] = fingerprint_cell(rollout_fingerprint(rollout))
     return {name: value for name, value in row.items() if value not in (None, "")}

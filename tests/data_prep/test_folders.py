@@ -142,7 +142,7 @@ def test_files_that_differ_only_by_a_cameras_name_are_one_episode(tmp_path, name
     assert {
         e.id: {camera: numbers_on(e.frames([0], camera))[0] for camera in e.cameras} for e in read
     } == episodes
-    assert [e.cameras[0] for e in read] == [next(iter(own)) for own in episodes.values()]
+    assert [e.cameras[0] for e in read] == [next(iter(views)) for views in episodes.values()]
 
 
 @pytest.mark.parametrize(

@@ -72,8 +72,8 @@ def whole(root):
     except UserError as error:
         return [], str(error)
     for episode in read:
-        own = [32 * int(episode.id) + frame for frame in range(len(episode))]
-        assert numbers_on(episode.frames(range(len(episode)))) == own
+        stamps = [32 * int(episode.id) + frame for frame in range(len(episode))]
+        assert numbers_on(episode.frames(range(len(episode)))) == stamps
     return [int(e.id) for e in read], " ".join([*read.notes, *read.skipped.values()])
 
 

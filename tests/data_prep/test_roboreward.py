@@ -59,9 +59,9 @@ def test_a_rollouts_clips_and_relabellings_are_one_group(published):
 
 def test_its_splits_are_obeyed_and_the_rest_of_a_mixture_still_gets_each_part(published, blocks):
     parts = split(read_episodes([published, blocks]))
-    for part, own, others in zip(PARTS, (12, 6, 6), (10, 3, 3), strict=True):
+    for part, size, others in zip(PARTS, (12, 6, 6), (10, 3, 3), strict=True):
         marks = [episode.labels.split for episode in getattr(parts, part)]
-        assert (marks.count(part), marks.count(None), len(marks)) == (own, others, own + others)
+        assert (marks.count(part), marks.count(None), len(marks)) == (size, others, size + others)
 
 
 def test_a_training_clip_of_a_test_rollout_is_left_out_and_counted(copy, capsys):

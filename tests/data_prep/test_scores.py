@@ -118,3 +118,11 @@ def test_the_command_writes_a_label_table_on_peoples_scale(tmp_path, capsys):
         rank_guided.main([str(data), "--output", str(tmp_path / "new.csv"), "--seed", "-1"])
     with pytest.raises(UserError, match="a new file"):
         rank_guided.main([str(data), "--output", str(tmp_path / "rg.csv")])
+
+
+def test_a_saved_table_is_not_rescaled_by_the_flag_of_the_first_one(tmp_path):
+    (table := tmp_path / "labels.csv").write_text(
+        "episode,score,scale_of_scores\nsaved,7,1 to 10\nadded,100,\n"
+    )
+    values = read_label_table(table, ["saved", "added"], {}, Scale(0, 100)).values
+    assert [values[id]["score"] for id in ("saved", "added")] == [7, 10]

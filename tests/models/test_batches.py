@@ -43,8 +43,8 @@ def test_a_batch_equals_single_calls(judge, instruction):
     episodes, frames = [*EPISODES, EPISODES[0]], [[0, -1], None, [], [4, 4, 2], [3], [1]]
     together = judge.progress_many(episodes, frames, instruction)
     assert np.nanstd(np.concatenate(together)) > 0.01
-    for episode, own, curve in zip(episodes, frames, together, strict=True):
-        alone = judge.progress(episode, own, instruction)
+    for episode, asked, curve in zip(episodes, frames, together, strict=True):
+        alone = judge.progress(episode, asked, instruction)
         assert curve == pytest.approx(alone, abs=1e-4, nan_ok=True)
     for episode, grade in zip(episodes, judge.grade_many(episodes, instruction), strict=True):
         alone = asdict(judge.grade(episode, instruction))

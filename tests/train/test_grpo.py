@@ -96,8 +96,8 @@ def test_the_gradient_pass_sees_the_image_and_gives_the_judges_own_likelihoods(c
     output = policy(input_ids=tokens, attention_mask=mask, labels=tokens, fused_lm_head=True)
     likelihoods = output.log_probs[:, -len(reply) :].sum(1)
 
-    own = judge.model.predict([(view, LEFT, parts) for view in views.values()]).sum(1)
-    torch.testing.assert_close(likelihoods, own, atol=1e-4, rtol=0)
+    expected = judge.model.predict([(view, LEFT, parts) for view in views.values()]).sum(1)
+    torch.testing.assert_close(likelihoods, expected, atol=1e-4, rtol=0)
     weights = list(trained_weights(policy).values())
     bright, dark = (
         torch.cat([g.flatten() for g in torch.autograd.grad(each, weights, retain_graph=True)])
