@@ -6,6 +6,7 @@ from functools import cache
 
 import pytest
 
+from densejudge.data_prep.episodes import thumbnails
 from densejudge.data_prep.episodes.video import Video
 from densejudge.eval.figures import bootstrap
 from densejudge.eval.scorecard import baselines
@@ -45,6 +46,8 @@ def hurried():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(baselines, "TREES", 3)
         patch.setattr(bootstrap, "RESAMPLES", 40)
+        # The quickest scenes to learn are plain noise, which a real run would skip as blank.
+        patch.setattr(thumbnails, "_NOISE_CORRELATION", -1)
         patch.setattr(Video, "read_in_order", _decode_once)
         patch.setattr(
             FeatureCache, "from_environment", lambda digest: FeatureCache(SharedFeatures(digest))

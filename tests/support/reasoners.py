@@ -21,11 +21,9 @@ PHRASES = [FORMAT.request, *FORMAT.parts("So", {"success": "yes"})[:2]]
 
 
 def scene(success, seed):
-    """A success is bright, and nothing else gives it away. A faint square moves in each."""
-    frames = np.random.default_rng(seed).integers(0, 30, (2, 32, 32, 3), np.uint8)
-    frames[0, 10:22, 4:16] += 25
-    frames[1, 10:22, 16:28] += 25
-    return frames + np.uint8(200 * success)
+    """A success is bright, and nothing else gives it away."""
+    noise = np.random.default_rng(seed).integers(0, 30, (2, 32, 32, 3), np.uint8)
+    return noise + np.uint8(200 * success)
 
 
 def attempt(success, instruction=LEFT):
