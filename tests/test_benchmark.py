@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("in_a_hurry")
 def test_each_measurement_runs_on_a_tiny_backbone(
     backbones, dino, tmp_path, monkeypatch, module, lines
 ):
-    if module in (caching, throughput):  # their recipes have a second encoder
+    if module in (caching, serving):  # their recipes have a second encoder
         monkeypatch.setattr(
             "densejudge.models.comparison.encoder.local_path", lambda *_, **__: dino
         )

@@ -57,6 +57,7 @@ def measure_4k(bench: Bench) -> Iterator[Line]:
         config="smolvlm2_cpu",
         vision_layers=1,
         language_layers=1,
+        comparison_model=None,
         data=data,
         output_dir=judge,
         max_steps=2,

@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Iterator
-from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -65,7 +64,6 @@ def _run(bench: Bench, kind: str, flags: list[str], steps: int) -> tuple[float, 
     flops = Flops()
     with (
         answers_of_full_length(bench),
-        patch("densejudge.train.autoeval_p.fit_side_losses"),  # its steps are not the warm-up's
         with_caches(bench.empty_cache),
         register_module_forward_hook(flops.count),
         register_optimizer_step_post_hook(lambda *_: flops.by_step.append(0)),

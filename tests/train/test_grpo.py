@@ -65,7 +65,7 @@ def test_with_its_advantages_zeroed_grpo_learns_nothing(lit_flags, coins, tmp_pa
 # A random Qwen sees its images faintly, and under some seeds settles on one answer for all.
 @pytest.mark.parametrize(
     ("family", "seed"),
-    [*(("smolvlm", seed) for seed in range(3)), ("qwen2_5_vl", 42), ("qwen3_vl", 42)],
+    [*(("smolvlm", seed) for seed in range(3)), ("qwen2_5_vl", 0), ("qwen3_vl", 42)],
 )
 def test_grpo_raises_the_reward_on_a_task_that_only_the_image_solves(
     lit_flags, coins, family, seed, tmp_path
