@@ -241,9 +241,15 @@ def test_validation_asks_the_model_about_each_episode_once(train, tmp_path, monk
     asked, validate = [], evaluator.Evaluator.validate
 
     def recording(self, step):
-        answer = self.judge.answer
+        answer = type(self.judge).answer
+
+        def recorded_answer(judge, requests):
+            if judge is self.judge:  # a part is another judge, with answers of its own
+                asked.append(requests)
+            return answer(judge, requests)
+
         with monkeypatch.context() as patch:
-            patch.setattr(self.judge, "answer", lambda r: asked.append(r) or answer(r))
+            patch.setattr(type(self.judge), "answer", recorded_answer)
             return validate(self, step)
 
     monkeypatch.setattr(evaluator.Evaluator, "validate", recording)
