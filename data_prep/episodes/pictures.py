@@ -111,7 +111,9 @@ class Pictures:
         fault = view_fault(self._start, thumbnail)
         if fault in (None, Fault.BLANK):
             return fault
-        may_be_fixed = role(self._camera) == SCENE and not self._episode.is_excerpt
+        # A few frames, or frames from here and there, do not show how the camera moves.
+        is_video = not self._episode.is_excerpt and len(self.kept) >= FRAMES_AT_AN_END
+        may_be_fixed = is_video and role(self._camera) == SCENE
         return fault if may_be_fixed and self._motion.was_knocked(thumbnail) else None
 
     def _shows_movement(self, camera: str, frames: Sequence[int]) -> bool:
