@@ -25,8 +25,15 @@ settings.load_profile("seeded")
 gc.set_threshold(50_000)  # or a fifth of torch's import goes on finding no garbage
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects by the marks
 def pytest_collection_modifyitems(items):
-    """The slow files go first, so that no worker is left with one at the end."""
+    """Mark what trains or opens a browser as slow, and start with the slowest files.
+
+    No worker is then left with one of those at the end.
+    """
+    for item in items:
+        if {"flags", "browser"}.intersection(item.fixturenames):
+            item.add_marker("slow")
     slow = ("test_processes", "test_grpo", "test_benchmark", "test_wheel", "test_report")
     items.sort(key=lambda item: (item.path.stem not in slow, item.path.parent.name != "train"))
 

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.usefixtures("in_a_hurry")
     ("module", "lines"),
     [(scoring, 2), (caching, 2), (grpo, 1), (memory, 2), (serving, 2), (throughput, 4)],
 )
+@pytest.mark.slow
 def test_each_measurement_runs_on_a_tiny_backbone(
     backbones, dino, tmp_path, monkeypatch, module, lines
 ):
@@ -34,6 +35,7 @@ def test_each_measurement_runs_on_a_tiny_backbone(
         assert measured[0].detail.endswith("the losses differ by at most 0")
 
 
+@pytest.mark.slow
 def test_the_reading_measurement_runs_on_a_tiny_backbone(backbones, tmp_path, monkeypatch):
     def check_output(command, env):
         result = python(command[1:], env)

@@ -36,6 +36,7 @@ def answers(judge):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_stored_judge_gives_the_answers_that_it_gave(folder, kind):
     stored = json.loads((folder / "answers.json").read_text())[kind]
     judge = load_judge(folder / kind)
@@ -56,6 +57,7 @@ def test_its_recipe_and_scorecard_still_open(folder, kind, capsys):
 
 @pytest.mark.parametrize("folder", ["format_2"], indirect=True)
 @pytest.mark.parametrize("name", ["prm_with_memory", "autoeval_p_with_connector"])
+@pytest.mark.slow
 def test_the_parts_that_format_2_added_give_the_answers_that_they_gave(folder, name, monkeypatch):
     """The PRM also has a comparison with the start image, and a trained tower."""
     monkeypatch.chdir(folder)
@@ -82,3 +84,15 @@ def test_an_earlier_card_is_read_as_one_of_todays_format(
     assert ("model" in card.settings) == (kind == "prm")
     write_card(tmp_path, card)
     assert read_card(tmp_path) == card
+
+
+@pytest.mark.parametrize("folder", ["format_2"], indirect=True)
+@pytest.mark.parametrize("kind", [*KINDS, "few_shot"])
+def test_format_3_gives_the_answers_and_withholds_the_verdicts_that_it_did(
+    folder, kind, monkeypatch
+):
+    """Its graders have no side network, so they also hold the text of the kinematics."""
+    monkeypatch.chdir(folder)
+    stored = json.loads((TESTS / "format_3/answers.json").read_text())[kind]
+    for now, then in zip(answers(load_judge(TESTS / "format_3" / kind)), stored, strict=True):
+        assert {key: now[key] for key in then} == pytest.approx(then, abs=1e-3, nan_ok=True)

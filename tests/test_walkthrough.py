@@ -30,6 +30,7 @@ def fill_in(path):
 
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+@pytest.mark.slow
 def test_its_commands_go_from_a_lerobot_dataset_to_a_ranking(backbones, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["densejudge"])
@@ -39,6 +40,7 @@ def test_its_commands_go_from_a_lerobot_dataset_to_a_ranking(backbones, tmp_path
         write_lerobot(Path("rollouts", policy), [{"frames": film, "task": RIGHT} for film in films])
     tiny = f"--model {backbones['smolvlm']} --image_size 32 --max_steps 60 --learning_rate 3e-3"
     tiny += " --robopulse none --threads 1 --config smolvlm2_cpu --max_scored_episodes 2"
+    tiny += " --comparison_model none"
 
     commands = re.findall(r"^densejudge (.*)", (ROOT / "docs/walkthrough.md").read_text(), re.M)
     assert len(commands) == 4

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.runs import ROOT, free_port
 
 FOLDERS = ["data_prep", "models", "deploy", "eval", "train", "recipes"]
@@ -36,6 +38,7 @@ def files_in(folder):
     return {path.relative_to(folder) for path in found if "__pycache__" not in path.parts}
 
 
+@pytest.mark.slow
 def test_a_wheel_holds_every_file_and_trains_audits_scores_and_serves(backbones, blocks, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for name in [*FOLDERS, "densejudge"]:

@@ -20,6 +20,7 @@ def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_check_says_what_a_folder_holds_without_loading_torch(blocks):
     program = (
         "import sys; from densejudge.cli import main; main(['data', 'check', sys.argv[1]]); "
@@ -41,6 +42,7 @@ def test_decoding_finds_a_fault_in_the_middle_of_a_video(blocks, tmp_path, capsy
     assert "2 of 16 episodes have faults" in output
 
 
+@pytest.mark.slow
 def test_check_shows_how_well_each_rater_agrees_with_the_others(blocks, tmp_path, capsys):
     (tmp_path / "scores.csv").write_text("episode,score_a,score_b\n0,1,2\n1,2,1\n2,3,5\n")
     main([str(blocks), "--labels", str(tmp_path / "scores.csv")])

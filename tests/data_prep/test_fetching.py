@@ -117,6 +117,7 @@ def test_a_manifest_brings_its_videos_and_a_folder_all_of_them(hub, blocks):
     assert_reads_as_its_folder(hub, "videos")
 
 
+@pytest.mark.slow
 def test_an_audit_finds_each_dataset_in_a_folder_of_them(hub, blocks):
     from densejudge.eval.rollouts.reading import dataset_paths
 

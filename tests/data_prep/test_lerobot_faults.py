@@ -168,6 +168,7 @@ def test_episodes_that_were_never_added_to_the_video_are_named(tmp_path):
 
 
 @given(st.lists(st.integers(5, 12), min_size=2, max_size=5), st.booleans(), st.data())
+@pytest.mark.slow
 def test_frames_gained_or_lost_anywhere_never_reach_another_episode(
     tmp_path_factory, lengths, joined, data
 ):

@@ -75,6 +75,7 @@ def test_threads_and_forked_workers_read_the_right_frames(folder):
         assert workers.map_async(shown, episodes, 1).get(60) == EVERY_EPISODE
 
 
+@pytest.mark.slow
 def test_a_library_is_imported_only_when_its_format_is_met(tmp_path):
     write_robomimic(tmp_path / "can.hdf5")
     code = (

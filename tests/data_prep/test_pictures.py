@@ -173,6 +173,7 @@ def test_training_trims_stray_frames_and_skips_what_shows_no_outcome():
     }
 
 
+@pytest.mark.slow
 def test_check_names_each_fault_and_a_swapped_camera(tmp_path, capsys):
     videos = {f"sound_{n}": sliding(distance=80 + n) for n in range(3)} | {
         "lost": changed_from(SLIDING, 9, np.zeros_like),

@@ -190,6 +190,7 @@ def datasets(new_folder):
 
 @settings(max_examples=150)
 @given(ANY_JSON, st.data())
+@pytest.mark.slow
 def test_any_value_in_a_lerobot_dataset_is_read_or_refused(new_folder, datasets, value, data):
     root = shutil.copytree(data.draw(st.sampled_from(datasets)), new_folder() / "copy")
     file = data.draw(st.sampled_from([root / "meta/info.json", *sorted(root.rglob("*.parquet"))]))

@@ -113,6 +113,7 @@ def test_a_fingerprint_follows_content_not_names_or_chosen_cameras(tmp_path):
     assert x.fingerprint == read_episodes(original, cameras=["wrist"])[0].fingerprint
 
 
+@pytest.mark.slow
 def test_the_sample_is_found_by_name_and_called_simulated():
     assert dataset_names(read_episodes("sample")) == "sample (simulated)"
 

@@ -56,6 +56,7 @@ def section():
     )
 
 
+@pytest.mark.slow
 def test_the_figures_come_from_the_grades(section):
     assert (section["srcc"]["value"], section["rl2"]["value"]) == (pytest.approx(1), 0)
     assert [figure["value"] for figure in section["success"].values()] == [1, 1, 1, 1]
@@ -83,6 +84,7 @@ def test_each_rater_is_held_against_the_others(section):
     assert section["raters"]["a"]["value"] == pytest.approx(spearmanr(a, b)[0])
 
 
+@pytest.mark.slow
 def test_a_prm_sits_the_protocol_as_adapted_with_cross_validated_baselines():
     judge = ScriptedJudge(lambda episode: [float(episode.labels.success)])
     judge.progress = lambda episode: judge.curve(episode)
@@ -100,6 +102,7 @@ def test_a_label_that_nobody_gave_is_undefined_and_an_unlabelled_episode_is_coun
     assert (section["n"], section["dropped"], section["success"]["accuracy"]["value"]) == (2, 1, 1)
 
 
+@pytest.mark.slow
 def test_an_assumed_success_is_no_label_and_unlabelled_training_falls_back_to_cross_validation():
     scored = assume_demonstrations(
         [make_episode(n, length=5 + n, score=1 + n % 7) for n in range(15)]
@@ -119,6 +122,7 @@ def test_baselines_are_fitted_again_only_for_other_episodes_or_joint_settings():
     assert fitted.predictions["success"]["majority"] == 1
 
 
+@pytest.mark.slow
 def test_a_paired_comparison_takes_a_broken_answer_as_wrong_as_the_scorecard_does():
     episodes = [make_episode(n, score=score) for n, score in enumerate([2, 4, 5, 7, 9])]
     right, breaks = ScriptedJudge(None), ScriptedJudge(None)

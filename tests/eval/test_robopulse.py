@@ -88,6 +88,7 @@ def test_the_subset_is_stratified_and_does_not_depend_on_row_order(layout):
     ]
 
 
+@pytest.mark.slow
 def test_published_figures_stand_only_beside_the_whole_published_benchmark(layout, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: layout)
     published, other = read_robopulse(PUBLISHED_ID), read_robopulse(str(layout))
@@ -122,6 +123,7 @@ def test_only_the_default_benchmark_may_be_missing(tmp_path):
         Scorer(ScorecardSettings(robopulse=str(tmp_path / "typo")))
 
 
+@pytest.mark.slow
 def test_rows_that_overlap_training_are_counted_and_the_rest_scored_apart(layout):
     def vary(rows):
         for row in rows[:24]:

@@ -28,6 +28,7 @@ tricky_text = st.lists(st.sampled_from(PIECES) | st.text(max_size=3)).map("".joi
     fields=st.sets(st.sampled_from(FIELDS), min_size=1),
     values=st.fixed_dictionaries({field: st.sampled_from(CHOICES[field]) for field in FIELDS}),
 )
+@pytest.mark.slow
 def test_whatever_the_reasoning_a_warm_up_target_parses_to_its_labels(reasoning, fields, values):
     format = AnswerFormat([field for field in FIELDS if field in fields])
     answer = format.parse("".join(format.parts(f"So {reasoning}", values)))

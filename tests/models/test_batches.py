@@ -21,7 +21,9 @@ EPISODES = [
 @pytest.fixture(scope="module", params=["prm", "autoeval_s", "autoeval_p"])
 def judge(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(Path(__file__).parents[1] / "format_1")
+        # The folder that holds the checkpoint's tiny backbone.
+        tiny = "format_2" if "format_3" in request.param else "format_1"
+        patch.chdir(Path(__file__).parents[1] / tiny)
         return load_judge(request.param)
 
 
@@ -39,6 +41,7 @@ def passes(judge):
 
 
 @pytest.mark.parametrize("instruction", [None, [LEFT, RIGHT]])
+@pytest.mark.slow
 def test_a_batch_equals_single_calls(judge, instruction):
     episodes, frames = [*EPISODES, EPISODES[0]], [[0, -1], None, [], [4, 4, 2], [3], [1]]
     together = judge.progress_many(episodes, frames, instruction)
@@ -53,6 +56,9 @@ def test_a_batch_equals_single_calls(judge, instruction):
     assert judge.progress_many([]) == judge.grade_many([]) == []
 
 
+# Format 1's reasoner has a glance, and so writes one answer at a time.
+@pytest.mark.parametrize("judge", ["prm", "autoeval_s", "../format_3/autoeval_p"], indirect=True)
+@pytest.mark.slow
 def test_many_episodes_take_no_more_passes_than_one(judge, passes):
     judge.grade(EPISODES[0])
     for_one = len(passes)
@@ -61,6 +67,7 @@ def test_many_episodes_take_no_more_passes_than_one(judge, passes):
     assert passes[-1] > 1
 
 
+@pytest.mark.slow
 def test_answers_are_reused_only_inside_the_block(judge, passes):
     with judge.reusing_answers():
         grades = judge.grade_many(EPISODES)

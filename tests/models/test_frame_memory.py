@@ -43,6 +43,7 @@ def episode(request, filmed, monkeypatch):
 
 
 @pytest.mark.parametrize("work", WORK)
+@pytest.mark.slow
 def test_few_frames_are_held_at_a_time(episode, work):
     WORK[work](episode)  # imports take memory too
     tracemalloc.start()

@@ -123,7 +123,7 @@ def test_progress_is_the_mean_of_the_bins_and_spread_their_deviation():
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("judge.json", b'"format_version": 2', b'"format_version": 3', "Upgrade densejudge"),
+        ("judge.json", b'"format_version": 3', b'"format_version": 4', "Upgrade densejudge"),
         ("judge.json", b'"bins": ', b'"novelty": ', "novelty is unknown here. Upgrade"),
         ("judge.json", b'"bins": ', b'"bins": 1', "do not fit"),
         ("judge.json", b"{", b"", "not valid JSON"),

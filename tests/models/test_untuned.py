@@ -64,6 +64,7 @@ def test_a_written_answer_that_parses_gives_the_score_source_and_reasoning(backb
     assert grade.p_success == pytest.approx(judge.progress(episode(), [-1])[0])
 
 
+@pytest.mark.slow
 def test_it_sits_the_same_scorecard(backbones, tmp_path):
     data = write_graded_blocks(tmp_path / "data", count=4)
     options = ["--data", str(data), "--robopulse", "none", "--scored_frames", "4"]

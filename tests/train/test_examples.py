@@ -90,6 +90,7 @@ def test_another_task_is_a_negative_but_another_wording_is_not():
 
 @pytest.mark.parametrize("rates", [{}, {"augmentation_rate": 1, "still_rate": 1}])
 @pytest.mark.parametrize("count", [3, 30])
+@pytest.mark.slow
 def test_the_image_budget_holds_for_few_episodes_and_for_many(count, rates):
     examples = examples_of(successes(count), max_train_images=48, **rates)
     seen = {

@@ -43,6 +43,7 @@ def command(tmp_path_factory, chat_model, embedding_model, entailment_model):
     return lambda output, *more: main(list(map(str, [data, "--output", output, *flags, *more])))
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_table_that_training_reads(command, tmp_path, capsys):
     command(tmp_path / "wordings.csv")
 
@@ -85,6 +86,7 @@ def test_the_rejections_of_an_earlier_try_are_kept_and_do_not_block_the_next(com
     assert read_rows(tmp_path / "wordings.rejected.2.csv", "rejected")
 
 
+@pytest.mark.slow
 def test_every_entailment_model_must_accept(command, entailment_model, tmp_path):
     sceptic = entailment_model(both_ways(OPEN, CLOSE, 0.0))
     with pytest.raises(UserError, match="no wording passed"):
@@ -93,6 +95,7 @@ def test_every_entailment_model_must_accept(command, entailment_model, tmp_path)
     assert sceptic in (tmp_path / "wordings.rejected.csv").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_entailment_must_hold_both_ways_and_best_for_the_wordings_own_task(entailment_model):
     more, less, either, is_same_task = (
         "Open it wide.",

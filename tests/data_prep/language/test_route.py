@@ -128,6 +128,7 @@ def test_the_shipped_registry_has_the_samples_tasks():
     assert set(read_registry(SAMPLE_REGISTRY).values()) == {*sample, None}
 
 
+@pytest.mark.slow
 def test_the_default_router_is_95_percent_right_outside_its_registry(tmp_path):
     # In its own process, because this one has the Hub client offline.
     script = (

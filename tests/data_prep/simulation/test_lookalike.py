@@ -45,6 +45,7 @@ def test_undoing_takes_progress_back(task):
     assert progress[-1] < 0.4
 
 
+@pytest.mark.slow
 def test_the_suite_is_written_with_true_progress_and_named_stages(tmp_path):
     simulate.main(["--suite", "lookalike", "--episodes", "1", "--output_dir", str(tmp_path)])
     [episode] = read_episodes(tmp_path)

@@ -28,6 +28,7 @@ def attempt(monkeypatch, slips, never_notices):
     return trial, roll_out(trial)
 
 
+@pytest.mark.slow
 def test_an_unnoticed_slip_fails_with_the_joints_of_a_success(monkeypatch):
     _, held = attempt(monkeypatch, slips=False, never_notices=True)
     _, lost = attempt(monkeypatch, slips=True, never_notices=True)
@@ -42,6 +43,7 @@ def test_an_unnoticed_slip_fails_with_the_joints_of_a_success(monkeypatch):
     assert lost.joints[carried] == pytest.approx(held.joints[carried], abs=0.015)
 
 
+@pytest.mark.slow
 def test_a_noticed_slip_is_a_regression_and_a_recovery(monkeypatch):
     _, rollout = attempt(monkeypatch, slips=True, never_notices=False)
     assert np.max(np.maximum.accumulate(rollout.progress) - rollout.progress) > 0.15
@@ -76,12 +78,14 @@ def test_two_seeds_share_no_scene():
     assert scenes[0].isdisjoint(scenes[1])
 
 
+@pytest.mark.slow
 def test_a_new_seed_gives_the_operators_new_noise():
     # An operator is still reacting in the first step, so the action there is tremor alone.
     first, second = (roll_out(plan_trials(OPERATORS, 1, seed)[0]).actions[0] for seed in (0, 1))
     assert abs(np.corrcoef(first[:3], second[:3])[0, 1]) < 0.999
 
 
+@pytest.mark.slow
 def test_the_bundled_sample_is_what_this_code_makes():
     episodes = read_episodes(str(files("densejudge.data_prep") / "sample"))
     for index, task in enumerate(TASKS):
@@ -93,6 +97,7 @@ def test_the_bundled_sample_is_what_this_code_makes():
         assert episode.labels.progress[:20] == pytest.approx(rollout.progress[:20], abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_policy_succeeds_only_once_it_is_trained(monkeypatch):
     monkeypatch.setitem(rollout_module.SLIP_CHANCE, "drawer", 0)
     config = replace(POLICY_CONFIGS[-1], error_rates=ErrorRates(0, 0, 0, 0), gives_up=0)
@@ -101,6 +106,7 @@ def test_a_policy_succeeds_only_once_it_is_trained(monkeypatch):
     assert roll_out(Trial(TASKS[0], 5, fully)).done_frame is not None
 
 
+@pytest.mark.slow
 def test_the_cause_of_a_failure_is_read_from_the_scene(monkeypatch):
     assert attempt(monkeypatch, slips=False, never_notices=True)[1].cause is None
     assert attempt(monkeypatch, slips=True, never_notices=True)[1].cause == "dropped"

@@ -41,6 +41,7 @@ def curves():
     return [np.asarray(episode.labels.progress) for episode in read_episodes(SAMPLE)]
 
 
+@pytest.mark.slow
 def test_it_has_200_episodes_in_10_megabytes(curves, success):
     assert len(curves) == len(success) >= 200
     assert sum(path.stat().st_size for path in SAMPLE.rglob("*") if path.is_file()) <= 10_000_000

@@ -21,6 +21,7 @@ def contents(folder):
 
 
 @needs_simulator
+@pytest.mark.slow
 def test_the_folder_reads_back_and_is_the_same_for_any_workers(tmp_path, monkeypatch):
     from densejudge.data_prep.simulation import operators, policies
 
@@ -95,6 +96,7 @@ def test_a_missing_renderer_names_the_system_package(tmp_path, monkeypatch):
         main(["--output_dir", str(tmp_path)])
 
 
+@pytest.mark.slow
 def test_help_loads_neither_torch_nor_mujoco():
     command = [sys.executable, "-X", "importtime", "-m", "densejudge.data_prep.simulate", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -114,6 +114,7 @@ def test_bad_arguments_are_named(manifest, arguments, message):
         densejudge.audit(manifest, **arguments)
 
 
+@pytest.mark.slow
 def test_the_example_runs_on_the_sample(capsys):
     runpy.run_path(Path(__file__).parents[3] / "examples/audit_in_python.py")["main"]([])
     findings, _, failures = capsys.readouterr().out.partition("first to watch:\n")

@@ -107,6 +107,7 @@ def test_an_audit_corrects_its_rates_by_random_labels_and_by_no_others(audit, tm
     assert "cannot be a random sample" in audit(cases(range(16))).notes
 
 
+@pytest.mark.slow
 def test_an_audit_says_who_wins_or_what_would_settle_it(audit, capsys):
     perfect = [case | {"progress": [1.0]} for case in cases([], "pi", 400)]
     audit([*cases(range(400), count=400), *(case | {"label": True} for case in perfect)])

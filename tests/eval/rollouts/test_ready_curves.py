@@ -272,6 +272,7 @@ def test_a_curve_without_a_video_is_still_of_no_use_for_training(tmp_path):
         read_episodes(write_jsonl(tmp_path / "cases.jsonl", [case("a", DONE)]))
 
 
+@pytest.mark.slow
 def test_the_rabc_export_has_every_frame_under_the_datasets_own_numbers(tmp_path):
     copy = shutil.copytree(SAMPLE_FOLDER, tmp_path / "sample")
     (copy / "labels.csv").write_text("episode,done_frame\n1,9999\n")  # so that it is left out
