@@ -63,6 +63,7 @@ class Training(BaseModel):
     vocabulary: list[int] = []  # the tokens that it can write, under `answer_vocabulary`
     stage: str | None = None  # in words: which of a run's two stages this is, and how they compare
     wordings: list[str] = []  # a hash of each instruction and wording that it was trained on
+    model_labelled: int = 0  # training episodes with labels that a model gave
     reasoning_written: int = 0  # a reasoner's episodes whose reasoning came from the label table
     reasoning_generated: int = 0  # and those for which it was composed
     negatives_generated: bool = False  # it also learned from negatives, whose text is composed

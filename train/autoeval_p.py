@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     settings = recipe.settings
     require_something_to_train(settings)
     arguments, folder = set_up_run(Reasoner.kind, recipe)
-    data = prepare_data(settings, is_graded)
+    data = prepare_data(settings, is_graded, learn_from_model=True)
     stages = plan_stages(recipe, folder, data.split, arguments)
     penalised = settings.paraphrase_weight > 0 and data.has_wordings
     num_wordings = settings.wordings_per_episode if penalised else 1

@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if settings.form == "text" and not settings.tunes_language:
         raise UserError("lora_rank is 0, which leaves the text form nothing to train. Raise it.")
     arguments, folder = set_up_run(Grader.kind, recipe)
-    data = prepare_data(settings, is_graded)
+    data = prepare_data(settings, is_graded, learn_from_model=True)
     scorer = Scorer(settings, settings.for_benchmarks(), data.wordings_file)
     checkpoints = Checkpoints(folder, recipe, data.split, arguments)
 

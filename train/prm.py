@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         raise UserError("memory_only needs a trained PRM. Give it as --init_from.")
     arguments, folder = set_up_run(PrmJudge.kind, recipe)
     require_encoder(recipe)
-    data = prepare_data(settings, is_supervised)
+    data = prepare_data(settings, is_supervised, learn_from_model=True)
     scorer = Scorer(settings, settings.for_benchmarks(), data.wordings_file)
     checkpoints = Checkpoints(folder, recipe, data.split, arguments)
 

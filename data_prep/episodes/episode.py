@@ -27,7 +27,10 @@ Part = Literal["train", "validation", "test"]
 LabelOrder = Literal["random", "doubtful", "chosen"]
 Use = Literal["train", "test"]
 
-_OF_THE_WHOLE_EPISODE = ("success", "score", "ratings", "reasoning", "cause", "final_progress")
+_OF_THE_WHOLE_EPISODE = (
+    *("success", "score", "ratings", "reasoning", "cause"),
+    *("final_progress", "by_model"),
+)
 
 
 class Hops(NamedTuple):
@@ -48,6 +51,24 @@ class Stage(NamedTuple):
     name: str
     start: int
     stop: int
+
+
+class Segment(NamedTuple):
+    """How progress moves from the frame `start` to the frame `end`."""
+
+    start: int
+    end: int
+    direction: int  # 1 rising, 0 flat, -1 falling
+
+
+class ModelLabels(NamedTuple):
+    """What a judge said of an episode. It can teach another judge, and is never the truth."""
+
+    judge: str
+    success: bool | None = None
+    score: float | None = None
+    cause: str | None = None
+    reasoning: str | None = None
 
 
 def stages_of(names: Iterable[str | None]) -> tuple[Stage, ...]:
@@ -94,6 +115,8 @@ class Labels:
     dataset: str | None = None  # the source dataset, if the episode is from a collection of them
     stages: tuple[Stage, ...] | None = None  # its subtasks, or its several tasks, in order
     other_columns: Mapping[str, str] | None = None  # the label table's unused cells, by header
+    segments: tuple[Segment, ...] | None = None  # where people marked progress as rising or not
+    by_model: ModelLabels | None = None  # only `train/runs/model_labels.py` makes use of these
 
 
 @dataclass(frozen=True)
@@ -247,7 +270,7 @@ class Episode:
         kept = self.resolve(frames)
         if not kept:
             raise UserError(f"episode {self.id}: select at least one frame.")
-        labels = replace(self.labels, hops=None)
+        labels = replace(self.labels, hops=None, segments=None)
         if labels.progress is not None:
             labels = replace(labels, progress=labels.progress[kept])
         if labels.done_frame is not None:

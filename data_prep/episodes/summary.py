@@ -39,6 +39,8 @@ def describe(episodes: Sequence[Episode]) -> dict[str, str]:
             labels.append(f"{label}: {format_counts(known)}")
         elif known and label == "hops":
             labels.append(f"pair records: {sum(len(hops.values) for hops in known):,}")
+        elif known and label == "by_model":
+            labels.append(f"model-labelled: {format_counts(by.judge for by in known)}")
         elif known and label == "trajectory":
             labels.append(f"trajectories: {len(set(known)):,}")
         elif known:

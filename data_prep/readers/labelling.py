@@ -37,6 +37,9 @@ def apply_labels(
     ]
     table = read_label_table(path, candidates, columns, scale)
     doubt = column_doubt(table.unused_columns, path.name)
+    by_model = [values["by_model"] for values in table.values.values() if "by_model" in values]
+    if not doubt and by_model:
+        doubt = f"{path.name} has only a model's word on them"
     if not doubt and table.has_success_column:
         doubt = f"{path.name} gives them no outcome"
     for found in datasets:
@@ -49,9 +52,15 @@ def apply_labels(
             if values is not None:
                 found.doubt = found.doubt or doubt
     listed = {"are not used": table.unused_columns, "are averaged as raters": table.rater_columns}
-    return table.notes + [
+    notes = [
         f"These columns of {path.name} {how}: {', '.join(c)}." for how, c in listed.items() if c
     ]
+    if by_model:
+        notes.append(
+            f"{len(by_model):,} row(s) of {path.name} are model-labelled, by {by_model[0].judge}. "
+            "Training can learn from those labels. No figure counts them as true."
+        )
+    return table.notes + notes
 
 
 def attach_wordings(path: Path, recordings: list[Recording]) -> list[str]:

@@ -19,6 +19,12 @@ from densejudge.data_prep.tables.matching import (
     fingerprint_cell,
     match_rows,
 )
+from densejudge.data_prep.tables.model_labels import (
+    JUDGE_COLUMN,
+    MODEL_COLUMNS,
+    model_cells,
+    read_model_labels,
+)
 from densejudge.data_prep.tables.rows import (
     BOOLEANS,
     OUTCOMES,
@@ -168,6 +174,8 @@ def labels_in_rows(
     for id, views in _rows_by_episode_and_view(matches.found).items():
         of_views = [_agreed_labels([*v.values()]) | _mean_score(v, raters, scale) for v in views]
         labels = dict(ChainMap(*of_views))  # the main camera's row comes first
+        if by_model := read_model_labels(row for view in views for row in view.values()):
+            labels["by_model"] = by_model
         if any(view[name] != labels[name] for view in of_views for name in view):
             disputed.append(id)
         if len({view["success"] for view in of_views if "success" in view}) > 1:
@@ -196,7 +204,8 @@ def label_row(episode: Episode) -> dict[str, Any]:
 def row_of(id: str, task: str | None, instruction: str, labels: Labels) -> dict[str, Any]:
     known = {**vars(labels), "task": task, "instruction": instruction}
     known["stages"] = labels.stages and write_stages(labels.stages)
-    return {"episode": id, "score": known["score"], **{c: known[c] for c in _COLUMNS}}
+    cells = {column: known[column] for column in _COLUMNS} | model_cells(labels.by_model)
+    return {"episode": id, "score": known["score"], **cells}
 
 
 def _without_foreign_columns(
@@ -284,14 +293,15 @@ def _mean_score(
 def _unused_columns(
     path: Path, present: Sequence[str], columns: Mapping[str, str], raters: Mapping[str, str]
 ) -> list[str]:
-    unused = [name for name in present if name not in _KNOWN and name not in raters]
+    by_model = MODEL_COLUMNS if JUDGE_COLUMN in present else ()
+    unused = [name for name in present if name not in (*_KNOWN, *raters, *by_model)]
     present = [*present, *(["score"] if raters else [])]
     for ours, theirs in {**columns, **raters}.items():
         if ours not in present:
             raise UserError(f"{path}: there is no column {theirs!r}. Correct --columns.")
     absent = [name for name in _CHECKED_FOR_TYPOS if name not in present]
     refuse_misspelt(path, unused, absent, ", or pass --columns {meant}={name}")
-    if {"score", *_COLUMNS}.isdisjoint(present):
+    if {"score", *_COLUMNS, *by_model}.isdisjoint(present):
         raise UserError(
             f"{path}: no row has a label that is known, such as success or score. Name your "
             "columns with --columns success=YOURS."

@@ -114,6 +114,8 @@ def model_card(scorecard: Scorecard) -> str:
     ]
     if shortcuts := shortcuts_line(scorecard):
         lines += ["", shortcuts]
+    if taught := judge.get("model_labelled_episodes"):  # older scorecards do not have it
+        lines += ["", f"{taught} of its training episodes were model-labelled."]
     if stage := judge.get("stage"):  # older scorecards have none
         lines += ["", stage]
     if verdict := scorecard.get("verdict"):  # older scorecards have none

@@ -149,6 +149,7 @@ class Scorer:
                     "step": card.training.step,
                     "stage": card.training.stage,
                     "trained_episodes": [*seen.values()].count("train"),
+                    "model_labelled_episodes": card.training.model_labelled,
                     "calibration": card.calibration.model_dump(),
                 },
                 "progress": ready.get("progress") or self.section("progress", judge, held_out),

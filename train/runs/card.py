@@ -34,5 +34,6 @@ def new_card(
             wordings=sorted({*map(text_hash, data.trained_texts()), *parent.wordings}),
             datasets=sorted(data.datasets.union(parent.datasets)),
             related=sorted(data.related),
+            model_labelled=data.model_labelled + parent.model_labelled,
         ),
     )

@@ -36,6 +36,7 @@ from densejudge.errors import UserError
 from densejudge.models.checkpoint import JudgeCard, read_card, seen_fingerprints
 from densejudge.models.loading import checkpoint_folder
 from densejudge.processes import require_agreement
+from densejudge.train.runs.model_labels import with_model_labels
 from densejudge.train.runs.pictures import with_sound_pictures
 from densejudge.train.runs.settings import RunSettings
 
@@ -53,6 +54,7 @@ class RunData:
     inherited: dict[str, Part]  # the episodes that the parent has seen
     datasets: frozenset[str] = frozenset()  # the public ones that training episodes come from
     related: frozenset[str] = frozenset()  # as `Training.related`
+    model_labelled: int = 0  # how many training episodes have labels that a model filled in
 
     @property
     def has_wordings(self) -> bool:
@@ -65,17 +67,25 @@ class RunData:
         return instructions.union(reworded)
 
 
-def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) -> RunData:
-    """`is_labelled` says whether an episode has anything to teach this judge."""
+def prepare_data(
+    settings: RunSettings, is_labelled: Callable[[Episode], bool], *, learn_from_model: bool = False
+) -> RunData:
+    """`is_labelled` says whether an episode has anything to teach this judge.
+
+    With `learn_from_model`, a model's labels fill the blanks of the training split, and of no
+    other. A trainer that measures anything on that split, as by cross-validation, leaves it off.
+    """
     read = settings.read(settings.data)
     for note in [*read.notes, *data_warnings(read)]:
         log.info(f"Note: {note}")
     episodes = assume_demonstrations(read)
     log.info(describe_outcomes(episodes))
-    require_outcomes(episodes, is_labelled)
+    taught = with_model_labels if learn_from_model else lambda episode: episode
+    as_taught = list(map(taught, episodes))
+    require_outcomes(as_taught, is_labelled)
     if is_labelled is is_supervised and settings.init_from is None:  # a new PRM
-        require_progress(episodes)
-    skipped = read.skipped | {e.id: "it has no label" for e in episodes if not is_labelled(e)}
+        require_progress(as_taught)
+    skipped = read.skipped | {e.id: "it has no label" for e in as_taught if not is_labelled(e)}
     episodes = [episode for episode in episodes if episode.id not in skipped]
     require_instructions(episodes)
     episodes, broken = with_sound_pictures(episodes)
@@ -99,6 +109,12 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
         by_task=wordings if settings.split_by == "task" else None,
     )
     skipped |= split.left_out
+    if model_labelled := sum(taught(episode) is not episode for episode in split.train):
+        log.info(
+            f"{model_labelled:,} training episodes learn from a model's labels. Those also help to "
+            "choose the checkpoint, but the scorecard and the calibration use only people's."
+        )
+        split = replace(split, train=list(map(taught, split.train)))
     log.info(
         f"Data: {dataset_names(episodes)}. {len(split.train)} episodes to train, "
         f"{len(split.validation)} to validate, {len(split.test)} to test. Skipped: "
@@ -130,6 +146,7 @@ def prepare_data(settings: RunSettings, is_labelled: Callable[[Episode], bool]) 
         inherited,
         datasets,
         frozenset(related),
+        model_labelled,
     )
     if settings.use_wordings and not data.has_wordings:
         log.info(

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.processes import all_gather, is_first_process, is_raised_everywhere
 from densejudge.train.runs.data import RunData, stable_subset
 from densejudge.train.runs.familiarity import measure_familiarity
+from densejudge.train.runs.model_labels import with_model_labels
 from densejudge.train.runs.patience import measure_patience
 from densejudge.train.runs.settings import RunSettings
 
@@ -58,9 +59,15 @@ class Evaluator:
                     held_out.episodes,
                     self.settings.scored_frames,
                 )
+            self._validation = section
+            taught = list(map(with_model_labels, held_out.episodes))
+            if self.data.model_labelled and taught != held_out.episodes:
+                # This one only chooses the checkpoint, and goes into no scorecard.
+                as_taught = replace(held_out, episodes=taught)
+                section = self.scorer.section(native_section(self.judge), self.judge, as_taught)
         if section["status"] != OK:
             log.warning(f"Validation at step {step} was {section['status']}")
-        self._validation, metrics = section, _validation_metrics(section)
+        metrics = _validation_metrics(section)
         card.training.step = step
         card.training.validation_error = metrics["error"]
         return metrics
