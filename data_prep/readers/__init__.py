@@ -39,6 +39,7 @@ from densejudge.data_prep.readers.outcomes import (
 )
 from densejudge.data_prep.readers.recording import Found
 from densejudge.data_prep.readers.tables.label_table import read_table
+from densejudge.data_prep.readers.tables.manifest_labels import apply_label_keys
 from densejudge.data_prep.tables.labels import parse_columns
 from densejudge.data_prep.tables.scores import Scale
 from densejudge.errors import UserError
@@ -126,6 +127,7 @@ def read_episodes(
 
     result = Episodes()
     for dataset in datasets:
+        apply_label_keys(dataset.found, scale)
         if dataset.path in overrides:
             override_outcomes(dataset.found, overrides[dataset.path])
         if dataset.table:

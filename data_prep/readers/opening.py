@@ -151,7 +151,7 @@ def _open(
         fps=fps,
         frame_times=None if corrections.fps else _uneven_times(recording, main, length, fps),
         streams={name: _corrected(recording, name, streams[name], corrections) for name in streams},
-        joints=recording.joints,
+        joints=_joints(recording, length),
         joint_names=recording.joint_names,
         labels=labels,
         curve=recording.curve,
@@ -159,7 +159,8 @@ def _open(
         origin=origin,
         load_goal=load_goal,
         known_fingerprint=recording.fingerprint(streams) or main.fingerprint(),
-        is_excerpt=labels.hops is not None,
+        # RoboPulse++ keeps a frame a second, so each step would look like a cut.
+        is_excerpt=labels.hops is not None or labels.segments is not None,
     )
 
 
@@ -172,6 +173,19 @@ def _common_length(streams: dict[str, Stream], origin: Origin) -> int:
             "rate, or choose one with --cameras."
         )
     return min(lengths.values())
+
+
+def _joints(recording: Recording, length: int) -> FloatArray | None:
+    """A log that was kept apart is cut to the video's length, or its last row is repeated."""
+    joints = recording.joints
+    if joints is None or recording.joint_log is None:
+        return joints
+    if abs(len(joints) - length) > MAX_FRAMES_APART:
+        raise UserError(
+            f"{recording.joint_log}: the joints have {len(joints)} rows, and the video has "
+            f"{length} frames. Resample them to one row for each frame."
+        )
+    return joints[np.minimum(np.arange(length), len(joints) - 1)]
 
 
 def _labels(recording: Recording, length: int, origin: Origin) -> Labels:

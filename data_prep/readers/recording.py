@@ -10,6 +10,7 @@ from densejudge.data_prep.episodes.cameras import main_first
 from densejudge.data_prep.episodes.episode import FloatArray, Wording
 from densejudge.data_prep.episodes.streams import Stream
 from densejudge.data_prep.tables.matching import curve_fingerprint
+from densejudge.data_prep.tables.rows import Row
 from densejudge.errors import UserError
 
 # Cameras that were stopped one after another differ by a few frames. By more, they are not in step.
@@ -32,6 +33,7 @@ class Recording:
     joints: FloatArray | None = None
     joint_names: tuple[str, ...] = ()
     joint_column: str | None = None
+    joint_log: str | None = None  # where the joints are, if nothing ties their rows to the frames
     labels: dict[str, Any] = field(default_factory=dict)  # fields of `Labels`
     progress: Callable[[int], FloatArray] | None = None  # given the number of frames
     curve: FloatArray | None = None
@@ -58,6 +60,8 @@ class Recording:
 
     def label(self, values: dict[str, Any]) -> None:
         """Take a row of the label table, which overrules what the files themselves say."""
+        if "score" in values:
+            self.labels.pop("ratings", None)  # they are of the score that is replaced
         self.labels |= values
         self.instruction = self.labels.pop("instruction", self.instruction)
         self.task = self.labels.pop("task", self.task)
@@ -76,6 +80,7 @@ class Found:
     notes: list[str] = field(default_factory=list)
     holds_rollouts: bool = False
     doubt: str = ""  # what in its files suggests that some episodes failed, such as a column
+    label_rows: dict[str, Row] = field(default_factory=dict)  # by id, a manifest's own labels
     file_names: dict[str, str] = field(default_factory=dict)  # by id, where the id is not the path
     # What the reader did or suspects about the frames. Each is shown unless the user gave the flag.
     flip_note: str = ""

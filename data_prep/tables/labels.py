@@ -71,7 +71,7 @@ def _training_step(row: Row, column: str) -> int | None:
     return row.count(column)
 
 
-_COLUMNS: dict[str, Callable[[Row, str], Any]] = {
+COLUMN_READERS: dict[str, Callable[[Row, str], Any]] = {
     "success": partial(Row.choice, choices=OUTCOMES, expected="true or false"),
     **dict.fromkeys(
         ["collision", "assisted"], partial(Row.choice, choices=BOOLEANS, expected="true or false")
@@ -89,7 +89,15 @@ _COLUMNS: dict[str, Callable[[Row, str], Any]] = {
     "reasoning": Row.words,
     "stages": read_stages,
 }
-_KNOWN = ("episode", "score", "rater", RATINGS_COLUMN, SCALE_COLUMN, FINGERPRINT_COLUMN, *_COLUMNS)
+_KNOWN = (
+    "episode",
+    "score",
+    "rater",
+    RATINGS_COLUMN,
+    SCALE_COLUMN,
+    FINGERPRINT_COLUMN,
+    *COLUMN_READERS,
+)
 # These say how an attempt was set up, so they still hold when it has been recorded again.
 _OF_THE_SETUP = (
     "instruction",
@@ -204,7 +212,7 @@ def label_row(episode: Episode) -> dict[str, Any]:
 def row_of(id: str, task: str | None, instruction: str, labels: Labels) -> dict[str, Any]:
     known = {**vars(labels), "task": task, "instruction": instruction}
     known["stages"] = labels.stages and write_stages(labels.stages)
-    cells = {column: known[column] for column in _COLUMNS} | model_cells(labels.by_model)
+    cells = {column: known[column] for column in COLUMN_READERS} | model_cells(labels.by_model)
     return {"episode": id, "score": known["score"], **cells}
 
 
@@ -221,7 +229,7 @@ def _without_foreign_columns(
         errors, is_any_read = [], False
         for row in rows:
             try:
-                is_any_read |= _COLUMNS[column](row, column) is not None
+                is_any_read |= COLUMN_READERS[column](row, column) is not None
             except UserError as error:
                 errors.append(error)
         if errors and (column == "step" or not is_any_read):
@@ -262,7 +270,7 @@ def _rows_by_episode_and_view(matches: Sequence[Match]) -> dict[str, list[dict[s
 def _agreed_labels(rows: Sequence[Row]) -> dict[str, Any]:
     """One episode's labels. Its raters may differ in their opinions, but not in the facts."""
     labels = {}
-    for column, parse in _COLUMNS.items():
+    for column, parse in COLUMN_READERS.items():
         given = [(row, value) for row in rows if (value := parse(row, column)) is not None]
         if not given:
             continue
@@ -301,7 +309,7 @@ def _unused_columns(
             raise UserError(f"{path}: there is no column {theirs!r}. Correct --columns.")
     absent = [name for name in _CHECKED_FOR_TYPOS if name not in present]
     refuse_misspelt(path, unused, absent, ", or pass --columns {meant}={name}")
-    if {"score", *_COLUMNS, *by_model}.isdisjoint(present):
+    if {"score", *COLUMN_READERS, *by_model}.isdisjoint(present):
         raise UserError(
             f"{path}: no row has a label that is known, such as success or score. Name your "
             "columns with --columns success=YOURS."

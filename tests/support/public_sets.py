@@ -6,7 +6,15 @@ from itertools import permutations
 
 import numpy as np
 
-from tests.support.datasets import LEFT, RIGHT, block_frames, png, write_jsonl, write_video
+from tests.support.datasets import (
+    LEFT,
+    RIGHT,
+    block_frames,
+    graded_blocks,
+    png,
+    write_jsonl,
+    write_video,
+)
 
 CAMERAS = ("cam_high", "cam_left_wrist", "cam_right_wrist")
 
@@ -77,3 +85,46 @@ def edit_records(path, edit):
     edit(records)
     path.write_text(json.dumps(records))
     return path
+
+
+def write_robopulse_plus_plus(root, episodes, draw, task="count"):
+    """An episode is a list of (steps, direction). `draw` makes the frames of its true progress."""
+    rows = []
+    for number, intervals in enumerate(episodes, start=1):
+        levels = 20 + np.cumsum([0, *(d for steps, d in intervals for _ in range(steps))])
+        folder = f"images/ep{number:03}"
+        (root / folder).mkdir(parents=True)
+        for at, frame in enumerate(draw(levels)):
+            for view in (1, 2):
+                (root / folder / f"{at:03}_view{view}.png").write_bytes(png(frame))
+        ends = np.cumsum([steps for steps, _ in intervals]).tolist()
+        segments = [
+            {"start_frame": end - steps, "end_frame": end, "reward_label": direction}
+            for end, (steps, direction) in zip(ends, intervals, strict=True)
+        ]
+        rows.append(
+            {"episode_id": number, "image_dir": folder, "total_frames": len(levels)}
+            | {"segments": segments, "task_instruction": task}
+        )
+    write_jsonl(root / "RoboPulsePlusPlus.jsonl", rows)
+    return root
+
+
+def write_raw_ratings(root, count):
+    """What examples/convert_to_manifest.py takes. Joints are at 25 Hz, and video at 10."""
+    (root / "joints").mkdir(parents=True)
+    lines = ["episode,rater,score,task,success,source,robot,reasoning"]
+    for number, (frames, task, joints, labels) in enumerate(graded_blocks(count)):
+        write_video(root / f"videos/{number:03}.mp4", frames)
+        times = np.arange(29) / 25
+        shaken = [np.interp(times, np.arange(12) / 10, joint) for joint in joints.T]
+        log = np.column_stack([times, 2 * times, *shaken])
+        header = {"header": "time,base,a,b,c", "comments": ""}
+        np.savetxt(root / f"joints/{number:03}.csv", log, delimiter=",", **header)
+        facts = f"{task},{labels['success']},{labels['source']},{'ur5' if number < 4 else 'arx'}"
+        lines += [
+            f'{number:03},first,{labels["score"] - 1},{facts},"It moved, then stopped."',
+            f"{number:03},second,{labels['score'] + 1},{facts},",
+        ]
+    (root / "ratings.csv").write_text("\n".join(lines))
+    return root

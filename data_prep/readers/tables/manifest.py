@@ -11,6 +11,8 @@ from densejudge.data_prep.readers.files.listing import files_in
 from densejudge.data_prep.readers.naming.conventions import camera_order
 from densejudge.data_prep.readers.naming.names import column_doubt
 from densejudge.data_prep.readers.recording import Found, Recording
+from densejudge.data_prep.readers.tables.joint_logs import read_joints
+from densejudge.data_prep.readers.tables.manifest_labels import LABEL_KEYS
 from densejudge.data_prep.tables.rows import BOOLEANS, OUTCOMES, Row, read_rows, refuse_misspelt
 from densejudge.errors import UserError
 from densejudge.limits import check_episode_length
@@ -29,6 +31,8 @@ _OUTCOME_KEYS = ("label", "success")
 _KEYS = {
     *_CAMERAS,
     *_OUTCOME_KEYS,
+    *LABEL_KEYS,
+    *("joints", "joint_names"),
     *("case_id", "task", "instruction", "task_name", "goal_image"),
     *("model", "policy", "seed", "step", "assisted", "benchmark", "progress", "progress_path"),
 }
@@ -59,14 +63,21 @@ def read_manifest(path: Path) -> Found:
     doubt = column_doubt(unused, path.name)
     if not doubt and not present.isdisjoint(_OUTCOME_KEYS):
         doubt = f"{path.name} leaves the outcome blank"
-    videos = {id: _video_name(row) for id, row in zip(recordings, rows, strict=True)}
-    return Found(FORMAT, list(recordings.values()), notes, doubt=doubt, file_names=videos)
+    by_id = dict(zip(recordings, rows, strict=True))
+    videos = {id: _video_name(row) for id, row in by_id.items()}
+    return Found(
+        FORMAT, list(recordings.values()), notes, doubt=doubt, file_names=videos, label_rows=by_id
+    )
 
 
 def named_files(row: Row) -> list[str]:
     """Every path in the row, as it is written."""
-    others = filter(None, map(row.words, ("goal_image", "progress_path")))
-    return [*_videos(row).values(), *others]
+    others = [row.words("goal_image"), row.words("progress_path"), _joint_file(row)]
+    return [*_videos(row).values(), *filter(None, others)]
+
+
+def _joint_file(row: Row) -> str | None:
+    return None if isinstance(row.cells.get("joints"), list | dict) else row.words("joints")
 
 
 def _id_key(rows: list[Row]) -> str:
@@ -118,6 +129,9 @@ def _recording(id: str, row: Row, folder: Path) -> Recording:
     )
     try:
         recording.curve = _curve(row, file(curve) if curve else None)
+        if (log := _joint_file(row)) or isinstance(row.cells.get("joints"), list | dict):
+            recording.joint_log = str(file(log)) if log else row.where
+            recording.joints, recording.joint_names = read_joints(row, file(log) if log else None)
     except UserError as error:
         recording.fault = str(error)
     if not recording.cameras and recording.curve is None and recording.fault is None:
