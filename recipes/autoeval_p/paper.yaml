@@ -1,5 +1,6 @@
 # The Eval-Actions paper's AutoEval-P on Qwen3-VL-4B: its inputs, its rewards and plain GRPO.
 # Tested on a tiny model of this architecture, and not yet run on a GPU.
+data: []  # give --data: this recipe does not train on the sample unasked
 inputs: paper
 key_frames: 8
 tile_size: 2

@@ -1,6 +1,7 @@
 # The Eval-Actions paper's AutoEval-S on Qwen3-VL-4B: its inputs, loss and published settings.
 # For RG labels: give the table that data_prep/rank_guided.py wrote as --labels.
 # Tested on a tiny model of this architecture, and not yet run on a GPU.
+data: []  # give --data: this recipe does not train on the sample unasked
 model: Qwen/Qwen3-VL-4B-Instruct
 form: text
 key_frames: 8

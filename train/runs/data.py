@@ -75,6 +75,11 @@ def prepare_data(
     With `learn_from_model`, a model's labels fill the blanks of the training split, and of no
     other. A trainer that measures anything on that split, as by cross-validation, leaves it off.
     """
+    if not settings.data:
+        raise UserError(
+            "the recipe names no data. Give it as --data: for a paper, see docs/papers.md. "
+            "To try the recipe on simulated episodes, give --data sample."
+        )
     read = settings.read(settings.data)
     for note in [*read.notes, *data_warnings(read)]:
         log.info(f"Note: {note}")

@@ -13,7 +13,7 @@ Chance = Annotated[float, Field(ge=0, le=1)]
 
 
 class RunSettings(ScorecardSettings, ReadSettings):
-    data: list[str] = Field([SAMPLE], min_length=1)
+    data: list[str] = [SAMPLE]
     """Folders, manifests or Hub ids. `sample` is the bundled simulated one, and the default."""
     data_weights: list[PositiveFloat] = []
     """Each `data` path's share of the examples, in its order. By default, its share of episodes."""
