@@ -44,6 +44,8 @@ from densejudge.models.track_record import SCORECARD_FILE
 from densejudge.pretrained import chosen_device
 from densejudge.processes import is_first_process, join_processes
 
+_SECTIONS_ON_DATA = ("progress", "eval_actions", "paraphrase")
+
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_flags(__doc__, argv)
@@ -63,14 +65,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     recipes = [folder / RECIPE_FILE for folder in folders[:1] if (folder / RECIPE_FILE).exists()]
     recipe = read_yaml(recipes[0]) if recipes else {}
     flags = {key: value for key, value in vars(args).items() if value is not None}
-    episodes, benchmark_reading = _read_data(recipe, flags)
+    asked = ScorecardSettings.taken_from(flags)
+    if any(map(asked.has_section, _SECTIONS_ON_DATA)) or args.against or "data" in flags:
+        episodes, benchmark_reading = _read_data(recipe, flags)
+    else:  # its own data may be large, and no benchmark needs it
+        episodes, benchmark_reading = None, ReadSettings()
+    is_slow = chosen_device().type == "cpu"
     defaults = {
         **{key: recipe[key] for key in ["scored_frames"] if key in recipe},
         # A run's wordings go with its data, and may be on another machine too.
         "wordings": recipe.get("wordings") if episodes and "data" not in flags else None,
-        "robopulse_rows": SUBSET_ROWS if chosen_device().type == "cpu" else None,
+        "robopulse_rows": SUBSET_ROWS if is_slow and "robopulse" not in asked.sections else None,
     }
     scorer = Scorer(ScorecardSettings.taken_from(defaults | flags), benchmark_reading)
+    if "robopulse" in asked.sections and isinstance(scorer.robopulse, str):
+        raise UserError(f"--sections names robopulse, but {scorer.robopulse}")
 
     judge, *others = (_open(name, episodes, joints) for name in names)
     held_out = HeldOut("no data", [])
@@ -86,15 +95,18 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
 
     with explain_out_of_memory(JUDGING_REMEDY), judge.reusing_answers():
-        scorecard = scorer.scorecard(judge, held_out, seen)
+        scorecard = scorer.scorecard(judge, held_out, seen, with_native=False)
         for other in others:
             scorecard["against"] = paired_section(
                 judge,
                 other,
                 held_out.episodes,
                 name=args.against,
-                frames_per_episode=scorer.settings.scored_frames,
+                frames_per_episode=scorer.settings.scored_frames
+                if asked.has_section("progress")
+                else 0,
                 wordings=scorer.wordings,
+                with_wordings=asked.has_section("paraphrase"),
             )
     if is_first_process():
         write_scorecard(scorecard, output_dir)

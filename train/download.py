@@ -35,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     kind = parser.parse_known_args(words)[0].judge
     words.remove(kind)
     # Imported late, so that --help does not wait for torch.
+    from densejudge.eval.scorecard.benchmarks import benchmark_paths
     from densejudge.models.backbone.loading import download_backbone
     from densejudge.models.comparison.encoder import fetch_encoder
     from densejudge.train.progress.kinds import choose_judge, require_encoder
@@ -53,7 +54,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         console.print(f"{settings.comparison_model}: {fetch_encoder(settings)}")
     for path in filter(None, [*settings.data, settings.eval_actions]):
         console.print(f"{path}: {locate(path)}")
-    if settings.robopulse is not None:
+    for name, path in benchmark_paths(settings).items():
+        console.print(f"{name}: {locate(path)}")
+    if settings.robopulse is not None and settings.has_section("robopulse"):
         try:
             console.print(f"{settings.robopulse}: {locate_robopulse(settings.robopulse)}")
         except UserError as error:

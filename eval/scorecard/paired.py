@@ -47,6 +47,7 @@ def paired_section(
     name: str,
     frames_per_episode: int,
     wordings: Wordings | None = None,
+    with_wordings: bool = True,
 ) -> Section:
     """Each figure is `judge` less `other`, with both of their own values as its baselines."""
     # A grader takes a whole grade for each frame, so between two graders progress is left out.
@@ -64,7 +65,7 @@ def paired_section(
     ours, theirs = (_statistics([pair[side] for _, pair in results]) for side in (0, 1))
     figures = {key: paired_difference(ours[key], theirs[key], groups) for key in ours}
     notes = ["A difference is real if its interval leaves out 0. Lower MAE and SCR are better."]
-    if judge.sees_frames and other.sees_frames:
+    if with_wordings and judge.sees_frames and other.sees_frames:
         scored = [episode for episode, _ in results]
         known = wordings or Wordings(own_wordings(scored))
         reworded, failed = paired_paraphrase_figures((judge, other), scored, known)

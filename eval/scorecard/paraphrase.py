@@ -185,10 +185,11 @@ def _with_labels(
     labels = episode.labels
     [original], reworded, under_others = np.split(values, [1, 1 + len(wordings)])
     success = nan if labels.success is None else float(labels.success)
-    progress = success if labels.progress is None else float(labels.progress[-1])
+    last = labels.final_progress if labels.progress is None else float(labels.progress[-1])
+    progress = success if last is None else last
     label = success
     if judge.native == "progress":  # a failure may have got far, so only progress can say
-        label = progress if labels.progress is not None or labels.success else nan
+        label = progress if last is not None or labels.success else nan
     types = [wording.type for wording in wordings]
     return _Judged(original, reworded, types, under_others, label, progress)
 

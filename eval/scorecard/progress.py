@@ -12,14 +12,13 @@ from densejudge.data_prep.episodes.targets import is_supervised, progress_target
 from densejudge.eval.figures import metrics
 from densejudge.eval.figures.bootstrap import (
     Figure,
-    Items,
-    Statistic,
     estimate,
     pooled_mean,
     statistic_of,
 )
 from densejudge.eval.scorecard.hops import JudgedHops, hop_figures, judge_hops
 from densejudge.eval.scorecard.negatives import Passes, judge_negatives, pass_figures
+from densejudge.eval.scorecard.roboreward_bench import mean_over_sources
 from densejudge.eval.scorecard.section import (
     Section,
     completed_section,
@@ -211,21 +210,15 @@ def _final_figures(
             {"constant": statistic_of(np.mean, errors_of_constant)},
         ),
         "reward_mae": estimate(
-            _reward_error(errors, datasets),
+            statistic_of(mean_over_sources, _REWARD_RANGE * errors, datasets),
             among,
-            {"constant": _reward_error(errors_of_constant, datasets)},
+            {
+                "constant": statistic_of(
+                    mean_over_sources, _REWARD_RANGE * errors_of_constant, datasets
+                )
+            },
         ),
     }
-
-
-def _reward_error(progress_errors: FloatArray, datasets: NDArray[np.str_]) -> Statistic:
-    """RoboRewardBench's figure: the mean over source datasets of the error on the scale 1 to 5."""
-
-    def statistic(items: Items) -> float:
-        errors, sources = _REWARD_RANGE * progress_errors[items], datasets[items]
-        return float(np.mean([errors[sources == name].mean() for name in np.unique(sources)]))
-
-    return statistic
 
 
 def _errors(judged: _Judged) -> FloatArray:
@@ -278,8 +271,8 @@ def _notes(judge: Judge, episodes: Sequence[Episode], judged: Sequence[_Judged])
     if rated := sum(episode.labels.final_progress is not None for episode in episodes):
         notes.append(
             f"{rated} episodes have a reward r of 1 to 5, which densejudge takes as progress "
-            "(r - 1) / 4 at the last frame. The error of the reward is measured as RoboRewardBench "
-            "does it, and compares with that benchmark's figures only on its whole test split."
+            "(r - 1) / 4 at the last frame. For RoboRewardBench's own figure, on whole rewards, "
+            "give --sections roboreward_bench."
         )
     if paired := sum(j.hops is not None for j in judged):
         notes.append(f"{paired} episodes are pair records, and count for the hops and SRCC only.")

@@ -11,7 +11,7 @@ from rich.table import Table
 
 from densejudge.command import console
 from densejudge.eval.figures.metrics import GAPS
-from densejudge.eval.scorecard.section import OK, Scorecard, Section
+from densejudge.eval.scorecard.section import NOT_ASKED, OK, Scorecard, Section, not_run
 from densejudge.eval.scorecard.summary import shortcuts_line, source_lines, summary_lines
 from densejudge.eval.scorecard.verdict import verdict_lines
 from densejudge.models.verdict import Withheld
@@ -19,6 +19,8 @@ from densejudge.models.verdict import Withheld
 _SECTIONS = {
     "progress": "Progress",
     "robopulse": "RoboPulse",
+    "robopulse_plus_plus": "RoboPulse++",
+    "roboreward_bench": "RoboRewardBench",
     "eval_actions": "Eval-Actions protocol",
     "paraphrase": "Paraphrase robustness",
     "against": "Paired differences",
@@ -39,6 +41,15 @@ _TITLES = {
     "mae": "MAE",
     "final_mae": "MAE at the last frame, of progress from 0 to 1",
     "reward_mae": "MAE of the reward from 1 to 5, mean over sources",
+    "unrounded_mae": "MAE before rounding",
+    "order": "pairs of rewards in order",
+    "mae_by_source": "MAE by source",
+    "by_step": "by step",
+    "by_interval": "by interval",
+    "macro_f1": "macro F1",
+    "below_rising": "AUC against rising",
+    "above_falling": "AUC against falling",
+    "drift": "mean change",
     "recall": "true successes passed",
     "withheld": "verdicts withheld",
     "parts": "part",
@@ -132,7 +143,8 @@ def model_card(scorecard: Scorecard) -> str:
 
 
 def _sections(scorecard: Scorecard) -> list[tuple[str, Section]]:
-    return [(title, scorecard[key]) for key, title in _SECTIONS.items() if key in scorecard]
+    sections = [(title, scorecard[key]) for key, title in _SECTIONS.items() if key in scorecard]
+    return [(title, section) for title, section in sections if section != not_run(NOT_ASKED)]
 
 
 def _heading(section: Section) -> str:
@@ -172,8 +184,8 @@ def _remarks(section: Section) -> list[str]:
     causes = [f"Dropped {id}: {cause}" for id, cause in section["dropped_causes"].items()]
     if len(causes) > _MAX_CAUSES:
         causes[_MAX_CAUSES:] = ["scorecard.json lists the rest that were dropped."]
-    published = [f"Published: {_listed(section['published'])}."] if "published" in section else []
-    return [*section["notes"], *published, *causes]
+    published = ", ".join(f"{name} {v:g}" for name, v in section.get("published", {}).items())
+    return [*section["notes"], *([f"Published: {published}."] if published else []), *causes]
 
 
 def _escaped(text: str) -> str:

@@ -2,8 +2,9 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +22,17 @@ from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.data_prep.tables.rows import write_table
 from densejudge.data_prep.tables.wordings import Wordings, own_wordings, read_wordings
 from densejudge.errors import UserError
+from densejudge.eval.scorecard.benchmarks import BENCHMARKS, benchmark_paths, read_benchmark
 from densejudge.eval.scorecard.eval_actions import eval_actions_section
 from densejudge.eval.scorecard.paraphrase import paraphrase_section
 from densejudge.eval.scorecard.progress import progress_section
 from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.robopulse import robopulse_section
-from densejudge.eval.scorecard.section import OK, Scorecard, Section, not_run
+from densejudge.eval.scorecard.section import NOT_ASKED, OK, Scorecard, Section, not_run
 from densejudge.eval.scorecard.settings import ScorecardSettings
 from densejudge.eval.scorecard.sources import part_figures, sources_of
 from densejudge.eval.scorecard.verdict import verdict_of
+from densejudge.models.checkpoint import JudgeCard
 from densejudge.models.judge import Judge
 from densejudge.models.reasoner.judge import Reasoner
 from densejudge.models.shortcuts import describe_shortcuts
@@ -47,6 +50,8 @@ _ONLY_AT_THE_END = (
     "Use `densejudge eval checkpoint` for this one."
 )
 _ONLY_STORED = "a score file cannot be asked about other images or wordings."
+# The outputs of a judge on which each section can give a verdict.
+_TESTED_IN = {"progress": ("progress", "success"), "eval_actions": ("success", "score", "source")}
 SUBSET_ROWS = 108  # 9 sources, 3 hop sizes, 2 directions, twice over
 _MAX_BASELINE_EPISODES = 2000  # each is decoded and fitted on at every checkpoint
 
@@ -91,13 +96,16 @@ class Scorer:
     ) -> None:
         """`reading` is for `--eval_actions`. `wordings` is `--wordings`, if it was read already."""
         self.settings = settings
-        self.robopulse = _robopulse_or_reason(settings.robopulse)
+        has_robopulse = settings.has_section("robopulse")
+        self.robopulse = _robopulse_or_reason(settings.robopulse) if has_robopulse else NOT_ASKED
         require_agreement(isinstance(self.robopulse, str), "whether RoboPulse can be read")
         if wordings is None and settings.wordings:
             wordings = Wordings(read_wordings(Path(settings.wordings)))
         self.wordings = wordings
         path = settings.eval_actions
         self.eval_actions = None if path is None else (reading or ReadSettings()).read([path])
+        paths = benchmark_paths(settings)
+        self.benchmarks = {name: read_benchmark(name, path) for name, path in paths.items()}
 
     def section(self, name: str, judge: Judge, held_out: HeldOut) -> Section:
         """`progress`, `eval_actions` or `paraphrase`, on these episodes."""
@@ -123,48 +131,63 @@ class Scorer:
         held_out: HeldOut,
         seen: Mapping[str, Part],
         validation: Section | None = None,
+        *,
+        with_native: bool = True,
     ) -> Scorecard:
-        """With `validation`, a section that is ready, it is the cheaper one of a checkpoint-N."""
-        rows, ready = self.settings.robopulse_rows, {}
-        if validation is not None:
-            rows = min(rows or SUBSET_ROWS, SUBSET_ROWS)
-            ready = {"progress": not_run(_ONLY_AT_THE_END), native_section(judge): validation}
-            if isinstance(judge, Reasoner):
-                ready["paraphrase"] = not_run(_ONLY_AT_THE_END)
+        """With `validation`, a section that is ready, it is the cheaper one of a checkpoint-N.
+
+        A run's verdicts are earned in its native section, so `with_native` overrules `sections`.
+        """
+        native, rows = native_section(judge), self.settings.robopulse_rows
         graded = held_out
         if self.eval_actions is not None:
             graded = replace(HeldOut.among(self.eval_actions, seen), trained_on=held_out.trained_on)
+        if validation is not None:
+            rows = min(rows or SUBSET_ROWS, SUBSET_ROWS)
+        makers: dict[str, Callable[[], Section]] = {
+            "progress": partial(self.section, "progress", judge, held_out),
+            "robopulse": partial(self._robopulse, judge, rows, seen),
+            **{name: partial(self._benchmark, name, judge, seen) for name in self.benchmarks},
+            "eval_actions": partial(self.section, "eval_actions", judge, graded),
+            "paraphrase": partial(self.section, "paraphrase", judge, held_out),
+        }
+        asked = [n for n in makers if self.settings.has_section(n) or (with_native and n == native)]
+        ready = self._ready_sections(judge, validation)
+        ready |= {name: not_run(NOT_ASKED) for name in makers if name not in asked}
+
+        with judge.reusing_answers():  # several sections ask about an episode's last frame
+            sections = {name: ready.get(name) or make() for name, make in makers.items()}
+            if validation is None and sections[native]["status"] == OK:
+                sections[native] |= self._parts(judge, held_out if native == "progress" else graded)
+        outputs = _outputs_of(judge)
+        tested = {output for name in asked for output in _TESTED_IN.get(name, ())}
+        scorecard: Scorecard = {
+            "verdict": verdict_of(sections, tested.intersection(outputs)),
+            "format_version": FORMAT_VERSION,
+            "judge": _about(judge.card, outputs, seen),
+            **sections,
+        }
+        return _with_withheld(scorecard, judge)
+
+    def _ready_sections(self, judge: Judge, validation: Section | None) -> dict[str, Section]:
+        """Those that need no judging: they are done already, or this judge cannot sit them now."""
+        ready = {}
+        if validation is not None:
+            ready = dict.fromkeys(["progress", *self.benchmarks], not_run(_ONLY_AT_THE_END))
+            ready[native_section(judge)] = validation
+            if isinstance(judge, Reasoner):
+                ready["paraphrase"] = not_run(_ONLY_AT_THE_END)
+        if self.eval_actions is not None:
             ready.pop("eval_actions", None)
         if not judge.sees_frames:
-            ready |= dict.fromkeys(["robopulse", "paraphrase"], not_run(_ONLY_STORED))
-        card, outputs = judge.card, _outputs_of(judge)
-        with judge.reusing_answers():  # several sections ask about an episode's last frame
-            scorecard: Scorecard = {
-                "format_version": FORMAT_VERSION,
-                "judge": {
-                    "kind": card.kind,
-                    "base_model": card.base_model,
-                    "shortcuts": describe_shortcuts(card.settings),
-                    "sources": {k: text for k, text in sources_of(card).items() if k in outputs},
-                    "step": card.training.step,
-                    "stage": card.training.stage,
-                    "trained_episodes": [*seen.values()].count("train"),
-                    "model_labelled_episodes": card.training.model_labelled,
-                    "calibration": card.calibration.model_dump(),
-                },
-                "progress": ready.get("progress") or self.section("progress", judge, held_out),
-                "robopulse": ready.get("robopulse") or self._robopulse(judge, rows, seen),
-                "eval_actions": ready.get("eval_actions")
-                or self.section("eval_actions", judge, graded),
-                "paraphrase": ready.get("paraphrase")
-                or self.section("paraphrase", judge, held_out),
-            }
-            native = native_section(judge)
-            if validation is None and scorecard[native]["status"] == OK:
-                scorecard[native] |= self._parts(
-                    judge, held_out if native == "progress" else graded
-                )
-        return _with_withheld({"verdict": verdict_of(scorecard, outputs), **scorecard}, judge)
+            others = ["robopulse", "paraphrase", *self.benchmarks]
+            ready |= dict.fromkeys(others, not_run(_ONLY_STORED))
+        return ready
+
+    def _benchmark(self, name: str, judge: Judge, seen: Mapping[str, Part]) -> Section:
+        new = HeldOut.among(self.benchmarks[name], seen)
+        section = BENCHMARKS[name].section(judge, new.episodes, data=new.name, unread=new.unread)
+        return section | {"seen_in_training": new.seen}
 
     def _parts(self, judge: Judge, held_out: HeldOut) -> Section:
         """The figures of each of the judge's parts, judging alone. Most judges have no parts."""
@@ -178,6 +201,20 @@ class Scorer:
         if isinstance(self.robopulse, str):
             return not_run(self.robopulse)
         return robopulse_section(judge, self.robopulse, rows, seen)
+
+
+def _about(card: JudgeCard, outputs: Sequence[str], seen: Mapping[str, Part]) -> dict[str, Any]:
+    return {
+        "kind": card.kind,
+        "base_model": card.base_model,
+        "shortcuts": describe_shortcuts(card.settings),
+        "sources": {key: text for key, text in sources_of(card).items() if key in outputs},
+        "step": card.training.step,
+        "stage": card.training.stage,
+        "trained_episodes": [*seen.values()].count("train"),
+        "model_labelled_episodes": card.training.model_labelled,
+        "calibration": card.calibration.model_dump(),
+    }
 
 
 def _with_withheld(scorecard: Scorecard, judge: Judge) -> Scorecard:

@@ -18,6 +18,7 @@ Section = dict[str, Any]
 Scorecard = dict[str, Any]
 
 OK = "ok"
+NOT_ASKED = "it is not among --sections."
 
 
 class _HasId(Protocol):

@@ -3,8 +3,9 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal, get_args
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
 from densejudge.command import add_threads_flag, new_parser
 from densejudge.data_prep.episodes.kinematics import JointSettings
@@ -12,12 +13,23 @@ from densejudge.data_prep.readers.benchmarks.robopulse import PUBLISHED_ID
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.settings import Settings
 
+SectionName = Literal[
+    "progress", "robopulse", "robopulse_plus_plus", "roboreward_bench", "eval_actions", "paraphrase"
+]
+
 
 class ScorecardSettings(Settings):
+    sections: list[SectionName] = []
+    """Only these: progress, eval_actions, paraphrase, robopulse, robopulse_plus_plus or
+    roboreward_bench. By default the first four. A training run always scores what it trains."""
     robopulse: str | None = PUBLISHED_ID
     """RoboPulse, or other data in its layout, by Hub id or folder. `none` leaves it out."""
     robopulse_rows: PositiveInt | None = None
     """Score a fixed stratified subset of this many rows. `none` is all of them."""
+    robopulse_plus_plus: str | None = None
+    """Also score RoboPulse++, from this folder or Hub id. In --sections, it is downloaded."""
+    roboreward_bench: str | None = None
+    """Also score RoboReward's test split, from this folder or Hub id. The same goes for it."""
     eval_actions: str | None = None
     """Episodes with their own labels.csv for the Eval-Actions protocol, in place of the data's."""
     wordings: str | None = None
@@ -25,13 +37,23 @@ class ScorecardSettings(Settings):
     scored_frames: int = Field(32, ge=2, le=4096)
     """How many evenly spaced frames of each held-out episode are scored."""
 
+    @field_validator("sections", mode="before")
+    @classmethod
+    def _split_at_commas(cls, given: object) -> object:
+        if not isinstance(given, list):
+            return given
+        return [name.strip().lower() for item in given for name in str(item).split(",") if name]
+
+    def has_section(self, name: str) -> bool:
+        return name in (self.sections or get_args(SectionName))
+
 
 def parse_flags(description: str | None, argv: Sequence[str] | None) -> argparse.Namespace:
     parser = new_parser(description)
     parser.add_argument(
         "checkpoint",
-        help="A run's folder, a checkpoint-N folder, a Hub id, `general`, an untuned backbone, or "
-        "a score file of LeRobot's.",
+        help="A run's folder, a checkpoint-N folder, a Hub id, `general`, an untuned backbone, "
+        "openai:MODEL, or a score file of LeRobot's.",
     )
     parser.add_argument(
         "--against", metavar="OTHER", help="Another of those, to compare with on the same episodes."

@@ -4,12 +4,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from densejudge.eval.scorecard.negatives import NEGATIVES, UNCHANGED
-from densejudge.eval.scorecard.section import OK, Scorecard
+from densejudge.eval.scorecard.section import NOT_ASKED, OK, Scorecard, not_run
 from densejudge.eval.scorecard.verdict import MAX_STILL_PASSES, verdict_lines
 from densejudge.eval.scorecard.withheld import ANY_REASON
 
 _MAX_ADVICE = 4
 _MANY_EPISODES = 50
+_BENCHMARK_HEADLINES = {
+    "robopulse_plus_plus": ("RoboPulse++ layout, {} episodes, AUC", ("by_interval", "auc")),
+    "roboreward_bench": ("RoboReward layout, {} episodes, MAE from 1 to 5", ("mae",)),
+}
 
 
 def shortcuts_line(scorecard: Scorecard) -> str:
@@ -25,8 +29,10 @@ def source_lines(scorecard: Scorecard) -> list[str]:
 def summary_lines(scorecard: Scorecard) -> list[str]:
     ran = [scorecard[key] for key in ("progress", "eval_actions") if scorecard[key]["status"] == OK]
     data = ", and ".join(dict.fromkeys(section["data"] for section in ran))
-    lines = [f"Verdict, on {data}:" if ran else "Verdict:"]
-    lines += [f"  {line}" for line in verdict_lines(scorecard["verdict"])]
+    lines = []
+    if scorecard["verdict"]:  # --sections may name only benchmarks
+        lines += [f"Verdict, on {data}:" if ran else "Verdict:"]
+        lines += [f"  {line}" for line in verdict_lines(scorecard["verdict"])]
     if figures := [*_figures(scorecard)]:
         lines += ["Figures:", *(f"  {line}" for line in figures)]
     if advice := [*dict.fromkeys(_advice(scorecard))][:_MAX_ADVICE]:
@@ -69,8 +75,11 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
         yield f"In use it would give no verdict on {share:.0%} of these episodes: {reasons}."
     if robopulse["status"] == OK:
         yield f"RoboPulse layout, {robopulse['n']} rows: {robopulse['accuracy']['all']:.2f}."
-    else:
+    elif robopulse != not_run(NOT_ASKED):
         yield f"RoboPulse: {robopulse['status']}"
+    for name, (title, keys) in _BENCHMARK_HEADLINES.items():
+        if (value := _value(scorecard, name, *keys)) is not None:
+            yield f"{title.format(scorecard[name]['n'])}: {value:.3f}."
 
 
 def _advice(scorecard: Scorecard) -> Iterator[str]:
@@ -81,8 +90,9 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
     # Advice is only on the outputs that the judge learned, and not those adapted from them.
     learned = ["progress", "success"] if is_prm or judge["kind"] == "prompted" else [*levels]
     learned = [name for name in learned if name != "progress" or not progress.get("adapted")]
+    learned = [name for name in learned if name in levels]
     poor = any(levels[name] in ("weak", "no_better") for name in learned)
-    if judge["kind"] == "scores":
+    if judge["kind"] == "scores" or not levels:
         return
     unscored = scorecard.get("unscored_test_episodes")  # only a run's own test has it
     if unscored and any(levels[name] != "good" for name in learned):

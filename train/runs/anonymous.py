@@ -12,6 +12,7 @@ from densejudge.data_prep.episodes.provenance import public_family
 from densejudge.data_prep.episodes.splits import SplitRecord
 from densejudge.data_prep.readers import SAMPLE
 from densejudge.data_prep.readers.benchmarks.robopulse import PUBLISHED_ID
+from densejudge.eval.scorecard.benchmarks import BENCHMARKS
 from densejudge.eval.scorecard.section import OK, Scorecard, Section, not_run
 from densejudge.models.checkpoint import JudgeCard
 
@@ -23,7 +24,12 @@ _FIXED_WORD_KEYS = (
 )
 _KEYS_ABOUT_THE_DATA = ("data_weights", "episodes", "fps", "flip", "swap_red_blue")
 # A section's tables that have a row for each of the user's names, and what a row is called instead.
-_TABLES_BY_NAME = {"by_task": "task", "by_robot": "robot", "raters": "rater"}
+_TABLES_BY_NAME = {
+    "by_task": "task",
+    "by_robot": "robot",
+    "raters": "rater",
+    "mae_by_source": "source",
+}
 _NOT_EXPORTED = "its run did not measure this. Use `densejudge eval checkpoint`."
 _GRADES_NOTE = (
     "This is the Eval-Actions protocol on the author's data, not that benchmark's own figure. An "
@@ -105,7 +111,7 @@ def _anonymous_section(section: Section, name: str) -> Section:
     if section["status"] != OK:
         return not_run(_NOT_EXPORTED)
     section["dropped_causes"] = {}
-    if section["data"] == PUBLISHED_ID:
+    if section["data"] == PUBLISHED_ID or "published" in section:
         return section
     simulated = " (some or all simulated)" if "(simulated)" in section["data"] else ""
     section["data"] = f"held-out episodes of the author's data{simulated}"
@@ -117,7 +123,7 @@ def _anonymous_section(section: Section, name: str) -> Section:
         section["notes"] = [_OTHER_BENCHMARK_NOTE]
         if "overlap" in section:  # older scorecards have none
             section["overlap"]["sources"] = []
-    elif name not in ("progress", "paraphrase"):  # the notes of those two hold only counts
+    elif name not in ("progress", "paraphrase", *BENCHMARKS):  # their notes hold only counts
         section["notes"] = [_GRADES_NOTE]
     return section
 

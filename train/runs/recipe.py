@@ -38,6 +38,8 @@ _PATH_KEYS = (
     "labels",
     "wordings",
     "robopulse",
+    "robopulse_plus_plus",
+    "roboreward_bench",
     "eval_actions",
     "init_from",
 )

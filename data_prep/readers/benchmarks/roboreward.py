@@ -20,6 +20,8 @@ from densejudge.errors import UserError
 
 FORMAT = "RoboReward"
 METADATA_FILE = "metadata.jsonl"
+PUBLISHED_ID = "teetone/RoboReward"
+PUBLISHED_TEST = f"{PUBLISHED_ID}/test"  # RoboRewardBench
 
 SPLIT_FOLDERS: dict[str, Part] = {
     "train": "train",
@@ -27,7 +29,7 @@ SPLIT_FOLDERS: dict[str, Part] = {
     "validation": "validation",
     "test": "test",
 }
-_REWARDS = (1, 2, 3, 4, 5)  # none, minimal, partial, near and perfect completion
+REWARDS = (1, 2, 3, 4, 5)  # none, minimal, partial, near and perfect completion
 # What the names of one rollout's videos share: an Open X-Embodiment episode with its clips and
 # relabelled copies, or a RoboArena session with its policies and cameras.
 _ROLLOUT = re.compile(
@@ -50,6 +52,13 @@ def metadata_files(path: Path) -> list[Path]:
         return [one]
     files = [path / name / METADATA_FILE for name in SPLIT_FOLDERS if (path / name).is_dir()]
     return files if any(map(is_metadata, files)) else []
+
+
+def path_of_test_split(path: str) -> str:
+    """The test split's path, if this is the whole dataset's."""
+    test = f"{path.rstrip('/')}/test"
+    is_whole = Path(test).expanduser().is_dir() or re.fullmatch(f"{PUBLISHED_ID}(@[^/]+)?/?", path)
+    return test if is_whole else path
 
 
 def read_roboreward(files: list[Path]) -> Found:
@@ -87,7 +96,7 @@ def _recording(row: Row, folder: Path, split: str) -> Recording:
     instruction, reward = row.instruction("task"), row.number("reward")
     if instruction is None:
         raise row.refuse("task", "each row needs one. Fill it in, or remove the row")
-    if reward is None or reward not in _REWARDS:
+    if reward is None or reward not in REWARDS:
         raise row.refuse("reward", "it must be 1, 2, 3, 4 or 5")
     stem = name.rpartition(".")[0] or name
     progress = (reward - 1) / 4
@@ -98,7 +107,7 @@ def _recording(row: Row, folder: Path, split: str) -> Recording:
         cameras={"main": partial(Video.open, folder / name)},
         instruction=instruction,
         labels={
-            "success": reward == _REWARDS[-1],
+            "success": reward == REWARDS[-1],
             "final_progress": progress,
             "score": LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * progress,
             "trajectory": published[0] if published else f"{split}/{_CLIP.sub('', stem)}",
