@@ -9,6 +9,7 @@ from densejudge.command import new_parser, run
 
 COMMANDS = {
     "data check": ("data_prep.check", "say what a dataset holds and what is wrong with it"),
+    "data label": ("eval.label", "have a judge write labels, marked as model-labelled"),
     "data simulate": ("data_prep.simulate", "write simulated episodes with true labels"),
     "data rank_guided": ("data_prep.rank_guided", "fit scores to people's rankings"),
     "data paraphrase": ("data_prep.paraphrase", "write and check other wordings of instructions"),

@@ -1,10 +1,14 @@
-"""The one exception that a user can cause."""
+"""The exception that a user can cause."""
 
 import errno
 
 
 class UserError(Exception):
     """Bad input. The message is one line: where, what, and how to go on."""
+
+
+class FatalError(UserError):
+    """It would come again with every episode, so it stops the run and skips none."""
 
 
 def is_full_disk(error: Exception) -> bool:

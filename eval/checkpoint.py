@@ -5,6 +5,7 @@ unless --joint_units or --gripper_channels says otherwise.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,8 @@ from densejudge.models.grader.judge import WholeEpisodeJudge
 from densejudge.models.hardware import JUDGING_REMEDY, explain_out_of_memory, use_cpu_threads
 from densejudge.models.judge import Judge
 from densejudge.models.loading import checkpoint_folder
-from densejudge.models.opening import load_judge
+from densejudge.models.opening import is_endpoint, load_judge
+from densejudge.models.prompted.untuned import UntunedJudge
 from densejudge.models.track_record import SCORECARD_FILE
 from densejudge.pretrained import chosen_device
 from densejudge.processes import is_first_process, join_processes
@@ -55,7 +57,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     join_processes()
     names = [name for name in (args.checkpoint, args.against) if name is not None]
-    folders = [checkpoint_folder(name) for name in names if not is_score_file(name)]
+    stored = [name for name in names if not is_score_file(name) and not is_endpoint(name)]
+    folders = list(map(checkpoint_folder, stored))
     seen = {
         key: part for folder in folders[::-1] for key, part in seen_fingerprints(folder).items()
     }
@@ -70,12 +73,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         episodes, benchmark_reading = _read_data(recipe, flags)
     else:  # its own data may be large, and no benchmark needs it
         episodes, benchmark_reading = None, ReadSettings()
-    is_slow = chosen_device().type == "cpu"
+    is_costly = is_endpoint(args.checkpoint) or chosen_device().type == "cpu"
     defaults = {
         **{key: recipe[key] for key in ["scored_frames"] if key in recipe},
         # A run's wordings go with its data, and may be on another machine too.
         "wordings": recipe.get("wordings") if episodes and "data" not in flags else None,
-        "robopulse_rows": SUBSET_ROWS if is_slow and "robopulse" not in asked.sections else None,
+        "robopulse_rows": SUBSET_ROWS if is_costly and "robopulse" not in asked.sections else None,
     }
     scorer = Scorer(ScorecardSettings.taken_from(defaults | flags), benchmark_reading)
     if "robopulse" in asked.sections and isinstance(scorer.robopulse, str):
@@ -95,9 +98,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
 
     with explain_out_of_memory(JUDGING_REMEDY), judge.reusing_answers():
-        scorecard = scorer.scorecard(judge, held_out, seen, with_native=False)
+        score = partial(scorer.scorecard, judge, held_out, seen, with_native=False)
+        scorecard = judge.announced(score)
         for other in others:
-            scorecard["against"] = paired_section(
+            compare = partial(
+                paired_section,
                 judge,
                 other,
                 held_out.episodes,
@@ -108,6 +113,7 @@ def main(argv: Sequence[str] | None = None) -> None:
                 wordings=scorer.wordings,
                 with_wordings=asked.has_section("paraphrase"),
             )
+            scorecard["against"] = other.announced(compare)
     if is_first_process():
         write_scorecard(scorecard, output_dir)
     print_scorecard(scorecard)
@@ -144,7 +150,7 @@ def _read_joints_as(joints: JointSettings, judge: Judge) -> None:
     """Another arm's log may have other units and grippers than the one that was trained on."""
     given = joints.model_dump(exclude_unset=True)
     judge.card.settings |= given  # which the kinematics baseline follows
-    if isinstance(judge, WholeEpisodeJudge):
+    if isinstance(judge, WholeEpisodeJudge | UntunedJudge):
         judge.settings = judge.settings.model_copy(update=given)
 
 

@@ -111,6 +111,11 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
         return self.card.calibration.success_threshold if given is None else given
 
     @property
+    def image_size(self) -> int:
+        """The side to which frames are resized."""
+        return self.model.pretrained.image_size
+
+    @property
     def patience(self) -> float:
         return self.card.calibration.patience or super().patience
 

@@ -2,11 +2,11 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 DEFAULT_PATIENCE_SECONDS = 5.0
 UNNAMED_TASK = "unnamed task"  # stands in for the instruction, for a judge that reads none
 
+T = TypeVar("T")
 Instruction = str | Sequence[str] | None  # several wordings are averaged; None is the episode's
 Frames = Sequence[int] | None  # None is all of them
 
@@ -190,6 +191,14 @@ class Judge(ABC):
     def reusing_answers(self) -> AbstractContextManager[object]:
         """A block in which the weights do not change, so that a repeated request is judged once."""
         return nullcontext()
+
+    def announced(self, work: Callable[[], T]) -> T:
+        """Do `work`, which uses this judge, and return its result.
+
+        A judge behind an endpoint first says how much it will send. To count that, it does the
+        work once more beforehand with made-up answers, so `work` must not store what it is given.
+        """
+        return work()
 
     def parts(self) -> "dict[str, Judge]":
         """Its networks that can judge alone, by name. The scorecard shows each."""

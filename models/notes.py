@@ -23,6 +23,7 @@ class NoteKind(StrEnum):
     NO_JOINTS = "graded from video"
     NOT_TAUGHT = "not given"
     NO_WRITTEN_GRADE = "no written grade"
+    CONTRADICTED = "contradicted"
     GENERATED_REASONING = "generated reasoning"
     SHORTCUT = "shortcut"
     OTHER = "note"  # plain text from a judge of the user's own

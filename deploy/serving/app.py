@@ -114,7 +114,7 @@ def _describe(judge: Judge) -> schema.JudgeBody:
         memory_limits=judge.memory_limits,
     )
     if isinstance(judge, BatchedJudge):
-        description.image_size = judge.model.pretrained.image_size
+        description.image_size = judge.image_size
         description.cameras = [list(layout) for layout in judge.card.cameras]
         description.checks_pictures, description.max_images = True, schema.MAX_IMAGES
     return description

@@ -36,8 +36,9 @@ class Finding:
 
     @property
     def is_unjudged(self) -> bool:
-        """The judge gave no verdict, and no label says that it failed. So it is kept, whole."""
-        return self.scored.grade.success is None and self.scored.episode.labels.success is not False
+        """It has no verdict or a gap in its curve, and no label says that it failed. It is kept."""
+        lacks_answer = self.scored.grade.success is None or np.isnan(self.scored.progress).any()
+        return bool(lacks_answer) and self.scored.episode.labels.success is not False
 
     @property
     def fall(self) -> float:

@@ -1,31 +1,36 @@
 """One judge of an audit. A checkpoint's judgements are cached, so it loads only when needed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from densejudge.data_prep.episodes.episode import Episode, Part
 from densejudge.data_prep.episodes.stage_levels import StageLevels
 from densejudge.data_prep.episodes.streams import digest
-from densejudge.errors import UserError
+from densejudge.errors import FatalError, UserError
 from densejudge.eval.figures.opd import checked_curve
 from densejudge.eval.rollouts.cache import ResultCache
 from densejudge.eval.rollouts.rollout import JudgeLoadError
 from densejudge.eval.rollouts.trust import JudgeTrust
-from densejudge.eval.scoring.sampling import Curve, judge_at_rate, sampled_frames
+from densejudge.eval.scoring.sampling import Curve, Frames, judge_at_rate, sampled_frames
 from densejudge.models.judge import Judge, Readings
-from densejudge.models.opening import load_judge
+from densejudge.models.opening import is_endpoint, load_judge
 from densejudge.models.track_record import SCORECARD_FILE
 from densejudge.models.verdict import Grade
 from densejudge.text import read_json
+
+T = TypeVar("T")
 
 
 class CachedJudge:
     """A `Judge` that is already open is never cached, since nothing tells when it has changed."""
 
     def __init__(self, judge: str | Judge) -> None:
+        endpoint = judge if isinstance(judge, str) and is_endpoint(judge) else None
+        if endpoint:  # it caches its own replies, and asks again for those that did not come
+            judge = load_judge(endpoint)
         self.reads_instruction = True
         self.split_by_fingerprint: dict[str, Part] = {}
         self.stage_levels: dict[str, StageLevels] = {}
@@ -35,7 +40,7 @@ class CachedJudge:
         if isinstance(judge, Judge):
             self._judge: Judge | None = judge
             self.folder: Path | None = judge.folder
-            self.name = str(judge.folder or type(judge).__name__)
+            self.name = endpoint or str(judge.folder or type(judge).__name__)
             self.gives_curves, self.gives_grades = judge.native == "progress", True
             self.reads_instruction = judge.reads_instruction
             self.checkpoint_digest = digest(self.name.encode())
@@ -79,6 +84,10 @@ class CachedJudge:
             has_given_threshold=self._has_given_threshold,
         )
 
+    def announced(self, work: Callable[[], T]) -> T:
+        """See `Judge.announced`. A checkpoint has nothing to announce, and is not loaded for it."""
+        return work() if self._judge is None else self._judge.announced(work)
+
     def curves(
         self, episodes: Sequence[Episode], rate: float, cache: ResultCache
     ) -> list[tuple[Curve, Grade]]:
@@ -96,7 +105,7 @@ class CachedJudge:
         keys = [(*self._cache_key, sampled.tolist()) for sampled in frames]
         results = self._usable(cache).get_or_compute_many(judge, episodes, keys)
         return [
-            (Curve(_from_json(stored["readings"]), sampled), Grade.from_json(stored["grade"]))
+            (_curve(stored["readings"], sampled), Grade.from_json(stored["grade"]))
             for stored, sampled in zip(results, frames, strict=True)
         ]
 
@@ -114,7 +123,7 @@ class CachedJudge:
             results = self._usable(cache).get_or_compute_many(grade, episodes, keys)
         except UserError as error:
             # `judge_in_batches` tries a failed batch again, one episode at a time.
-            if required or len(episodes) > 1:
+            if required or len(episodes) > 1 or isinstance(error, FatalError):
                 raise
             return [Grade(error=str(error))]
         return list(map(Grade.from_json, results))
@@ -133,9 +142,14 @@ class CachedJudge:
 
 
 def _as_json(readings: Readings) -> dict[str, list[float]]:
-    checked_curve(readings.progress, "the judge's curve")
+    if np.isnan(readings.progress).all():
+        raise UserError("the judge's curve is all NaN, since none of its answers could be read.")
+    checked_curve(readings.progress[~np.isnan(readings.progress)], "the judge's curve")
     return {name: np.asarray(values, float).tolist() for name, values in vars(readings).items()}
 
 
-def _from_json(stored: dict[str, list[float]]) -> Readings:
-    return Readings(**{name: np.array(values) for name, values in stored.items()})
+def _curve(stored: dict[str, list[float]], frames: Frames) -> Curve:
+    """It has no point at a frame whose answer could not be read."""
+    answered = ~np.isnan(stored["progress"])
+    columns = {name: np.array(values)[answered] for name, values in stored.items()}
+    return Curve(Readings(**columns), frames[answered])

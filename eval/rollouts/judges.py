@@ -1,7 +1,8 @@
 """The judges of an audit: at most one for curves and one for grades, and perhaps none."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.stage_levels import StageLevels
@@ -89,10 +90,14 @@ class AuditJudges:
         if self.prm is None:
             rollouts, curves = with_input_curves(rollouts, settings.rate, use_true_progress=False)
         rate = settings.rate or DEFAULT_RATE
+        step = partial(self._judge_batch, rate=rate, cache=cache)
+        judge_all: Callable[[], Rollouts] = partial(
+            rollouts.map_batches, step, "Judging", BATCH_SIZE
+        )
+        for judge in self.present:
+            judge_all = partial(judge.announced, judge_all)
         with explain_out_of_memory(JUDGING_REMEDY):
-            rollouts = rollouts.map_batches(
-                lambda batch: self._judge_batch(batch, rate, cache), "Judging", BATCH_SIZE
-            )
+            rollouts = judge_all()
         return without_seen(rollouts, settings) if settings.rabc else rollouts, curves
 
     def _judge_batch(self, batch: list[Rollout], rate: float, cache: ResultCache) -> list[Rollout]:

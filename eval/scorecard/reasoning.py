@@ -34,9 +34,9 @@ def reasoning_figures(
         ),
         "reward": estimate(mean_reward(episodes, grades), groups),
     }
+    if judge.card.training.causes:
+        figures["cause"] = _cause_accuracy(episodes, grades, groups)
     if isinstance(judge, Reasoner):
-        if judge.card.training.causes:
-            figures["cause"] = _cause_accuracy(episodes, grades, groups)
         figures["swapped_reasoning"] = _changes_when_swapped(judge, episodes, grades, groups)
     return figures
 

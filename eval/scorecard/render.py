@@ -14,6 +14,7 @@ from densejudge.eval.figures.metrics import GAPS
 from densejudge.eval.scorecard.section import NOT_ASKED, OK, Scorecard, Section, not_run
 from densejudge.eval.scorecard.summary import shortcuts_line, source_lines, summary_lines
 from densejudge.eval.scorecard.verdict import verdict_lines
+from densejudge.models.opening import is_endpoint
 from densejudge.models.verdict import Withheld
 
 _SECTIONS = {
@@ -114,7 +115,7 @@ def model_card(scorecard: Scorecard) -> str:
         "---",
         "library_name: densejudge",
         "pipeline_tag: robotics",
-        *([f"base_model: {json.dumps(base)}"] if on_hub else []),
+        *([f"base_model: {json.dumps(base)}"] if on_hub and not is_endpoint(base) else []),
         "---",
         "",
         f"# densejudge {judge['kind']} judge",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 import numpy as np
 from tqdm.auto import tqdm
 
-from densejudge.errors import UserError
+from densejudge.errors import FatalError, UserError
 from densejudge.eval.figures.bootstrap import Figure, share
 from densejudge.eval.figures.metrics import BoolArray
 from densejudge.processes import is_first_process, share_out
@@ -77,6 +77,8 @@ def judge_in_batches(
     def attempt(batch: list[Item]) -> list[Result | UserError]:
         try:
             return [result for _, result in zip(batch, judge_batch(batch), strict=True)]
+        except FatalError:
+            raise
         except UserError as error:
             cause = str(error)  # the error's traceback would keep the decoded frames in memory
         if len(batch) == 1:

@@ -56,7 +56,9 @@ def _reasoner(card: JudgeCard) -> dict[str, str]:
     return _graded_by(_WRITTEN)
 
 
-def _prompted(_: JudgeCard) -> dict[str, str]:
+def _prompted(card: JudgeCard) -> dict[str, str]:
+    if card.settings.get("token_probabilities") is False:  # only an endpoint's card has this key
+        return dict.fromkeys(("progress", "success", "score", "source"), _WRITTEN)
     yes = "the backbone's probability of saying that the task is complete"
     return {"progress": yes, "success": yes, "score": _WRITTEN, "source": _WRITTEN}
 

@@ -44,7 +44,7 @@ def score_episodes(
             for episode, (readings, frames, grade) in zip(batch, judged, strict=True)
         ]
 
-    scored, causes = judge_in_batches(episodes, score, "Judging")
+    scored, causes = judge.announced(lambda: judge_in_batches(episodes, score, "Judging"))
     if not scored:
         raise UserError(next(iter(causes.values())))
     for id, cause in causes.items():

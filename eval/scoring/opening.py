@@ -7,14 +7,14 @@ from densejudge.command import console
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.errors import UserError
 from densejudge.models.judge import UNNAMED_TASK, Judge
-from densejudge.models.opening import is_url, load_judge
+from densejudge.models.opening import is_endpoint, is_url, load_judge
 
 
 def open_judge(
     name: str, episodes: Sequence[Episode], threads: int | None, threshold: float | None
 ) -> tuple[Judge, list[Episode]]:
     """The judge, and the episodes, each of which then has an instruction."""
-    if not is_url(name):
+    if not is_url(name) and not is_endpoint(name):
         # Imported here, so that a served judge does not wait for torch.
         from densejudge.eval.rollouts.cached_judge import CachedJudge
         from densejudge.models.hardware import use_cpu_threads

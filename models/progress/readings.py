@@ -34,13 +34,18 @@ class ProgressJudge(BatchedJudge[SettingsT, Readings]):
         return Readings.joined(answers).progress
 
     def grade_from(self, episode: Episode, answers: Sequence[Readings]) -> Grade:
-        last = Readings.mean(answers)
-        return Grade(
-            score=LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * last.progress.item(),
-            p_success=last.p_success.item(),
-            success_threshold=self.success_threshold,
-            notes=(ADAPTED_SCORE_NOTE, *self.calibration_notes()),
-        )
+        return grade_of_readings(answers, self.success_threshold, self.calibration_notes())
+
+
+def grade_of_readings(at_end: Sequence[Readings], threshold: float, notes: Sequence[Note]) -> Grade:
+    """From the last frame's readings, one for each wording."""
+    last = Readings.mean(at_end)
+    return Grade(
+        score=LOWEST_SCORE + (HIGHEST_SCORE - LOWEST_SCORE) * last.progress.item(),
+        p_success=last.p_success.item(),
+        success_threshold=threshold,
+        notes=(ADAPTED_SCORE_NOTE, *notes),
+    )
 
 
 def grouped_by_episode(requests: Sequence[Request]) -> Iterator[list[Request]]:

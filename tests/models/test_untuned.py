@@ -7,10 +7,12 @@ import pytest
 import torch
 from transformers import AutoModelForImageTextToText
 
-from densejudge import Episode, Grade, load_judge
+from densejudge import Episode, load_judge
 from densejudge.eval import checkpoint
-from densejudge.models.prompted import judge as prompted
-from densejudge.models.prompted.judge import MAX_EARLIER_FRAMES, earlier_frames
+from densejudge.models.batched import Request
+from densejudge.models.grader.verdict import Verdict
+from densejudge.models.prompted import untuned
+from densejudge.models.prompted.questions import MAX_EARLIER_FRAMES, earlier_frames
 from tests.support.datasets import LEFT, block_frames, write_graded_blocks
 
 pytestmark = pytest.mark.cpu
@@ -19,8 +21,8 @@ pytestmark = pytest.mark.cpu
 @pytest.fixture(autouse=True)
 def in_float32(monkeypatch):
     monkeypatch.setattr("densejudge.models.hardware.has_fast_bf16", lambda _: False)
-    monkeypatch.setitem(prompted._SETTINGS, "image_size", 32)
-    monkeypatch.setitem(prompted._SETTINGS, "max_completion_length", 8)
+    monkeypatch.setitem(untuned.SETTINGS, "image_size", 32)
+    monkeypatch.setitem(untuned.SETTINGS, "max_completion_length", 8)
 
 
 def episode(length=12):
@@ -37,7 +39,7 @@ def test_the_frames_before_one_are_few_and_begin_at_the_start():
 @pytest.mark.parametrize("family", ["smolvlm", "qwen3_vl", "gemma3"])
 def test_progress_is_the_stock_models_chance_of_yes_against_no(backbones, family):
     judge = load_judge(backbones[family])
-    [(_, prompt)] = judge._prompts([prompted.Request(episode(), 9, LEFT)])
+    [(_, prompt)] = judge._prompts([Request(episode(), 9, LEFT)])
     inputs = judge.model.backbone.processor.batch([prompt], torch.device("cpu")).inputs
     stock = AutoModelForImageTextToText.from_pretrained(backbones[family], dtype=torch.float32)
     chances = stock(**inputs).logits[0, -2].softmax(-1)
@@ -57,8 +59,7 @@ def test_a_frames_progress_depends_on_no_later_frame_and_is_not_rescaled(backbon
 
 def test_a_written_answer_that_parses_gives_the_score_source_and_reasoning(backbones, monkeypatch):
     judge = load_judge(backbones["smolvlm"])
-    written = Grade(score=8, success=True, p_success=1, source="teleop", reasoning="It went well.")
-    monkeypatch.setattr(prompted._PromptedReasoner, "grade_from", lambda *_: written)
+    monkeypatch.setattr(judge.model, "verdicts", lambda _: [Verdict(8, 1, 1, "It went well.")])
     grade = judge.grade(episode())
     assert (grade.score, grade.source, grade.reasoning) == (8, "teleop", "It went well.")
     assert grade.p_success == pytest.approx(judge.progress(episode(), [-1])[0])

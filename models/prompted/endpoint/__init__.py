@@ -1,0 +1,1 @@
+"""An untuned model behind an OpenAI-compatible endpoint."""
