@@ -1,5 +1,6 @@
 """`openai:MODEL` against a stand-in server: its answers, and each way in which they can fail."""
 
+import json
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -28,9 +29,12 @@ def on_frames(response):
     return lambda asked: None if asked.is_probe else response
 
 
+@pytest.mark.parametrize("has_schemas", [True, False])
 @pytest.mark.parametrize("has_probabilities", [True, False])
-def test_it_gives_progress_success_a_score_a_cause_and_reasons(endpoint, has_probabilities):
-    endpoint.gives_probabilities = has_probabilities
+def test_it_gives_progress_success_a_score_a_cause_and_reasons(
+    endpoint, has_probabilities, has_schemas
+):
+    endpoint.gives_probabilities, endpoint.keeps_to_schema = has_probabilities, has_schemas
     judge = load_judge(NAME)
     assert judge.progress(episode()) == pytest.approx(TRUTH, abs=0.05)
     assert {"percentage" in asked.text for asked in endpoint.with_frames} == {not has_probabilities}
@@ -38,6 +42,17 @@ def test_it_gives_progress_success_a_score_a_cause_and_reasons(endpoint, has_pro
     assert (passed.success, passed.score, passed.cause, passed.source) == (True, 8, None, "policy")
     assert (failed.success, failed.score, failed.cause) == (False, 2, "wrong place")
     assert failed.reasoning == "The block went the other way."
+    assert ("response_format" in endpoint.asked[-1].body) == has_schemas
+
+
+@pytest.mark.parametrize(
+    "change", [{"score": 11}, {"score": "8"}, {"cause": "bad luck"}, {"success": "maybe"}, {"a": 1}]
+)
+def test_json_that_a_server_did_not_hold_to_its_schema_is_broken(endpoint, change):
+    endpoint.keeps_to_schema = True
+    good = {"reasoning": "Fine.", "success": "yes", "cause": "none", "score": 8, "source": "policy"}
+    endpoint.interfere = lambda asked: asked.is_grade and completion(json.dumps(good | change))
+    assert load_judge(NAME).grade(episode()).has_note(NoteKind.NO_WRITTEN_GRADE)
 
 
 @pytest.mark.parametrize(
@@ -80,6 +95,8 @@ def test_what_a_server_does_not_take_is_left_out(endpoint):
     def refuse(asked):
         if "temperature" in asked.body:
             return error(400, "Unsupported value: 'temperature' does not support 0.")
+        if "response_format" in asked.body:
+            return 422, {"detail": "Unknown field."}
         return "logprobs" in asked.body and error(403, "You may not request logprobs.")
 
     endpoint.interfere = refuse

@@ -26,7 +26,7 @@ class Asked(NamedTuple):
 
     @property
     def is_grade(self):
-        return "Answer as" in self.text
+        return "Grade this attempt" in self.text
 
     @property
     def progress(self):
@@ -59,7 +59,7 @@ class StandInEndpoint(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.asked = []
-        self.gives_probabilities = True
+        self.gives_probabilities, self.keeps_to_schema = True, False
         self.interfere = lambda asked: None  # may return a response in place of the model's
 
     @property
@@ -79,14 +79,22 @@ class StandInEndpoint(ThreadingHTTPServer):
             return response
         progress = 0.9 if asked.is_probe else asked.progress
         is_done = progress > 0.5
-        if asked.is_grade:
-            verdict = "yes.\ncause: none" if is_done else "no.\ncause: wrong place"
-            return completion(
-                f"<reasoning>The block went the {'proper' if is_done else 'other'} way.</reasoning>"
-                f"\nsuccess: {verdict}.\nscore: {8 if is_done else 2}.\nsource: policy."
-            )
         chances = {"Yes": progress, "No": 1 - progress}
         word = max(chances, key=chances.get)
+        values = {
+            "reasoning": f"The block went the {'proper' if is_done else 'other'} way.",
+            "success": word.lower(),
+            "cause": "none" if is_done else "wrong place",
+            "score": 8 if is_done else 2,
+            "source": "policy",
+        }
+        if self.keeps_to_schema and "response_format" in asked.body:
+            values |= {"complete": word, "percentage_done": 5 * round(20 * progress)}
+            keys = asked.body["response_format"]["json_schema"]["schema"]["required"]
+            return completion(json.dumps({key: values[key] for key in keys}))
+        if asked.is_grade:
+            reasoning = f"<reasoning>{values.pop('reasoning')}</reasoning>"
+            return completion(reasoning + "".join(f"\n{k}: {v}." for k, v in values.items()))
         if "percentage" in asked.text:
             return completion(f"{word}. {progress:.0%}")
         has_tokens = self.gives_probabilities and asked.body.get("logprobs")

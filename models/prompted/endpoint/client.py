@@ -78,15 +78,13 @@ class Client:
         return self.send(question)
 
     def _post(self, question: Question, options: dict[str, Any]) -> Answered:
-        if question.top_tokens:
-            options = options | {"logprobs": True, "top_logprobs": question.top_tokens}
         message: Any = {"role": "user", "content": question.content()}
         try:
             response = self._openai.chat.completions.with_raw_response.create(
                 model=self.settings.model,
                 messages=[message],
                 max_completion_tokens=self.settings.max_tokens,
-                **options,
+                **options | question.options(),
             )
         except openai.APITimeoutError:
             cause = f"no answer came in {self.settings.timeout:g} seconds"
@@ -94,7 +92,7 @@ class Client:
         except openai.APIConnectionError:
             raise Unanswered("the server cannot be reached", is_transient=True) from None
         except openai.APIStatusError as error:
-            raise self._failure(error.status_code, error.message) from None
+            raise self._failure(error.status_code, error.body) from None
         try:
             completion = ChatCompletion.model_validate_json(response.content)
             reply = completion.reply()
@@ -105,8 +103,10 @@ class Client:
         tokens = (completion.usage and completion.usage.total_tokens) or 0
         return Answered(reply, response.retries_taken, tokens)
 
-    def _failure(self, status: int, message: str) -> Exception:
-        said = " ".join(self.address.without_secrets(message).split())[:_MAX_QUOTED]
+    def _failure(self, status: int, body: object) -> Exception:
+        if isinstance(body, dict):  # servers that are built on FastAPI write `detail`
+            body = body.get("message") or body.get("detail") or body
+        said = " ".join(self.address.without_secrets(str(body or "")).split())[:_MAX_QUOTED]
         # OpenAI's answer is 403 if a model does not give token probabilities.
         if status == 401 or (status == 403 and "logprob" not in said.lower()):
             fault = "was refused" if self.address.key else "is not set"

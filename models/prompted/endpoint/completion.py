@@ -12,7 +12,8 @@ from densejudge.models.reasoner.answer import Broken
 
 # Not "No idea", and not "Yes or No".
 _YES_OR_NO = re.compile(r"\W*(yes|no)(?![\w'’-]| +[^\W\d]| */)", re.IGNORECASE)
-_PERCENTAGE = re.compile(r"(?<![\w.])([0-9]+(?:\.[0-9]+)?) ?%|^\W*([0-9]+(?:\.[0-9]+)?)\W*$")
+# With its sign, or all alone. A lone 0.4 or 1 could be a share, and is not read.
+_PERCENTAGE = re.compile(r"(?<![\w.])([0-9]+(?:\.[0-9]+)?) ?%|^\W*([0-9]{2,3}(?:\.[0-9]+)?)\W*$")
 _NEITHER = "it does not start with Yes or No"
 _MOST_IF_INCOMPLETE = 0.99
 

@@ -4,8 +4,8 @@ import base64
 import io
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import groupby
 from math import ceil, sqrt
 from typing import Any
@@ -33,6 +33,7 @@ class Reply(BaseModel):
 class Question:
     pieces: Sequence[Piece]  # text and images, in order
     top_tokens: int = 0  # how many of the likeliest tokens to ask for
+    schema: type[BaseModel] | None = None  # of the JSON that the server is to hold its model to
 
     @cached_property
     def images(self) -> list[Pixels]:
@@ -42,7 +43,13 @@ class Question:
     def digest(self) -> str:
         layout = [piece if isinstance(piece, str) else piece.shape for piece in self.pieces]
         pixels = (image.tobytes() for image in self.images)
-        return digest(json.dumps([layout, self.top_tokens]).encode(), *pixels)
+        return digest(json.dumps([layout, self.options()]).encode(), *pixels)
+
+    def options(self) -> dict[str, Any]:
+        if self.schema is not None:
+            schema = {"name": "answer", "strict": True, "schema": _json_schema(self.schema)}
+            return {"response_format": {"type": "json_schema", "json_schema": schema}}
+        return {"logprobs": True, "top_logprobs": self.top_tokens} if self.top_tokens else {}
 
     def content(self) -> list[dict[str, Any]]:
         parts: list[dict[str, Any]] = []
@@ -63,9 +70,12 @@ class Question:
         )
         first = next(at for at, piece in enumerate(self.pieces) if not isinstance(piece, str))
         later_text = [piece for piece in self.pieces[first:] if isinstance(piece, str)]
-        return Question(
-            [*self.pieces[:first], _IN_ONE_PICTURE, sheet, *later_text], self.top_tokens
-        )
+        return replace(self, pieces=[*self.pieces[:first], _IN_ONE_PICTURE, sheet, *later_text])
+
+
+@cache
+def _json_schema(answer: type[BaseModel]) -> dict[str, Any]:
+    return answer.model_json_schema()
 
 
 def _data_url(image: Pixels) -> str:

@@ -39,9 +39,7 @@ class Session:
     def probe(self, question: Question) -> Reply:
         """Ask a question that has no frames. Raises `Unanswered` or `FatalError`."""
         if (reply := self._cache.get(question)) is None:
-            log.info(
-                f"Checking {self.client.name} with one request, which has none of your frames."
-            )
+            log.info(f"Checking {self.client.name} with a request that has none of your frames.")
             reply = self.client.send(question).reply
             self._cache.put(question, reply)
             self._has_answered = True

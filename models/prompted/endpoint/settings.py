@@ -28,6 +28,8 @@ class EndpointSettings(Settings):
     """The most tokens in an answer, with any thinking. One that runs past this is broken."""
     probabilities: bool = True
     """Turn off to ask for progress in writing, even if the server gives token probabilities."""
+    structured: bool = True
+    """Turn off to ask for plain text, even if the server can hold its model to a JSON schema."""
 
     @classmethod
     def from_name(cls, name: str) -> Self:
