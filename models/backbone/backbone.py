@@ -5,9 +5,11 @@ This plain path serves any family and attention kernel. Each branch of a prompt 
 """
 
 import hashlib
+import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from itertools import accumulate, groupby, pairwise
 from typing import Any, Self
 
 import torch
@@ -19,12 +21,15 @@ from densejudge.compatibility import CHECKPOINTING
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.models.backbone import parts
 from densejudge.models.backbone.encoder import ImageEncoder
-from densejudge.models.backbone.feature_cache import FeatureCache
+from densejudge.models.backbone.feature_cache import GPU_MEMORY_BYTES, SIZE_VARIABLE, FeatureCache
 from densejudge.models.backbone.processing import Batch, PromptProcessor
 from densejudge.models.backbone.prompt import BranchStates, Prompt, select_states
 from densejudge.models.backbone.sampling import Sampling
-from densejudge.models.hardware import Runtime, explain_out_of_memory
+from densejudge.models.backbone.tuning import merged_adapters
+from densejudge.models.hardware import Runtime, explain_out_of_memory, memory_bytes
 from densejudge.models.settings import BackboneSettings
+
+MERGED_SHARE = 0.2  # of the device's memory: the most that layers with merged adapters may take
 
 
 class Backbone(nn.Module):
@@ -53,6 +58,9 @@ class Backbone(nn.Module):
         if settings.tunes_vision:  # its features hold only until its weights change
             cache = FeatureCache()
             self.register_load_state_dict_post_hook(lambda module, _: module.encoder.cache.clear())
+        elif self.device.type == "cuda" and not os.environ.get(SIZE_VARIABLE):
+            # A GPU encodes an image sooner than its features are checksummed and written.
+            cache = FeatureCache(memory_bytes=GPU_MEMORY_BYTES)
         else:
             cache = FeatureCache.from_environment(self._tower_digest)
         self.encoder = ImageEncoder(self._run_tower, cache, self.device)
@@ -136,13 +144,12 @@ class Backbone(nn.Module):
         Each prompt has one branch. To sample it several times, list the same object again. If
         it has a completion already, that is continued.
         """
-        longest = max(map(self.tokens_in_pass, prompts)) + sampling.max_new_tokens
-        size = min(len(prompts), self.rows_per_generation(longest))
         completions = []
-        for start in range(0, len(prompts), size):
-            rows = slice(start, start + size)
-            with self._explaining_memory(size, longest):
-                completions += self._generate(prompts[rows], sampling.of_rows(rows))
+        # Autocast keeps its bf16 copies of float32 weights only for as long as it stays open.
+        with self._with_merged_adapters(), self.autocast():
+            for rows, cache_bytes in self.generation_chunks(prompts, sampling.max_new_tokens):
+                with self._explaining_memory(len(prompts[rows]), cache_bytes):
+                    completions += self._generate(prompts[rows], sampling.of_rows(rows))
         return completions
 
     def tokens_in_pass(self, prompt: Prompt) -> int:
@@ -150,9 +157,33 @@ class Backbone(nn.Module):
         context, branches = self.processor.count_tokens(prompt)
         return context * len(branches) + sum(branches)
 
-    def rows_per_generation(self, length: int) -> int:
-        """How many sequences of this length have a key-value cache that fits at once."""
-        return max(1, int(self.runtime.kv_cache_budget // (length * self.cache_bytes_per_token)))
+    def generation_chunks(
+        self, prompts: Sequence[Prompt], new_tokens: int, budget: float | None = None
+    ) -> list[tuple[slice, int]]:
+        """The rows that are generated together, and the bytes that their cache takes.
+
+        A prompt's samples stay in one chunk if they fit, so that the prompt is read once.
+        """
+        budget = self.runtime.kv_cache_budget if budget is None else budget
+        longest = max(map(self.tokens_in_pass, {id(p): p for p in prompts}.values()))
+
+        def size(samples: Sequence[int]) -> int:
+            return self.cached_tokens(samples, longest, new_tokens) * self.cache_bytes_per_token
+
+        chunks: list[list[int]] = []  # each lists how many samples its prompts have
+        for _, same in groupby(prompts, id):
+            left = len([*same])
+            if chunks and size([*chunks[-1], left]) <= budget:
+                chunks[-1].append(left)
+                continue
+            most = next((count for count in range(left, 1, -1) if size([count]) <= budget), 1)
+            chunks += [[min(most, left - done)] for done in range(0, left, most)]
+        bounds = pairwise(accumulate(map(sum, chunks), initial=0))
+        return [(slice(*rows), size(chunk)) for rows, chunk in zip(bounds, chunks, strict=True)]
+
+    def cached_tokens(self, samples: Sequence[int], prompt_length: int, new_tokens: int) -> int:
+        """The places in a cache for prompts that each get this number of samples."""
+        return sum(samples) * (prompt_length + new_tokens)
 
     @property
     def cache_bytes_per_token(self) -> int:
@@ -219,7 +250,7 @@ class Backbone(nn.Module):
             forced = logits.new_full((len(logits), int(chosen.max()) + 1), -torch.inf)
             return forced.scatter(1, chosen[:, None], 0)
 
-        with self.autocast(), self._editing_embeddings(batch):
+        with self._editing_embeddings(batch):
             output = self.model.generate(
                 **batch.inputs,
                 logits_processor=[force_choice],
@@ -235,11 +266,18 @@ class Backbone(nn.Module):
             completions.append(ids[: end + 1])
         return completions
 
-    def _explaining_memory(self, rows: int, length: int) -> AbstractContextManager[None]:
+    def _with_merged_adapters(self) -> AbstractContextManager[None]:
+        """Merging takes a second copy of the layers. ZeRO-3 is for when there is no such room."""
+        layers = parts.language_layers(self.model)
+        size = parts.count_weights(layers) * self.runtime.language_dtype.itemsize
+        has_room = self.runtime.zero_stage != 3 and size <= MERGED_SHARE * memory_bytes(self.device)
+        return merged_adapters(layers) if has_room else nullcontext()
+
+    def _explaining_memory(self, rows: int, cache_bytes: int) -> AbstractContextManager[None]:
         """Batch sizes do not change what generation needs, so it has a remedy of its own."""
         if rows == 1:
             return nullcontext()
-        half = rows * length * self.cache_bytes_per_token / 2e9
+        half = cache_bytes / 2e9
         return explain_out_of_memory(
             f"It ran out while generating {rows} answers at once. In training, give "
             f"--generation_cache_gb {half:.2g} to halve that. Otherwise, use fewer --cameras."

@@ -57,7 +57,10 @@ class Qwen25VL(Family):
         return "<|vision_start|>", "<|vision_end|>"
 
     def run_tower(self, images: Sequence[Pixels]) -> Tensor:
-        inputs = self.processor.image_processor(list(images), return_tensors="pt").to(self.device)
+        # With `device`, the images are scaled and cut into patches there, and not on the CPU.
+        inputs = self.processor.image_processor(
+            list(images), return_tensors="pt", device=self.device
+        ).to(self.device)
         output = self.model.base_model.get_image_features(
             inputs["pixel_values"], inputs["image_grid_thw"]
         )
@@ -92,13 +95,12 @@ _FAMILIES: dict[str, type[Family]] = {
 def packable_family(config: Any, attention: str | None) -> type[Family] | None:
     """The model's family, if packing would be exact for it under this attention kernel.
 
-    Linear attention takes no mask, so one branch would leak into the next. A sliding window would
-    be lost, since our mask replaces the model's. Flash attention takes no block mask.
+    The packed path puts its own full attention, which calls `sdpa`, in place of the model's. With
+    linear attention, one branch would leak into the next, and a sliding window would be lost.
     """
     text = config.get_text_config()
     if layer_types := getattr(text, "layer_types", None):
         is_full = set(layer_types) == {"full_attention"}
     else:
         is_full = not getattr(text, "sliding_window", None)
-    takes_mask = attention in (None, "sdpa", "eager")
-    return _FAMILIES.get(config.model_type) if is_full and takes_mask else None
+    return _FAMILIES.get(config.model_type) if is_full and attention in (None, "sdpa") else None

@@ -28,6 +28,7 @@ FOLDER_VARIABLE, SIZE_VARIABLE = "DENSEJUDGE_CACHE", "DENSEJUDGE_CACHE_GB"
 DEFAULT_GIGABYTES = 20
 
 MEMORY_BYTES = 256 << 20  # the system keeps more of the files in memory, when it has room
+GPU_MEMORY_BYTES = 1 << 30  # of main memory, with no disk: the images of a GRPO step, and more
 _LEFT_FREE = 10e9  # for checkpoints, which may share the disk
 _SWEPT_SHARE = 0.1  # of the limit: freed by a sweep, and written before the next
 _SUFFIX = ".features"

@@ -17,6 +17,7 @@ from densejudge.hub import local_path
 from densejudge.models.backbone import parts
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.families import packable_family
+from densejudge.models.backbone.kernels import fuse_patch_embedding, warn_of_slow_linear_attention
 from densejudge.models.backbone.packed import PackedBackbone
 from densejudge.models.backbone.processing import PromptProcessor
 from densejudge.models.backbone.tuning import select_trained_weights
@@ -39,12 +40,14 @@ def load_backbone(settings: BackboneSettings, runtime: Runtime) -> Backbone:
         except UserError as error:  # training has refused already, and judging may not need it
             log.warning(error)
     settings, processor, model = _open_without_weights(settings, runtime.attention)
+    warn_of_slow_linear_attention(model.config, runtime.device)
     if runtime.load_weights:
         folder = _fetch(settings, MODEL_FILES)
         options = {"attn_implementation": runtime.attention, "dtype": runtime.language_dtype}
         model = load_pretrained(AutoModelForImageTextToText, folder, settings.model, **options)
     remove_layers(model, settings)
     select_trained_weights(model, settings)
+    fuse_patch_embedding(model)
 
     family = packable_family(model.config, runtime.attention) if runtime.packing else None
     if family is None:

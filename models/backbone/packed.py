@@ -2,24 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from copy import deepcopy
+from itertools import accumulate, chain
 from typing import Any
 
 import torch
 from einops import rearrange
-from torch import Tensor, nn
-from transformers import Cache, DynamicCache
+from torch import Tensor
 
-from densejudge.compatibility import CACHE_ARGUMENT
 from densejudge.data_prep.episodes.streams import Pixels
+from densejudge.models.backbone.attention import (
+    Attention,
+    KeysAndValues,
+    PackedAttention,
+    SharedCache,
+    Span,
+    install_packed_attention,
+)
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.families import Family
 from densejudge.models.backbone.packing import (
     Block,
-    PackedBatch,
     branch_indices,
-    fill_rows,
+    branch_spans,
     pack,
+    prompt_spans,
     to_blocks,
 )
 from densejudge.models.backbone.processing import PromptProcessor
@@ -42,6 +48,7 @@ class PackedBackbone(Backbone):
     ) -> None:
         super().__init__(model, processor, settings, runtime)
         self.family = family(model, processor.processor, self.device)
+        install_packed_attention(self.language)
 
     @property
     def tower_dtype(self) -> torch.dtype:
@@ -49,38 +56,43 @@ class PackedBackbone(Backbone):
         return super().tower_dtype if self.settings.tunes_vision else self.runtime.fastest_dtype
 
     def hidden_states(self, prompts: Sequence[Prompt]) -> BranchStates:
-        rows = fill_rows(self._blocks(prompts))
-        return self._select(self._run(pack(rows, self.device)), rows)
+        blocks = self._blocks(prompts)
+        states = self._run([*chain(*blocks)], PackedAttention(prompt_spans(blocks)))
+        return self._select(states, blocks)
 
     def hidden_states_in_chunks(self, prompt: Prompt, size: int) -> Iterator[BranchStates]:
-        """The context is read once, and kept as a key-value cache.
-
-        Each branch then has a row of its own, so that attention spends nothing on the others.
-        """
+        """The context is read once, and its keys and values are kept for every chunk."""
         [[context, *branches]] = self._blocks([prompt])
-        context_cache = DynamicCache()
-        context_states = self._run(pack([[context]], self.device), context_cache)
+        kept: dict[int, list[KeysAndValues]] = {}
+        keeping = PackedAttention([Span(1, len(context))], keep=kept.__setitem__)
+        context_states = self._run([context], keeping)
         for start in range(0, len(branches), size):
-            chunk, cache = branches[start : start + size], deepcopy(context_cache)
-            cache.batch_repeat_interleave(len(chunk))
-            states = self._run(pack([[branch] for branch in chunk], self.device), cache)
-            as_one_row = torch.cat([context_states, states.flatten(0, 1)[None]], dim=1)
-            yield self._select(as_one_row, [[context, *chunk]])
+            chunk = branches[start : start + size]
+            states = self._run(chunk, PackedAttention(branch_spans(context, chunk), earlier=kept))
+            yield self._select(torch.cat([context_states, states], dim=1), [[context, *chunk]])
 
     def tokens_in_pass(self, prompt: Prompt) -> int:
         context, branches = self.processor.count_tokens(prompt)
         return context + sum(branches)
 
+    def cached_tokens(self, samples: Sequence[int], prompt_length: int, new_tokens: int) -> int:
+        return len(samples) * (prompt_length + max(samples) * new_tokens)
+
     def _generate(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[list[int]]:
-        """A prompt is read once, however many completions it gets."""
+        """A prompt is read once and cached once, however many completions it gets."""
         distinct = {id(prompt): prompt for prompt in prompts}
-        batch, cache = pack(self._blocks([*distinct.values()]), self.device), DynamicCache()
-        states = self._run(batch, cache)
-        rows = torch.tensor([[*distinct].index(id(p)) for p in prompts], device=self.device)
-        cache.batch_select_indices(rows)
-        visible = batch.is_token[rows]  # shorter prompts leave padding in the cache
-        states = states[rows, visible.sum(dim=1) - 1]
-        positions = batch.position_ids.amax(dim=(0, 2))[rows]
+        numbers = {key: number for number, key in enumerate(distinct)}
+        prompt_of_row = [numbers[id(prompt)] for prompt in prompts]
+        blocks = self._blocks([*distinct.values()])
+        spans = prompt_spans(blocks)
+        lengths = [span.length for span in spans]
+        cache = SharedCache(lengths, prompt_of_row, sampling.max_new_tokens, self.device)
+        states = self._run([*chain(*blocks)], PackedAttention(spans, keep=cache.keep_prompts))
+        ends = [*accumulate(lengths)]
+        states = states[0, [ends[number] - 1 for number in prompt_of_row]]
+        # [axes, rows, 1]. A prompt ends in text, whose position is the same on every axis.
+        positions = torch.stack([blocks[n][-1].position_ids[:, -1:] for n in prompt_of_row], dim=1)
+        positions = positions.to(self.device)
 
         completions: list[list[int]] = [[] for _ in prompts]
         active = torch.arange(len(prompts), device=self.device)
@@ -90,53 +102,43 @@ class PackedBackbone(Backbone):
             for row, token in zip(active.tolist(), tokens.tolist(), strict=True):
                 completions[row].append(token)
             unfinished = torch.isin(tokens, stops, invert=True).nonzero()[:, 0]
-            if not len(unfinished):
+            if not len(unfinished) or step + 1 == sampling.max_new_tokens:
                 break
-            if len(unfinished) < len(active):
-                cache.batch_select_indices(unfinished)
-            active, positions = active[unfinished], positions[unfinished] + 1
-            visible = nn.functional.pad(visible[unfinished], (0, 1), value=True)
+            active, positions = active[unfinished], positions[:, unfinished] + 1
+            cache.start_step(active)
             embeddings = self.word_embeddings(tokens[unfinished, None])
-            position_ids = positions[None, :, None].expand(len(batch.position_ids), -1, -1)
-            states = self._run_language(embeddings, visible[:, None], position_ids, cache)[:, 0]
+            states = self._run_language(embeddings, positions, cache)[:, 0]
         return completions
 
     def _blocks(self, prompts: Sequence[Prompt]) -> list[list[Block]]:
-        return [to_blocks(self.processor, self.family, p, n) for n, p in enumerate(prompts)]
+        return [to_blocks(self.processor, self.family, prompt) for prompt in prompts]
 
-    def _select(self, states: Tensor, rows: Sequence[Sequence[Block]]) -> BranchStates:
-        branches = branch_indices(rows, self.processor.tokens_per_image)
+    def _select(self, states: Tensor, prompts: Sequence[Sequence[Block]]) -> BranchStates:
+        branches = branch_indices(prompts, self.processor.tokens_per_image)
         return select_states(states, branches, self.processor.image_grid)
 
-    def _run(self, batch: PackedBatch, cache: Cache | None = None) -> Tensor:
-        """The batch's hidden states. It sees all that the cache holds, and is added to that."""
+    def _run(self, blocks: Sequence[Block], attention: Attention) -> Tensor:
+        """[1, length, hidden]: the hidden states of these blocks, as one row."""
+        batch = pack(blocks, self.device)
         embeddings, deep_features = self.word_embeddings(batch.input_ids), {}
         if batch.images:
             features = rearrange(self._encode(batch.images), "n level token h -> level (n token) h")
             features = features.to(embeddings.dtype)
             embeddings = embeddings.masked_scatter(batch.is_image[..., None], features[0])
             deep_features = self.family.deep_feature_arguments(batch.is_image, features[1:])
-        cached = 0 if cache is None else cache.get_seq_length()
-        visible = nn.functional.pad(batch.visible, (cached, 0), value=True)
         embeddings = batch.soft_tokens.put_into(embeddings)
-        return self._run_language(embeddings, visible, batch.position_ids, cache, **deep_features)
+        return self._run_language(embeddings, batch.position_ids, attention, **deep_features)
 
     def _run_language(
-        self,
-        embeddings: Tensor,
-        visible: Tensor,
-        position_ids: Tensor,
-        cache: Cache | None,
-        **deep_features: Any,
+        self, embeddings: Tensor, position_ids: Tensor, attention: Attention, **deep_features: Any
     ) -> Tensor:
-        mask = embeddings.new_zeros(visible.shape)
-        mask = mask.masked_fill_(~visible, torch.finfo(mask.dtype).min)[:, None]
         with self.autocast():
             return self.language(
                 inputs_embeds=embeddings,
-                attention_mask=mask,
-                use_cache=cache is not None,
-                **{CACHE_ARGUMENT: cache},
+                # Given any mask of four dimensions, transformers builds none of its own.
+                attention_mask=embeddings.new_empty(0, 0, 0, 0),
+                packed_attention=attention,
+                use_cache=False,
                 **self.family.position_arguments(position_ids),
                 **deep_features,
             ).last_hidden_state

@@ -1,18 +1,20 @@
 """Lay out prompts so that all branches of a context are read in one pass.
 
-A row holds the context once and then every branch. A block mask lets a branch see the context and
-itself, and its positions go on from the context's. So each branch gives what it would give alone.
+One row holds all prompts, so there is no padding. Each has its context once and then every branch.
+A branch attends to the context and to itself, and its positions go on from the context's. So each
+branch gives what it would give alone.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from densejudge.data_prep.episodes.streams import Pixels
+from densejudge.models.backbone.attention import Span
 from densejudge.models.backbone.families import Family
 from densejudge.models.backbone.processing import PromptProcessor
 from densejudge.models.backbone.prompt import (
@@ -23,15 +25,11 @@ from densejudge.models.backbone.prompt import (
     SoftTokens,
 )
 
-_CONTEXT = -1  # in place of a branch's number
-
 
 @dataclass(frozen=True)
 class Block:
     """A context or a branch, as tokens."""
 
-    prompt: int
-    branch: int
     input_ids: Tensor
     position_ids: Tensor  # [axes, tokens]
     is_image: Tensor
@@ -44,30 +42,23 @@ class Block:
         return len(self.input_ids)
 
 
-Row = Sequence[Block]
-
-
 @dataclass(frozen=True)
 class PackedBatch:
-    """Rows of blocks, padded on the right."""
+    """Blocks, joined into one row."""
 
-    input_ids: Tensor  # [rows, length]
-    position_ids: Tensor  # [axes, rows, length]
-    visible: Tensor  # [rows, query, key]
-    is_token: Tensor  # [rows, length]: not padding
+    input_ids: Tensor  # [1, length]
+    position_ids: Tensor  # [axes, 1, length]
     is_image: Tensor
     images: list[Pixels]
     soft_tokens: SoftTokens
 
 
-def to_blocks(
-    processor: PromptProcessor, family: Family, prompt: Prompt, number: int
-) -> list[Block]:
-    """The context, and then each branch. `number` tells this prompt from others in its row."""
+def to_blocks(processor: PromptProcessor, family: Family, prompt: Prompt) -> list[Block]:
+    """The context, and then each branch."""
     opening, closing = map(processor.markup_ids, family.image_markers())
     image_positions = family.image_positions(processor.image_grid[0]).numpy()
 
-    def block(branch: int, parts: Sequence[list[int] | Piece], start: int, keep: slice) -> Block:
+    def block(parts: Sequence[list[int] | Piece], start: int, keep: slice) -> Block:
         runs: list[list[int] | None] = []  # None stands for an image's own tokens
         for part in parts:
             if isinstance(part, np.ndarray):
@@ -83,8 +74,6 @@ def to_blocks(
             input_ids += ids
             is_image += [run is None] * len(ids)
         return Block(
-            number,
-            branch,
             torch.tensor(input_ids),
             torch.from_numpy(np.hstack(position_ids)),
             torch.tensor(is_image),
@@ -95,72 +84,51 @@ def to_blocks(
 
     turn, instruction = processor.prefix_ids, processor.instruction_ids(prompt.instruction)
     of_instruction = slice(len(turn), len(turn) + len(instruction))
-    blocks = [block(_CONTEXT, [turn, instruction, *prompt.context], 0, of_instruction)]
+    blocks = [block([turn, instruction, *prompt.context], 0, of_instruction)]
     start = int(blocks[0].position_ids.max()) + 1
     for branch, pieces in enumerate(prompt.branches):
         completion = prompt.completion(branch)
         parts = [*pieces, processor.suffix_ids, completion]
-        blocks.append(block(branch, parts, start, slice(-1 - len(completion), None)))
+        blocks.append(block(parts, start, slice(-1 - len(completion), None)))
     return blocks
 
 
-def fill_rows(prompts: Sequence[list[Block]]) -> list[list[Block]]:
-    """Rows as long as the longest prompt, with short prompts sharing one to save padding."""
-
-    def length(blocks: Row) -> int:
-        return sum(map(len, blocks))
-
-    capacity = max(map(length, prompts))
-    rows: list[list[Block]] = []
-    for blocks in sorted(prompts, key=length, reverse=True):
-        row = next((row for row in rows if length(row) + length(blocks) <= capacity), None)
-        if row is None:
-            rows.append(row := [])
-        row += blocks
-    return rows
-
-
-def pack(rows: Sequence[Row], device: torch.device) -> PackedBatch:
-    blocks = [block for row in rows for block in row]
-
-    def padded(per_block: Sequence[Tensor], padding: int) -> Tensor:
-        """[rows, length, ...] from a [tokens, ...] for each block."""
-        pieces = iter(per_block)
-        joined = [torch.cat([next(pieces) for _ in row]) for row in rows]
-        return pad_sequence(joined, batch_first=True, padding_value=padding).to(device)
-
-    input_ids = padded([block.input_ids for block in blocks], 0)
-    prompt = padded([torch.full([len(block)], block.prompt) for block in blocks], -1)
-    branch = padded([torch.full([len(block)], block.branch) for block in blocks], _CONTEXT)
-    same_prompt = prompt[:, :, None] == prompt[:, None, :]
-    shared = (branch[:, :, None] == branch[:, None, :]) | (branch[:, None, :] == _CONTEXT)
+def pack(blocks: Sequence[Block], device: torch.device) -> PackedBatch:
+    input_ids = torch.cat([block.input_ids for block in blocks])[None].to(device)
+    soft_tokens = [tokens for block in blocks for tokens in block.soft_tokens]
     return PackedBatch(
         input_ids=input_ids.clamp(min=0),
-        position_ids=padded([block.position_ids.T for block in blocks], 0).permute(2, 0, 1),
-        visible=(same_prompt & shared).tril(),
-        is_token=prompt >= 0,
-        is_image=padded([block.is_image for block in blocks], False),
+        position_ids=torch.hstack([block.position_ids for block in blocks])[:, None].to(device),
+        is_image=torch.cat([block.is_image for block in blocks])[None].to(device),
         images=[image for block in blocks for image in block.images],
-        soft_tokens=SoftTokens(
-            input_ids == SOFT_TOKEN, [tokens for block in blocks for tokens in block.soft_tokens]
-        ),
+        soft_tokens=SoftTokens(input_ids == SOFT_TOKEN, soft_tokens),
     )
 
 
-def branch_indices(rows: Sequence[Row], tokens_per_image: int) -> list[BranchIndices]:
-    """Where each branch lies in the packed rows, in the order of prompts and branches."""
-    width = max(sum(map(len, row)) for row in rows)
-    instructions, branches = {}, {}
-    for number, row in enumerate(rows):
-        end = number * width
-        for block in row:
+def prompt_spans(prompts: Sequence[Sequence[Block]]) -> list[Span]:
+    """A prompt with one branch is a single sequence, which saves a kernel call."""
+    spans = []
+    for context, *branches in prompts:
+        if len(branches) == 1:
+            spans.append(Span(1, len(context) + len(branches[0])))
+        else:
+            spans += [Span(1, len(context)), *branch_spans(context, branches)]
+    return spans
+
+
+def branch_spans(context: Block, branches: Sequence[Block]) -> list[Span]:
+    return [Span(len([*same]), length, len(context)) for length, same in groupby(branches, len)]
+
+
+def branch_indices(
+    prompts: Sequence[Sequence[Block]], tokens_per_image: int
+) -> list[BranchIndices]:
+    """Where each branch lies in the packed row."""
+    found, end = [], 0
+    for context, *branches in prompts:
+        instruction = torch.arange(end, end := end + len(context))[context.output_slice]
+        for block in branches:
             index = torch.arange(end, end := end + len(block))
-            if block.branch == _CONTEXT:
-                instructions[block.prompt] = index[block.output_slice]
-            else:
-                branches[block.prompt, block.branch] = BranchIndices(
-                    instructions[block.prompt],
-                    index[block.is_image][-tokens_per_image:] if block.images else None,
-                    index[block.output_slice],
-                )
-    return [branches[key] for key in sorted(branches)]
+            image = index[block.is_image][-tokens_per_image:] if block.images else None
+            found.append(BranchIndices(instruction, image, index[block.output_slice]))
+    return found

@@ -1,8 +1,11 @@
-"""Choose which of a backbone's weights train."""
+"""Choose which of a backbone's weights train, and merge its adapters for generation."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from peft import LoraConfig, inject_adapter_in_model
+from peft.tuners import lora
 from torch import nn
 
 from densejudge.models.backbone import parts
@@ -35,3 +38,27 @@ def _add_lora(stack: nn.ModuleList, settings: BackboneSettings) -> None:
         target_modules=parts.linear_names(stack),
     )
     inject_adapter_in_model(config, stack)
+
+
+@contextmanager
+def merged_adapters(stack: nn.Module) -> Iterator[None]:
+    """For a while, put a plain linear layer with the same result in place of each adapted one.
+
+    Generating a token is many small operations, and adapters would double their number. The merged
+    weights are copies, since merging in place and undoing it would round the frozen weights.
+    """
+    adapted = [(n, layer) for n, layer in stack.named_modules() if isinstance(layer, lora.Linear)]
+    try:
+        for name, layer in adapted:
+            base = layer.get_base_layer()
+            weight = base.weight + layer.get_delta_weight("default")
+            merged = nn.Linear(layer.in_features, layer.out_features, bias=False, device="meta")
+            merged.weight, merged.bias = (
+                nn.Parameter(weight.to(base.weight.dtype), False),
+                base.bias,
+            )
+            stack.set_submodule(name, merged)
+        yield
+    finally:
+        for name, layer in adapted:
+            stack.set_submodule(name, layer)

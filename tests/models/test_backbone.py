@@ -1,10 +1,14 @@
 """The plain path is held to the stock model, and the packed path to the plain one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
+from transformers import AutoModelForImageTextToText
 
 from densejudge import UserError
+from densejudge.models.backbone.attention import SharedCache
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.packed import PackedBackbone
 from densejudge.models.backbone.prompt import Prompt
@@ -110,6 +114,90 @@ def test_an_instruction_that_spells_a_special_token_stays_text(load_each):
     assert states.instruction.shape[1] == len(processor.instruction_ids(text))
 
 
+def test_the_packed_pass_has_no_padding_and_attends_only_within_a_branch_and_its_context(
+    backbones, monkeypatch
+):
+    backbone, rows, cells = load(backbones["qwen3_vl"], language_layers=1), [], []
+    backbone.image_features(IMAGES)  # so that the tower's attention is not counted
+    attend = torch.nn.functional.scaled_dot_product_attention
+
+    def counted(query, key, *args, **options):
+        cells.append(len(query) * query.shape[2] * key.shape[2])
+        return attend(query, key, *args, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", counted)
+    monkeypatch.setattr(  # torch's own stand-in for a mask knows only the function it replaced
+        "densejudge.models.backbone.attention.causal_lower_right",
+        lambda queries, keys: torch.ones(queries, keys).tril(keys - queries).bool(),
+    )
+    backbone.language.norm.register_forward_hook(lambda *call: rows.append(call[2].shape[:2]))
+    backbone.hidden_states(PROMPTS)
+
+    lengths = [
+        [
+            stock_inputs(backbone, [f" {p.instruction}", *p.context, *branch])["input_ids"].numel()
+            for branch in p.branches
+        ]
+        for p in PROMPTS
+    ]
+    context = len(backbone._blocks(PROMPTS)[1][0])
+    [short], shared, [left] = lengths
+    assert rows == [(1, short + left + sum(shared) - 3 * context)]
+    branches = sum((length - context) * length for length in shared)
+    assert sum(cells) == short**2 + left**2 + context**2 + branches
+
+
+@torch.no_grad()
+def test_generation_reads_and_caches_a_prompt_once_and_runs_no_adapter(backbones, monkeypatch):
+    packed, plain = (load(backbones["qwen3_vl"], path) for path in ({}, PLAIN))
+    for weight in trained_weights(packed).values():
+        weight.normal_(std=0.1)
+    plain.load_state_dict(packed.state_dict())
+    before = {name: weight.clone() for name, weight in packed.state_dict().items()}
+    prompts = [QUESTIONS[0]] * 3 + [QUESTIONS[1]] * 5
+    sampling = Sampling(6, torch.rand(8, 6, generator=torch.manual_seed(0)))
+    with monkeypatch.context() as no_room:
+        no_room.setattr("densejudge.models.backbone.backbone.MERGED_SHARE", 0)
+        unmerged = plain.generate(prompts, sampling)
+
+    tokens, caches, adapters, start_step = [], [], [], SharedCache.start_step
+    monkeypatch.setattr(
+        SharedCache, "start_step", lambda c, rows: caches.append(c) or start_step(c, rows)
+    )
+    layer = packed.language.layers[0]
+    layer.register_forward_hook(lambda *call: tokens.append(call[2].shape[:2].numel()))
+    layer.mlp.up_proj.register_forward_hook(lambda *_: adapters.append(1))
+    assert packed.generate(prompts, sampling) == unmerged
+    assert unmerged != load(backbones["qwen3_vl"]).generate(prompts, sampling)
+    lengths = [sum(map(len, blocks)) for blocks in packed._blocks(QUESTIONS)]
+    assert tokens[:2] == [sum(lengths), 8]
+    assert caches[0]._layers[0][0].shape == (2, 1, max(lengths) + 5 * 5, 16)
+    assert not adapters
+    torch.testing.assert_close(packed.state_dict(), before, atol=0, rtol=0)
+
+
+def test_a_prompts_samples_stay_in_one_chunk_if_they_fit(backbones):
+    backbone = load(backbones["qwen3_vl"])
+    prompts = [prompt for prompt in (*QUESTIONS, replace(QUESTIONS[0])) for _ in range(4)]
+    [(_, whole)] = backbone.generation_chunks(prompts, 50)
+    chunks = backbone.generation_chunks(prompts, 50, budget=whole - 1)
+    assert [rows for rows, _ in chunks] == [slice(0, 8), slice(8, 12)]
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("family", ["qwen2_5_vl", "qwen3_vl", "qwen3_5"])
+def test_qwens_patches_are_embedded_as_the_stock_model_does_with_no_convolution(
+    backbones, family, monkeypatch
+):
+    stock = AutoModelForImageTextToText.from_pretrained(backbones[family]).model.visual.patch_embed
+    ours = load(backbones[family]).model.model.visual.patch_embed
+    patches = torch.randn(5, 3 * 2 * 8 * 8)
+    expected = stock(patches)
+    monkeypatch.delattr(torch.nn.functional, "conv3d")
+    assert_equal(ours(patches), expected)
+    assert ours.state_dict().keys() == stock.state_dict().keys()
+
+
 def test_by_default_only_adapters_of_the_language_model_train_and_in_float32(backbone):
     trained = trained_weights(load(backbone, {"cpu_bf16": True}))
     assert len(trained) == 3 * 7 * 2
@@ -156,9 +244,10 @@ def test_generation_keeps_to_its_memory_in_chunks_that_change_no_completion(load
     prompts = [QUESTIONS[0]] * 3 + [QUESTIONS[1]] * 4
     sampling = Sampling(6, torch.rand(7, 6, generator=torch.manual_seed(0)))
     roomy = load_each()
-    row_bytes = (roomy.tokens_in_pass(QUESTIONS[1]) + 6) * roomy.cache_bytes_per_token
+    two_rows = roomy.cached_tokens([2], roomy.tokens_in_pass(QUESTIONS[1]), 6)
     assert roomy.cache_bytes_per_token == 2 * 3 * 16 * 4  # keys and values, layers, width, float32
-    tight, rows = load_each({"generation_cache_gb": 2.5 * row_bytes / 1e9}), []
+    gigabytes = (two_rows + 1) * roomy.cache_bytes_per_token / 1e9
+    tight, rows = load_each({"generation_cache_gb": gigabytes}), []
     tight.lm_head.register_forward_hook(lambda _, inputs, __: rows.append(len(inputs[0])))
     completions = tight.generate(prompts, sampling)
     assert completions == roomy.generate(prompts, sampling)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import patch
 
 import huggingface_hub
 import pytest
@@ -10,6 +11,7 @@ import transformers
 
 from densejudge import UserError
 from densejudge.models import hardware
+from densejudge.models.backbone import kernels
 from densejudge.models.backbone.packed import PackedBackbone
 from tests.support.backbones import ALL_FAMILIES, PACKED_FAMILIES, load
 
@@ -53,10 +55,13 @@ def test_a_packed_family_with_a_sliding_window_is_not_packed(
     assert not isinstance(load(folder), PackedBackbone)
 
 
-@pytest.mark.parametrize(("kernel", "packed"), [("eager", True), ("flex_attention", False)])
+@pytest.mark.parametrize(
+    ("kernel", "packed"), [("sdpa", True), ("eager", False), ("flex_attention", False)]
+)
 def test_the_attention_kernel_is_a_choice(backbones, kernel, packed):
     backbone = load(backbones["smolvlm"], {"attention": kernel})
-    assert backbone.language.config._attn_implementation == kernel
+    assert backbone.model.config._attn_implementation == kernel
+    assert (backbone.language.config._attn_implementation == kernel) != packed
     assert isinstance(backbone, PackedBackbone) == packed
 
 
@@ -124,3 +129,12 @@ def test_a_cpus_precision_is_the_flags_or_else_the_clearly_faster(
     backbone = load(backbones["smolvlm"], {"cpu_bf16": flag})
     assert {weight.dtype for weight in backbone.model.model.vision_model.parameters()} == {dtype}
     assert backbone.lm_head.weight.dtype == torch.float32
+
+
+def test_on_a_gpu_linear_attention_names_the_packages_that_make_it_fast(backbones, caplog):
+    for family, device in (("qwen3_vl", "cuda"), ("qwen3_5", "cpu"), ("qwen3_5", "cuda")):
+        assert not caplog.text
+        config = transformers.AutoConfig.from_pretrained(backbones[family])
+        with patch.object(kernels, "find_spec", lambda module: module == "fla"):
+            kernels.warn_of_slow_linear_attention(config, torch.device(device))
+    assert "Run pip install causal-conv1d." in caplog.text

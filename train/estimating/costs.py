@@ -214,7 +214,16 @@ class CostModel:
         counts = map(self.backbone.processor.count_tokens, prompts)
         length = max(context + max(branches) for context, branches in counts)
         rows = self.sizes[0].completions * self.arguments.gradient_accumulation_steps
-        at_once = min(rows, self.backbone.rows_per_generation(length))
+        at_once = min(
+            rows,
+            max(
+                1,
+                int(
+                    self.backbone.runtime.kv_cache_budget
+                    // (length * self.backbone.cache_bytes_per_token)
+                ),
+            ),
+        )
         return ceil(rows / at_once), at_once, length
 
     def _generation_bytes(self) -> float:

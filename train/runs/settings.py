@@ -40,7 +40,7 @@ class RunSettings(ScorecardSettings, ReadSettings):
     packing: bool = True
     """Use the packed pass where it is exact. Off is the plain path."""
     attn_implementation: str | None = None
-    """The attention kernel, as transformers names it. Any but sdpa or eager turns packing off."""
+    """The attention kernel, as transformers names it. Any but sdpa turns packing off."""
     zero3_gather: bool | None = None
     """Under ZeRO-3, put the whole model on each GPU to judge. By default, if it fits easily."""
 
