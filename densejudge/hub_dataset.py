@@ -3,7 +3,9 @@
 import logging
 import shutil
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,13 @@ from tqdm.auto import tqdm
 from tqdm.contrib.concurrent import thread_map
 
 from densejudge.errors import UserError
-from densejudge.hub import download_errors, why_cut_off
+from densejudge.hub import (
+    download_errors,
+    split_hub_path,
+    split_revision,
+    waiting_out_rate_limits,
+    why_cut_off,
+)
 
 log = logging.getLogger(__name__)
 
@@ -29,18 +37,20 @@ class _NoProgressBar(tqdm):
 class HubDataset:
     """One revision of the repository `id`, of which the user named `part` ("" for all of it)."""
 
-    def __init__(self, id: str, part: str = "") -> None:
+    def __init__(self, id: str, part: str = "", revision: str | None = None) -> None:
         from huggingface_hub import get_cached_repo_tree, snapshot_download
         from huggingface_hub.errors import CachedRepoTreeNotFoundError
 
         self.id, self.part, self.name = id, part, f"{id}/{part}".rstrip("/")
         self._cut_off = why_cut_off()
-        with download_errors(self.name, "dataset", self._cut_off):
+        with download_errors(self.name, "dataset", self._cut_off, revision):
             # This caches the list of files, for use offline. Online, the client warns if no file
             # matches, so it is given the small one that every repository has.
-            snapshot = snapshot_download(
+            snapshot = waiting_out_rate_limits(
+                snapshot_download,
                 id,
                 repo_type="dataset",
+                revision=revision,
                 allow_patterns=[] if self._cut_off else [".gitattributes"],
                 local_files_only=self._cut_off is not None,
                 tqdm_class=_NoProgressBar,
@@ -95,7 +105,8 @@ class HubDataset:
 
         def download_one(name: str) -> None:
             is_large = self.sizes[name] >= _OWN_PROGRESS_BAR_BYTES
-            hf_hub_download(
+            waiting_out_rate_limits(
+                hf_hub_download,
                 self.id,
                 name,
                 repo_type="dataset",
@@ -104,12 +115,12 @@ class HubDataset:
             )
 
         # Not snapshot_download, which would match every file against every name as a pattern.
-        with download_errors(self.name, "dataset", None):
+        with download_errors(self.name, "dataset", None), _checking_the_listing_once():
             thread_map(download_one, missing, max_workers=_THREADS, leave=False, disable=None)
 
     def _require_room(self, size: int, names: list[str]) -> None:
-        cache = self.folder.parents[1]
-        free = shutil.disk_usage(cache).free
+        repository = self.folder.parents[1]
+        free = shutil.disk_usage(repository).free
         if size <= free:
             return
         if self.part in self.sizes:
@@ -117,7 +128,44 @@ class HubDataset:
         else:
             parts = self.describe_parts(self.part, names)
         raise UserError(
-            f"{self.name}: it needs {decimal(size)} more, and the disk of {cache.parent} has "
+            f"{self.name}: it needs {decimal(size)} more, and the disk of {repository.parent} has "
             f"{decimal(free)} free. Set HF_HOME to a folder on a larger disk, or give a smaller "
             f"part. The parts: {parts}."
         )
+
+
+def pinned(path: str) -> str:
+    """`owner/name@COMMIT`, for a Hub dataset that has been read. Any other path stays as it is."""
+    if (on_hub := split_hub_path(path)) is None:
+        return path
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    id, part = on_hub
+    try:
+        snapshot = snapshot_download(
+            id,
+            repo_type="dataset",
+            revision=split_revision(path)[1],
+            allow_patterns=[],
+            local_files_only=True,
+        )
+    except LocalEntryNotFoundError:  # it has not been read
+        return path
+    return f"{id}@{Path(snapshot).name}/{part}".rstrip("/")
+
+
+@contextmanager
+def _checking_the_listing_once() -> Iterator[None]:
+    """For each file, the client checks every entry of its cached listing again.
+
+    That takes half an hour for 45,000 files. A commit's listing never changes, so once is enough.
+    """
+    from huggingface_hub import file_download
+
+    read = file_download.read_tree_cache
+    file_download.read_tree_cache = cache(read)
+    try:
+        yield
+    finally:
+        file_download.read_tree_cache = read

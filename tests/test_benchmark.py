@@ -24,7 +24,7 @@ def test_each_measurement_runs_on_a_tiny_backbone(
 ):
     if module in (caching, serving):  # their recipes have a second encoder
         monkeypatch.setattr(
-            "densejudge.models.comparison.encoder.local_path", lambda *_, **__: dino
+            "densejudge.models.comparison.encoder.model_path", lambda *_, **__: dino
         )
     backbone = BackboneSettings(model=str(backbones["qwen3_vl"]), image_size=32)
     data = write_graded_blocks(tmp_path / "data", 16)

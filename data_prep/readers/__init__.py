@@ -43,7 +43,7 @@ from densejudge.data_prep.readers.tables.manifest_labels import apply_label_keys
 from densejudge.data_prep.tables.labels import parse_columns
 from densejudge.data_prep.tables.scores import Scale
 from densejudge.errors import UserError
-from densejudge.hub import local_path, split_hub_path
+from densejudge.hub import local_path, split_hub_path, split_revision, without_revision
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +93,7 @@ def read_episodes(
 
     Each is local, or named by its Hugging Face id. `owner/name/sub/folder` names a part of a
     Hub dataset, and only the files that this part needs are downloaded.
+    `owner/name@REVISION` pins it to a branch, tag or commit.
 
     Args:
         path: One path, or several. With several, an episode's id is `folder/id`.
@@ -163,7 +164,7 @@ def read_episodes(
 @_explain_permission_errors()
 def locate(path: str) -> Path:
     if on_hub := split_hub_path(path):
-        return fetch_dataset(*on_hub)
+        return fetch_dataset(*on_hub, split_revision(path)[1])
     is_sample = path == SAMPLE and not Path(path).exists()
     place = SAMPLE_FOLDER if is_sample else local_path(path, "dataset")
     if place.is_dir() and not os.access(place, os.R_OK | os.X_OK):
@@ -175,7 +176,7 @@ def locate(path: str) -> Path:
 
 def short_names(paths: Sequence[str]) -> dict[str, str]:
     """Each path's last part, with as many before it as tell the paths apart."""
-    parts = [Path(path).expanduser().resolve().parts for path in paths]
+    parts = [Path(without_revision(path)).expanduser().resolve().parts for path in paths]
     if len(set(parts)) < len(parts):
         twice = Path(*Counter(parts).most_common(1)[0][0])
         raise UserError(f"{twice}: it is given twice. Give each path once.")

@@ -36,6 +36,7 @@ from densejudge.data_prep.tables.labels import LABEL_FILES
 from densejudge.data_prep.tables.rows import Row, read_rows
 from densejudge.data_prep.tables.wordings import WORDING_FILES
 from densejudge.errors import UserError
+from densejudge.hub import one_process_at_a_time
 from densejudge.hub_dataset import HubDataset
 
 _SIDE_FILES = {
@@ -47,9 +48,13 @@ _MAX_BYTES_TO_INSPECT = 100_000_000
 _ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar|tgz|7z)\b.*")  # also .tar.gz and .tar.part-aa
 
 
-def fetch_dataset(id: str, part: str) -> Path:
+def fetch_dataset(id: str, part: str, revision: str | None = None) -> Path:
     """The local path of this file or folder of the repository, ready to be read."""
-    dataset = HubDataset(id, part)
+    with one_process_at_a_time(id):
+        return _fetch(HubDataset(id, part, revision), part)
+
+
+def _fetch(dataset: HubDataset, part: str) -> Path:
     if part in dataset.sizes:
         folder = posixpath.dirname(part)
         needed = [*_needed_by_file(dataset, part), *_side_files(dataset, folder)]
@@ -261,6 +266,7 @@ def _how_to_unpack(dataset: HubDataset, records: str, images: set[str]) -> str:
     if not archives:
         return f"Download them with `hf download`, {then}. The parts: {dataset.describe_parts('')}."
     command = ["hf", "download", dataset.id, records, *archives, "--repo-type", "dataset"]
+    command += ["--revision", dataset.folder.name]
     return (
         f"Archives of {decimal(sum(dataset.sizes[name] for name in archives))} are named after "
         f"their folders. Run `{shlex.join(command)} --local-dir pairs`, {then}."

@@ -13,7 +13,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_
 
 from densejudge.errors import UserError
 from densejudge.gpu import require_triton_compiler
-from densejudge.hub import local_path
+from densejudge.hub import after_moving, model_path
 from densejudge.models.backbone import parts
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.families import packable_family
@@ -66,14 +66,14 @@ def download_backbone(settings: BackboneSettings) -> Path:
 
 
 def _fetch(settings: BackboneSettings, files: list[str]) -> Path:
-    return local_path(settings.model, "model", revision=settings.revision, only=files)
+    return model_path(settings.model, revision=settings.revision, only=files)
 
 
 def _open_without_weights(
     settings: BackboneSettings, attention: str | None
 ) -> tuple[BackboneSettings, PromptProcessor, Any]:
     """Refuse a model that cannot serve, having fetched only its config and processor."""
-    name, folder = settings.model, _fetch(settings, _CONFIG_FILES)
+    name, folder = after_moving(settings.model), _fetch(settings, _CONFIG_FILES)
     written = read_json(folder / "config.json")
     family = written.get("model_type") if isinstance(written, dict) else None
 
@@ -116,7 +116,9 @@ def _open_without_weights(
         raise refusal(f"a {family} model has no separate vision tower and language model")
 
     is_local = Path(name).expanduser().exists()
-    pinned = {"model": str(folder.resolve())} if is_local else {"revision": folder.name}
+    pinned = (
+        {"model": str(folder.resolve())} if is_local else {"model": name, "revision": folder.name}
+    )
     return settings.model_copy(update=pinned), processor, model
 
 

@@ -17,7 +17,7 @@ from transformers.utils.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT
 
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.errors import UserError
-from densejudge.hub import local_path
+from densejudge.hub import after_moving, model_path
 from densejudge.models.backbone.encoder import ImageEncoder
 from densejudge.models.backbone.feature_cache import FeatureCache
 from densejudge.models.hardware import Runtime
@@ -33,7 +33,7 @@ _FAMILIES = ("dinov2", "dinov2_with_registers")
 def fetch_encoder(settings: PotentialSettings, *, weights: bool = True) -> Path:
     files = ["*.json", "*.safetensors"] if weights else ["config.json"]
     name = str(settings.comparison_model)
-    return local_path(name, "model", revision=settings.comparison_revision, only=files)
+    return model_path(name, revision=settings.comparison_revision, only=files)
 
 
 def why_unavailable(settings: PotentialSettings, *, weights: bool = True) -> str | None:
@@ -50,7 +50,8 @@ class PatchEncoder(nn.Module):
     def __init__(self, settings: PotentialSettings, runtime: Runtime) -> None:
         super().__init__()
         self.runtime, self.device, self.image_size = runtime, runtime.device, settings.image_size
-        name, folder = str(settings.comparison_model), fetch_encoder(settings, weights=False)
+        name = after_moving(str(settings.comparison_model))
+        folder = fetch_encoder(settings, weights=False)
         with loading(name):
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if config.model_type not in _FAMILIES:
@@ -63,7 +64,7 @@ class PatchEncoder(nn.Module):
         self.pinned = (
             {"comparison_model": str(folder.resolve())}
             if is_local
-            else {"comparison_revision": folder.name}
+            else {"comparison_model": name, "comparison_revision": folder.name}
         )
         self.width: int = config.hidden_size
         if runtime.load_weights:

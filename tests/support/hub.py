@@ -3,10 +3,12 @@
 import hashlib
 import json
 import os
+import re
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-ID, COMMIT = "lab/set", "c" * 40
+ID, COMMIT, FIRST_COMMIT = "lab/set", "c" * 40, "f" * 40
 
 
 class StandInHub(ThreadingHTTPServer):
@@ -16,6 +18,9 @@ class StandInHub(ThreadingHTTPServer):
         self.downloaded = []
         self.listed_sizes = {}  # for files that are to seem larger than they are
         self.gated = False
+        self.revisions = {"main": COMMIT, "v1": FIRST_COMMIT}  # all have the same files
+        self.rate_limited = Counter()  # by a part of the path, how many more requests get a 429
+        self.commits = set()  # that files were downloaded from
         self.models = {}  # by id, whether it is private
 
     def listing(self):
@@ -32,21 +37,30 @@ def _etag(name):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
-        name = path.removeprefix(f"/datasets/{ID}/resolve/{COMMIT}/")
-        if (model := path.removeprefix("/api/models/")) in hub.models:
+        file = re.fullmatch(f"/datasets/{ID}/resolve/([0-9a-f]{{40}})/(.*)", path)
+        if limited := next((part for part in +hub.rate_limited if part in path), None):
+            hub.rate_limited[limited] -= 1
+            self.answer(429, b"", {"RateLimit": '"api";r=0;t=41'})
+        elif (model := path.removeprefix("/api/models/")) in hub.models:
             self.answer(200, json.dumps({"id": model, "private": hub.models[model]}).encode())
         elif path.startswith(f"/api/datasets/{ID}/tree/"):
             self.answer(200, json.dumps(list(hub.listing())).encode())
         elif path.startswith(f"/api/datasets/{ID}"):
-            self.answer(200, json.dumps({"id": ID, "sha": COMMIT}).encode())
-        elif name == path:
+            revision = path.partition("/revision/")[2] or "main"
+            if commit := hub.revisions.get(revision, revision if len(revision) == 40 else None):
+                self.answer(200, json.dumps({"id": ID, "sha": commit}).encode())
+            else:
+                self.answer(404, b"", {"X-Error-Code": "RevisionNotFound"})
+        elif file is None:
             self.answer(404, b"", {"X-Error-Code": "RepoNotFound"})
         elif hub.gated:
             self.answer(403, b"", {"X-Error-Code": "GatedRepo"})
         else:
+            commit, name = file.groups()
             if self.command == "GET" and name != ".gitattributes":
                 hub.downloaded.append(name)
-            headers = {"ETag": f'"{_etag(name)}"', "X-Repo-Commit": COMMIT}
+                hub.commits.add(commit)
+            headers = {"ETag": f'"{_etag(name)}"', "X-Repo-Commit": commit}
             self.answer(200, (hub.folder / name).read_bytes(), headers)
 
     do_HEAD = do_GET

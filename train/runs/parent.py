@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.errors import UserError
+from densejudge.hub import after_moving
 from densejudge.models.checkpoint import JudgeCard, read_card
 from densejudge.models.few_shot.judge import FewShotJudge
 from densejudge.models.loading import checkpoint_folder, judge_class
@@ -71,6 +72,7 @@ def _memory_settings(parent: JudgeCard, name: str, settings: RunSettings) -> dic
 
 
 def _is_same(given: Any, stored: Any) -> bool:
-    """A checkpoint stores a local model by its absolute path."""
+    """A checkpoint stores a local model by its absolute path, which may have moved since."""
+    stored = after_moving(stored) if isinstance(stored, str) else stored
     path = Path(str(given)).expanduser()
     return given == stored or (path.exists() and str(path.resolve()) == stored)

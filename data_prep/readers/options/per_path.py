@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from densejudge.errors import UserError
+from densejudge.hub import without_revision
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ def values_by_path(
             value = parse(text)
         except (KeyError, ValueError):
             raise bad_value from None
-        meant = [path for path in paths if _ends_with(path, name)]
+        meant = [path for path in paths if _ends_with(*map(without_revision, (path, name)))]
         if not meant:
             raise UserError(
                 f"{flag} names {name!r}, but the paths are {', '.join(paths)}. Name one of those."
