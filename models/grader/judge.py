@@ -183,5 +183,7 @@ class Grader(WholeEpisodeJudge[GraderSettings]):
 
     def build_model(self, backbone: Backbone) -> HeadsModel | TextModel:
         if self.settings.form == "text":
-            return TextModel(backbone, self.card.training.taught)
+            return TextModel(
+                backbone, self.card.training.taught, closes_thinking=self.settings.closes_thinking
+            )
         return HeadsModel(backbone, with_joint_head=self.settings.joint_head)

@@ -38,6 +38,9 @@ class SummarySettings(JointSettings, BackboneSettings):
 class GraderSettings(SummarySettings):
     form: Literal["heads", "text"] = "heads"
     """`heads` also sees the last frame and rich kinematics. `text` is the paper's, and writes."""
+    closes_thinking: bool = (
+        False  # as in a checkpoint without this key. A recipe's default differs.
+    )
     joint_head: bool = True  # a checkpoint without this key has one. A recipe's default differs.
 
     @field_validator("joint_head")

@@ -1,6 +1,7 @@
 """The paper's form of AutoEval-S: the language model writes the verdict."""
 
 from collections.abc import Collection, Sequence
+from itertools import chain
 
 from torch import Tensor
 
@@ -20,9 +21,14 @@ Choices = Sequence[str]  # a choice for each field in order, perhaps stopping ea
 
 
 class TextModel(GradingModel):
-    def __init__(self, backbone: Backbone, trained_fields: Collection[str]) -> None:
+    def __init__(
+        self, backbone: Backbone, trained_fields: Collection[str], *, closes_thinking: bool
+    ) -> None:
         super().__init__(backbone)
         self.trained_fields = trained_fields
+        # A Thinking model's template opens <think>, and a verdict belongs after it is closed.
+        closes = closes_thinking and backbone.processor.opens_thinking
+        self._closing_ids = backbone.processor.markup_ids("\n</think>\n") if closes else []
 
     def predict(self, inputs: Sequence[tuple[EpisodeSummary, str, Sequence[Choices]]]) -> Tensor:
         """Log-probabilities [answers, fields, 2] of each field's name and value, as written.
@@ -32,7 +38,7 @@ class TextModel(GradingModel):
         prompts, parts = [], []
         for summary, instruction, answers in inputs:
             tokenized = [self._tokenize(answer) for answer in answers]
-            completions = [[id for part in answer for id in part] for answer in tokenized]
+            completions = [[*self._closing_ids, *chain(*answer)] for answer in tokenized]
             prompts.append(Prompt(instruction, summary.context, [[]] * len(answers), completions))
             parts += tokenized
         return self.backbone.log_likelihoods(prompts, parts).view(len(parts), -1, 2)

@@ -28,6 +28,8 @@ class LossSettings(Settings):
 
 
 class GraderRecipe(LossSettings, ExampleSettings, GraderSettings, RunSettings):
+    closes_thinking: bool = True
+    """For `text`: close a <think> that the backbone's template opens, before the verdict."""
     joint_head: bool = Field(
         default_factory=lambda values: values.get("language_layers") is not None,
         validate_default=True,
