@@ -1,13 +1,6 @@
 """The names that differ across the supported versions of transformers."""
 
-from inspect import signature
-
-from transformers import LlamaModel, TrainingArguments
-
-# Older versions would take `cache` into their **kwargs, and ignore it.
-CACHE_ARGUMENT = (
-    "cache" if "cache" in signature(LlamaModel.forward).parameters else "past_key_values"
-)
+from transformers import TrainingArguments
 
 _NEW, _OLD = "activation_checkpointing", "gradient_checkpointing"
 CHECKPOINTING = _NEW if hasattr(TrainingArguments, _NEW) else _OLD

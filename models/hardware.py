@@ -15,7 +15,7 @@ from densejudge.errors import UserError
 JUDGING_REMEDY = "Use fewer --cameras or a smaller judge, or free the GPU of other programs."
 
 _BF16_MARGIN = 1.25  # a near tie goes to float32, so that noise does not change the choice
-_CACHE_SHARE = 0.2  # of the device's memory
+CACHE_SHARE = 0.2  # of the device's memory
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,19 @@ class Runtime:
 
     @property
     def tokens_per_pass(self) -> int:
-        """How many prompt tokens a grader judges at once: about 500 for each gigabyte of a GPU."""
-        return int(memory_bytes(self.device) / 2e6) if self.device.type == "cuda" else 8192
+        return tokens_per_pass(memory_bytes(self.device), self.device.type == "cuda")
 
     @property
     def kv_cache_budget(self) -> float:
         """The most that the key-value cache may take while answers are generated."""
         if self.generation_cache_gb is not None:
             return self.generation_cache_gb * 1e9
-        return _CACHE_SHARE * memory_bytes(self.device)
+        return CACHE_SHARE * memory_bytes(self.device)
+
+
+def tokens_per_pass(memory: float, is_gpu: bool) -> int:
+    """How many prompt tokens a grader judges at once: about 500 for each gigabyte of a GPU."""
+    return int(memory / 2e6) if is_gpu else 8192
 
 
 @cache
@@ -81,7 +85,7 @@ def memory_bytes(device: torch.device) -> float:
     """A GPU's memory, or this process's share of the main memory."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    return psutil.virtual_memory().total / _local_processes()
+    return psutil.virtual_memory().total / local_process_count()
 
 
 def gpu_gigabytes() -> float:
@@ -94,7 +98,7 @@ def use_cpu_threads(threads: int | None) -> None:
     if threads is None:
         physical = psutil.cpu_count(logical=False) or 1
         allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else physical
-        threads = max(1, min(physical, allowed) // _local_processes())
+        threads = max(1, min(physical, allowed) // local_process_count())
     torch.set_num_threads(threads)
 
 
@@ -112,5 +116,5 @@ def explain_out_of_memory(remedy: str) -> Iterator[None]:
         raise UserError(f"there is not enough memory. {remedy}") from None
 
 
-def _local_processes() -> int:
+def local_process_count() -> int:
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))

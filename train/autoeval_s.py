@@ -17,7 +17,7 @@ from densejudge.errors import UserError
 from densejudge.eval.scorecard.scorer import Scorer
 from densejudge.models.grader.judge import Grader
 from densejudge.train.estimating.report import print_dry_run
-from densejudge.train.estimating.workloads import grader_workload
+from densejudge.train.estimating.workloads import Planner
 from densejudge.train.grading.calibration import calibrate
 from densejudge.train.grading.card import grader_card
 from densejudge.train.grading.examples import GraderExamples
@@ -55,7 +55,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         seed=arguments.seed,
     )
     if recipe.dry_run:
-        print_dry_run(judge.model, data, [grader_workload(judge, examples, arguments)])
+        stages = Planner(recipe, data, scorer).grader(judge, examples, arguments)
+        print_dry_run(judge.model, data, recipe, stages)
         return
 
     # Each checkpoint is calibrated and scored on validation. Only the best one sees the test.

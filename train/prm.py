@@ -20,7 +20,7 @@ from densejudge.errors import UserError
 from densejudge.eval.scorecard.scorer import Scorer
 from densejudge.models.prm.judge import PrmJudge
 from densejudge.train.estimating.report import print_dry_run
-from densejudge.train.estimating.workloads import prm_workload
+from densejudge.train.estimating.workloads import Planner
 from densejudge.train.progress.calibration import calibrate
 from densejudge.train.progress.examples import PrmExamples
 from densejudge.train.progress.kinds import choose_judge, require_encoder
@@ -67,7 +67,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         seed=arguments.seed,
     )
     if recipe.dry_run:
-        print_dry_run(judge.model, data, [prm_workload(examples, arguments)])
+        stages = Planner(recipe, data, scorer).prm(examples, arguments)
+        print_dry_run(judge.model, data, recipe, stages)
         return
 
     # Each checkpoint is calibrated and scored on validation. Only the best one sees the test.

@@ -9,7 +9,7 @@ from torch import Tensor
 from densejudge.data_prep.episodes.streams import Pixels
 from densejudge.models.backbone.feature_cache import FeatureCache
 
-_CPU_BATCH, _GPU_BATCH = 12, 32
+_CPU_BATCH, GPU_BATCH = 12, 32
 
 
 class ImageEncoder:
@@ -20,7 +20,7 @@ class ImageEncoder:
         device: torch.device,
     ) -> None:
         self.run_tower, self.cache, self.device = run_tower, cache, device
-        self.batch_size = _CPU_BATCH if device.type == "cpu" else _GPU_BATCH
+        self.batch_size = _CPU_BATCH if device.type == "cpu" else GPU_BATCH
         self._batches_are_exact: bool | None = None
 
     @torch.no_grad()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,10 @@ class Prompt:
     def with_completions(self, completions: Sequence[list[int]]) -> "Prompt":
         """This prompt of one branch, answered in each of these ways."""
         return replace(self, branches=[*self.branches] * len(completions), completions=completions)
+
+    @property
+    def image_count(self) -> int:
+        return sum(map(is_image, chain(self.context, *self.branches)))
 
     def completion(self, branch: int) -> list[int]:
         return self.completions[branch] if self.completions else []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners import lora
@@ -50,9 +50,9 @@ def merged_adapters(stack: nn.Module) -> Iterator[None]:
     adapted = [(n, layer) for n, layer in stack.named_modules() if isinstance(layer, lora.Linear)]
     try:
         for name, layer in adapted:
-            base = layer.get_base_layer()
+            base = cast(nn.Linear, layer.get_base_layer())
             weight = base.weight + layer.get_delta_weight("default")
-            merged = nn.Linear(layer.in_features, layer.out_features, bias=False, device="meta")
+            merged = nn.Linear(base.in_features, base.out_features, bias=False, device="meta")
             merged.weight, merged.bias = (
                 nn.Parameter(weight.to(base.weight.dtype), False),
                 base.bias,

@@ -22,7 +22,7 @@ use_wordings: false
 joint_dropout: 0
 camera_dropout: 0
 
-# Ours, where the paper is silent.
+# Ours, where the paper is silent. That includes the batch, which grows with the number of GPUs.
 score_sigma: 1.5
 beta: 0.04
 max_cameras: 1
@@ -33,6 +33,9 @@ lora_alpha: 64
 lr_scheduler_type: cosine
 warmup_steps: 0.05
 activation_checkpointing: true
+dataloader_num_workers: 4
+max_epochs: 40 # for each stage
+early_stopping_patience: 2
 
 sft_steps: 1000
 sft_accumulation_steps: 4

@@ -7,6 +7,9 @@ lora_alpha: 64
 lr_scheduler_type: cosine
 warmup_steps: 0.05
 activation_checkpointing: true
+dataloader_num_workers: 4
+max_epochs: 40 # for each stage
+early_stopping_patience: 2
 
 sft_steps: 1000
 sft_accumulation_steps: 4

@@ -6,6 +6,9 @@ full_fine_tuning: true
 lr_scheduler_type: cosine
 warmup_steps: 0.05
 activation_checkpointing: true
+dataloader_num_workers: 4
+max_epochs: 40 # for each stage
+early_stopping_patience: 2
 
 sft_steps: 1000
 sft_accumulation_steps: 4

@@ -7,6 +7,7 @@ form: text
 key_frames: 8
 tile_size: 2
 learning_rate: 1e-4
+global_batch_size: 4 # on 1, 2 or 4 GPUs. With any other number, the run says what it takes.
 per_device_train_batch_size: 4
 num_train_epochs: 20
 

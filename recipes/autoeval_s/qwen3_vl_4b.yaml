@@ -6,6 +6,8 @@ lora_rank: 32
 lora_alpha: 64
 
 max_steps: 2000
+max_epochs: 60
+early_stopping_patience: 3
 per_device_train_batch_size: 1
 gradient_accumulation_steps: 4
 learning_rate: 2e-4

@@ -5,6 +5,8 @@ image_size: 448
 full_fine_tuning: true
 
 max_steps: 2000
+max_epochs: 60
+early_stopping_patience: 3
 per_device_train_batch_size: 1
 gradient_accumulation_steps: 4
 learning_rate: 1e-5

@@ -24,6 +24,8 @@ augmentation_rate: 0.5
 still_rate: 0.25
 
 max_steps: 6000
+max_epochs: 100
+early_stopping_patience: 3
 per_device_train_batch_size: 1
 gradient_accumulation_steps: 4
 learning_rate: 1e-4

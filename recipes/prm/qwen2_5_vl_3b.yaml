@@ -10,6 +10,8 @@ still_rate: 0.5
 made_up_task_rate: 0.5
 
 max_steps: 2000
+max_epochs: 100
+early_stopping_patience: 3
 per_device_train_batch_size: 1
 gradient_accumulation_steps: 4
 learning_rate: 1e-4

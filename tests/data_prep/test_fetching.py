@@ -3,17 +3,23 @@
 import json
 import logging
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
 
+import huggingface_hub
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import _tree_cache, constants
 
+import densejudge.hub
 from densejudge import UserError, read_episodes
 from densejudge.data_prep.episodes.provenance import public_datasets
+from densejudge.data_prep.readers import locate
+from densejudge.folders import read_yaml
 from densejudge.hub import why_cut_off
+from densejudge.hub_dataset import HubDataset
 from tests.support.datasets import write_jsonl, write_video
 from tests.support.formats import WRITERS, frames_of, write_images, write_rlds
-from tests.support.hub import COMMIT, ID, StandInHub
+from tests.support.hub import COMMIT, FIRST_COMMIT, ID, StandInHub
 from tests.support.public_sets import edit_records, write_pairs, write_roboreward
 
 PETABYTE = 10**15
@@ -216,3 +222,68 @@ def test_instructions_beside_recordings_and_each_cameras_video_are_fetched(hub):
     write_jsonl(hub.folder / "listed/manifest.jsonl", [row])
     for part in ("bridge", "videos", "listed"):
         assert read_episodes(f"{ID}/{part}")[0].instruction == "open the drawer"
+
+
+def test_a_pinned_dataset_is_read_at_that_revision_and_keeps_its_ids(hub, blocks):
+    for part in ("a", "b"):
+        write_pairs(hub.folder / part, 2)
+    shutil.copytree(blocks, hub.folder, dirs_exist_ok=True)
+    pinned = read_episodes([f"{ID}@v1", f"{ID}@{FIRST_COMMIT}/a"], fps={ID: 5})
+    assert hub.commits == {FIRST_COMMIT}
+    assert pinned[0].fps == 5
+    assert [e.id for e in pinned] == [e.id for e in read_episodes([ID, f"{ID}/a"])]
+    assert public_datasets(pinned) == {ID}
+    with pytest.raises(UserError, match=f"{ID}: the dataset has no revision v2"):
+        read_episodes(f"{ID}@v2")
+
+
+def test_a_run_records_the_revision_and_resumes_with_it(hub, blocks, flags, tmp_path):
+    from densejudge.train import prm
+
+    shutil.copytree(blocks, hub.folder, dirs_exist_ok=True)
+    options = {"data": ID, "max_scored_episodes": 1, "scored_frames": 2}
+    options |= {"resume_from_checkpoint": "latest"}
+    prm.main(flags(tmp_path / "run", max_steps=1, **options))
+    hub.revisions["main"] = FIRST_COMMIT
+    prm.main(flags(tmp_path / "run", max_steps=2, **options))
+    assert read_yaml(tmp_path / "run/checkpoint-2/recipe.yaml")["data"] == [f"{ID}@{COMMIT}"]
+
+
+@pytest.mark.parametrize("limited", ["/revision/", "/tree/", "/resolve/"])
+def test_a_rate_limit_is_named_and_waited_out(hub, monkeypatch, caplog, limited):
+    write_pairs(hub.folder, 1, zipped=True)
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
+    monkeypatch.setattr(logging.getLogger("densejudge"), "propagate", True)
+    monkeypatch.setattr("densejudge.hub._log_waiting", densejudge.hub._log_waiting.__wrapped__)
+    hub.rate_limited[limited] = 10**6
+    with pytest.raises(UserError, match="the Hub's rate limit did not lift in 12 waits"):
+        read_episodes(f"{ID}@main")
+    caplog.clear()
+    hub.rate_limited[limited] = 10  # more than the client's own retries
+    assert_reads_as_its_folder(hub)
+    assert "rate limit is reached" in caplog.text
+    assert set(waits) == {42}
+
+
+def test_of_several_readers_at_once_only_the_first_downloads(hub, monkeypatch):
+    write_pairs(hub.folder, 3)
+    wanted, download = [], huggingface_hub.hf_hub_download
+    monkeypatch.setattr(
+        huggingface_hub, "hf_hub_download", lambda *a, **k: wanted.append(a[1]) or download(*a, **k)
+    )
+    with ThreadPoolExecutor(4) as readers:
+        assert len(set(readers.map(locate, [ID] * 4))) == 1
+    assert sorted(wanted) == sorted(hub.downloaded) == sorted({*hub.downloaded})
+
+
+def test_the_listing_is_not_checked_again_for_each_file(hub, monkeypatch):
+    write_pairs(hub.folder, 3)
+    dataset, checks, check = HubDataset(ID), [], _tree_cache.is_valid_tree_entries
+    monkeypatch.setattr(
+        _tree_cache, "is_valid_tree_entries", lambda e: checks.append(1) or check(e)
+    )
+    monkeypatch.setattr("densejudge.hub_dataset._THREADS", 1)
+    monkeypatch.setattr("huggingface_hub.file_download.is_xet_available", lambda: True)
+    dataset.download(dataset.sizes)
+    assert len(checks) == 1 < 10 < len(hub.downloaded)

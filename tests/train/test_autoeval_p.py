@@ -212,7 +212,8 @@ def test_the_plain_path_writes_the_same_with_a_cut_output_layer(run):
 
 def test_grpo_that_does_harm_leaves_the_warm_up_as_the_runs_judge(command, run, tmp_path):
     options = {"stages": "grpo", "init_from": run / "warmup", "model": None, "image_size": None}
-    main(command(tmp_path, **options, learning_rate=0.5, warmup_steps=0, temperature=5, top_k=20))
+    # This decay wipes out the adapters, whatever the rewards are.
+    main(command(tmp_path, **options, learning_rate=0.5, warmup_steps=0, weight_decay=2))
     assert_same_weights(tmp_path, run / "warmup")
     assert read(tmp_path / "scorecard.json")["judge"]["stage"].startswith("This is the warm-up")
     assert "This is the warm-up" in (tmp_path / "README.md").read_text()
@@ -250,7 +251,6 @@ def test_extending_grpo_leaves_the_warm_up_alone_and_other_questions_are_refused
         ({"scale_rewards": "group"}, "scale_rewards none"),
         ({"lora_rank": 0}, "nothing to train"),
         ({"glance": True}, "--glance can no longer be trained with.*connector_frames"),
-        ({"use_vllm": True}, "use_vllm is not supported"),
     ],
 )
 def test_settings_that_cannot_work_are_refused_before_any_training(

@@ -15,10 +15,14 @@ from densejudge import Episode, UserError, load_judge, read_episodes
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.prompt import Prompt
 from densejudge.models.checkpoint import trained_weights
+from densejudge.models.grader.inputs import EpisodeSummary
+from densejudge.models.grader.settings import GraderSettings
+from densejudge.models.grader.text import TextModel
 from densejudge.models.reasoner.answer import Answer
 from densejudge.models.reasoner.model import ReasonerModel
 from densejudge.models.reasoner.settings import ReasonerSettings
 from densejudge.train import autoeval_p, autoeval_s, export, prm
+from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.runs.evaluator import Evaluator
 from tests.support.backbones import load, save_tiny_backbone
 from tests.support.datasets import LEFT, RIGHT, block_frames
@@ -198,3 +202,45 @@ def test_the_tags_suit_a_backbone_that_has_think_as_a_token(backbones, tmp_path,
     assert format.parse(answer) == Answer("So", success=True)
     assert ("<think>" in format.request) == thinks
     assert format_with("think").opening("So") == "<think>So</think>"  # as older checkpoints write
+
+
+@torch.no_grad()
+def test_the_text_form_closes_a_think_that_the_template_opens(backbones, tmp_path):
+    def likelihoods(ending, closes):
+        folder = shutil.copytree(backbones["qwen3_5"], tmp_path / str(len([*tmp_path.iterdir()])))
+        processor = AutoProcessor.from_pretrained(folder)
+        processor.chat_template += (
+            f"{{% if add_generation_prompt %}}{ending}{{{{ '' }}}}{{% endif %}}"
+        )
+        processor.save_pretrained(folder)
+        model = TextModel(load(folder), ["success"], closes_thinking=closes)
+        return model.predict([(EpisodeSummary([], None), LEFT, [["yes", "3"]])])
+
+    closed = likelihoods("<think>\n\n</think>\n", closes=True)
+    torch.testing.assert_close(likelihoods("<think>\n", closes=True), closed)
+    assert (likelihoods("<think>\n", closes=False) - closed).abs().max() > 0.01
+    assert (GraderRecipe().closes_thinking, GraderSettings().closes_thinking) == (True, False)
+
+
+def test_a_judge_whose_backbone_has_moved_can_be_pointed_at_it(
+    flags, backbones, tmp_path, monkeypatch
+):
+    old, new, run = tmp_path / "old", tmp_path / "new", tmp_path / "run"
+    options = {"max_scored_episodes": 1, "scored_frames": 2}
+    prm.main(
+        flags(
+            run, model=shutil.copytree(backbones["smolvlm"], old / "tiny"), max_steps=1, **options
+        )
+    )
+    before = load_judge(run).progress(attempt(True))
+    old.rename(new)
+    with pytest.raises(UserError, match=f"set DENSEJUDGE_MOVED_MODELS={old}/tiny=NEW"):
+        load_judge(run)
+    monkeypatch.setenv("DENSEJUDGE_MOVED_MODELS", str(new))
+    with pytest.raises(UserError, match="Write each move as OLD=NEW"):
+        load_judge(run)
+    monkeypatch.setenv("DENSEJUDGE_MOVED_MODELS", f"/elsewhere=/nowhere:{old}={new}")
+    assert (load_judge(run).progress(attempt(True)) == before).all()
+    prm.main(flags(run, model=new / "tiny", resume_from_checkpoint="latest", **options))
+    monkeypatch.delenv("DENSEJUDGE_MOVED_MODELS")
+    assert load_judge(run / "checkpoint-2").card.base_model == str(new / "tiny")

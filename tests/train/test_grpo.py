@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +15,7 @@ from densejudge.models.checkpoint import trained_weights
 from densejudge.train.autoeval_p import main
 from densejudge.train.reasoning.grpo import ReasonerTrainer
 from densejudge.train.reasoning.policy import Policy
-from densejudge.train.reasoning.questions import Question
+from densejudge.train.reasoning.questions import Question, Questions
 from densejudge.train.reasoning.schedule import Schedule
 from tests.support.backbones import FAMILIES
 from tests.support.datasets import LEFT, RIGHT
@@ -81,7 +81,8 @@ def test_grpo_raises_the_reward_on_a_task_that_only_the_image_solves(
 def test_the_gradient_pass_sees_the_image_and_gives_the_judges_own_likelihoods(coins, family):
     judge = load_judge(coins(family))
     views = {number: view_of(judge, attempt(number == 7)) for number in (7, 12345)}
-    policy = Policy(judge.model, {n: Question("", view, LEFT, None) for n, view in views.items()})
+    asked = {n: Question("", view, LEFT, None) for n, view in views.items()}
+    policy = Policy(judge.model, SimpleNamespace(prompts=partial(Questions.prompts, asked)))
     add_fused_lm_head(policy)
     parts = FORMAT.parts("So", {"success": "yes"})
     reply = torch.tensor([token for part in judge.model.tokenize_answer(parts) for token in part])

@@ -198,7 +198,7 @@ def test_a_memory_that_validates_worse_is_set_aside(command, run, tmp_path, monk
         model.head[-1].bias.data[0] = 30
         return model.eval()
 
-    monkeypatch.setattr("densejudge.train.progress.memory.fit", constant_memory)
+    monkeypatch.setattr("densejudge.train.progress.memory._fit", constant_memory)
     main(command(tmp_path, init_from=run, model=None, image_size=None, memory_only=True))
     assert load_judge(tmp_path).memory_limits is None
     assert read_card(tmp_path).training.stage.startswith("This is the judge without a memory")

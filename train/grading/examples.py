@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from math import nan
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
@@ -16,7 +16,7 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.targets import progress_targets, success_targets
 from densejudge.data_prep.tables.wordings import Wordings
 from densejudge.models.frames import FrameLoader
-from densejudge.models.grader.inputs import EpisodeSummary, Summariser
+from densejudge.models.grader.inputs import EpisodeSummary, Summariser, even_frames
 from densejudge.train.grading.recipe import ExampleSettings
 from densejudge.train.runs.data import stable_subset
 from densejudge.train.runs.examples import MAX_KEPT_PIXELS, Example, Examples, drop_cameras
@@ -65,6 +65,10 @@ class GraderExample(Example):
         self.instructions.append(instruction)
         self.observations.append(observed)
 
+    def is_as_labelled(self, case: int) -> bool:
+        """Whether this case is the uncut episode, under a wording of its own instruction."""
+        return case == 0 or (0, case) in self.reworded_pairs
+
 
 class GraderExamples(Examples[GraderExample]):
     def __init__(
@@ -95,6 +99,7 @@ class GraderExamples(Examples[GraderExample]):
             )
             episodes = kept
         self._summaries: LRUCache[object, EpisodeSummary] = LRUCache(kept_summaries)
+        self._pictures: Literal["all", "frames", "none"] = "all"
         self._seeds = {episode: index for index, episode in enumerate(episodes)}
         super().__init__(episodes, wordings, seed)
 
@@ -103,6 +108,16 @@ class GraderExamples(Examples[GraderExample]):
         part = copy(self)
         kept = [episode for episode in self.episodes if episode in episodes]
         Examples.__init__(part, kept, self.wordings, self.seed)
+        return part
+
+    def without_tiles(self, *, frames: bool) -> "GraderExamples":
+        """The same examples, for less decoding: with only a connector's frames, or no pictures."""
+        if (
+            frames and self._summaries.maxsize
+        ):  # whole summaries are kept, and the warm-up needs them
+            return self
+        part = copy(self)
+        part._summaries, part._pictures = LRUCache(0), "frames" if frames else "none"
         return part
 
     def draw(self, index: int, random: Generator) -> GraderExample:
@@ -114,7 +129,7 @@ class GraderExamples(Examples[GraderExample]):
         def summary(last: int) -> EpisodeSummary:
             cut, key = episode.select(range(last + 1)), (episode, last, *cameras)
             if (pictures := self._summaries.get(key)) is None:
-                pictures = self.summariser.images_of(self.loader, cut, cameras)
+                pictures = self._decode(cut, cameras)
                 if self._summaries.maxsize:
                     self._summaries[key] = pictures
             return self.summariser.with_kinematics(pictures, cut) if with_joints else pictures
@@ -149,6 +164,13 @@ class GraderExamples(Examples[GraderExample]):
             seen = Observations(progress[: last + 1], observed.is_measured, cause)
             example.add(summary(last), episode.instruction, first, so_far, seen)
         return example
+
+    def _decode(self, episode: Episode, cameras: Sequence[tuple[str, str]]) -> EpisodeSummary:
+        if self._pictures == "all":
+            return self.summariser.images_of(self.loader, episode, cameras)
+        count = self.summariser.settings.single_frames if self._pictures == "frames" else 0
+        frames = self.loader.load(episode, cameras[0][1], even_frames(len(episode), count))
+        return EpisodeSummary([], None, frames=frames)
 
     def _cut_frames(self, index: int, has_outcome: np.ndarray) -> list[int]:
         """The same in every epoch, so that their images are encoded once."""

@@ -1,5 +1,9 @@
-"""TRL's GRPOTrainer, given our questions and rewards, and saving judges' checkpoints."""
+"""TRL's GRPOTrainer, given our questions and rewards, and saving judges' checkpoints.
 
+`plain.py` has it train the stock model on real prompts, and `policy.py` is the faster path.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -15,10 +19,11 @@ from trl.trainer.utils import add_fused_lm_head
 
 from densejudge.models.checkpoint import trained_weights
 from densejudge.models.loading import WARMUP_FOLDER
+from densejudge.models.reasoner.answer import Answer, Broken
 from densejudge.models.reasoner.model import ReasonerModel
 from densejudge.processes import all_gather
 from densejudge.train.grading.examples import Targets
-from densejudge.train.reasoning.policy import Policy
+from densejudge.train.reasoning.extra_rewards import ExtraReward
 from densejudge.train.reasoning.questions import Questions
 from densejudge.train.reasoning.recipe import ReasonerRecipe
 from densejudge.train.reasoning.rewards import episode_rewards, total_reward
@@ -30,13 +35,15 @@ from densejudge.train.runs.trainer import JudgeTrainer
 _TIE = 1e-3  # of reward
 
 
-class _Labels(NamedTuple):
+class _Sample(NamedTuple):
+    answer: Answer | Broken
     episode: str
     targets: Targets
     cause: str | None
+    extra: dict[str, float]  # the user's own rewards, by name
 
 
-class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
+class ReasonerTrainer(JudgeTrainer, GRPOTrainer, ABC):
     def __init__(
         self,
         model: ReasonerModel,
@@ -45,34 +52,49 @@ class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
         arguments: GRPOConfig,
         checkpoints: Checkpoints,
         evaluator: Evaluator,
+        extra_rewards: Sequence[ExtraReward] = (),
     ) -> None:
         self.questions, self.settings, self.reasoner = questions, settings, model
-        self.unreadable = questions.unreadable
-        policy = Policy(model, questions)
+        self.unreadable, self.extra_rewards = questions.unreadable, extra_rewards
         self._episodes: list[str] = []  # the ids of the current step's episodes
 
-        arguments.max_steps = questions.steps(arguments)
+        plan = questions.plan(arguments, settings.max_epochs)
+        plan.apply_to(arguments, settings.early_stopping_patience)
+        arguments.max_steps = plan.steps
         # There is a number for every question of the run, so that none is asked twice.
-        numbers = range(arguments.max_steps * questions.per_step(arguments))
-        dataset = Dataset.from_dict(
-            {"prompt": list(map(policy.placeholder_prompt, numbers)), "number": numbers}
-        )
-        # With a KL term, TRL would load a second backbone as the reference. It is given ours below.
+        dataset = Dataset.from_dict({"number": range(plan.steps * questions.per_step(arguments))})
+        # With a KL term, TRL would load a second backbone as the reference. It is given ours, which
+        # is copied now, before a resumed run loads its checkpoint into the model.
         beta, arguments.beta = arguments.beta, 0.0
+        frozen = _frozen_copy(model, zero.stage(arguments) == 3) if beta else None
         super().__init__(
-            model=policy,
+            model=self.trained_model(),
             reward_funcs=self.reward_function,
             args=arguments,
             train_dataset=dataset,
             eval_dataset=dataset,  # never read: `evaluate` judges whole episodes instead
-            processing_class=policy.tokenizer,
+            processing_class=self.trl_processor(),
         )
         self.attach(checkpoints, evaluator)
         arguments.ds3_gather_for_generation = self.gathers_to_judge
-        policy.in_lockstep = not self.gathers_to_judge
         self.beta = arguments.beta = beta
-        if beta:  # copied now, before a resumed run loads its checkpoint into the policy
-            self.ref_model = self._reference()
+        if frozen is not None:
+            self.ref_model = self.reference_model(frozen).requires_grad_(False).eval()
+            add_fused_lm_head(self.ref_model, temperature=self.temperature)
+            if zero.stage(arguments) == 3:
+                self.ref_model = zero.partitioned_for_inference(self.ref_model, self)
+
+    @abstractmethod
+    def trained_model(self) -> Any:
+        """The model that TRL trains. It shares its weights with `self.reasoner`."""
+
+    @abstractmethod
+    def reference_model(self, frozen: ReasonerModel) -> Any:
+        """The same for a frozen copy of the reasoner."""
+
+    @abstractmethod
+    def trl_processor(self) -> Any:
+        """TRL's `processing_class`."""
 
     def fit(self) -> None:
         questions, resume = self.questions, self.checkpoints.resume_from
@@ -108,8 +130,14 @@ class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
         teaches_cause = bool(self.reasoner.format.causes)
         of_all_processes = gather_object(
             [
-                (answer, _Labels(q.episode, q.targets, q.cause if teaches_cause else None))
-                for answer, q in zip(answers, questions, strict=True)
+                _Sample(
+                    answer,
+                    question.episode,
+                    question.targets,
+                    question.cause if teaches_cause else None,
+                    {reward.name: reward(answer, question) for reward in self.extra_rewards},
+                )
+                for answer, question in zip(answers, questions, strict=True)
             ]
         )
 
@@ -117,18 +145,20 @@ class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
         per_episode = self.questions.num_wordings * samples
         tables = []
         for first in range(0, len(of_all_processes), per_episode):
-            of_episode = [
-                answer for answer, _labels in of_all_processes[first : first + per_episode]
+            of_episode = of_all_processes[first : first + per_episode]
+            groups = [
+                [sample.answer for sample in of_episode[at : at + samples]]
+                for at in range(0, per_episode, samples)
             ]
-            labels = of_all_processes[first][1]
-            groups = [of_episode[at : at + samples] for at in range(0, per_episode, samples)]
-            rewards = episode_rewards(
-                groups, labels.targets, self.settings.score_sigma, labels.cause
-            )
-            tables.append(rewards | {"total": total_reward(rewards, self.settings)})
-            self.questions.schedule.record(
-                labels.episode, np.ptp(tables[-1]["total"], axis=1).max() < _TIE
-            )
+            _, episode, targets, cause, names = of_episode[0]
+            rewards = episode_rewards(groups, targets, self.settings.score_sigma, cause)
+            extra = {
+                name: np.reshape([sample.extra[name] for sample in of_episode], (-1, samples))
+                for name in names
+            }
+            total = total_reward(rewards, self.settings, [*extra.values()])
+            tables.append(rewards | extra | {"total": total})
+            self.questions.schedule.record(episode, np.ptp(total, axis=1).max() < _TIE)
         # Plan two steps ahead, since the next step's frames are being decoded already.
         asked = max(all_gather(max(number))) // self.questions.num_wordings + 1
         self.questions.schedule.plan(asked + 2 * len(tables))
@@ -150,22 +180,19 @@ class ReasonerTrainer(JudgeTrainer, GRPOTrainer):
     def create_model_card(self, *_: Any, **__: Any) -> None:
         """The scorecard is the model card."""
 
-    def _reference(self) -> Any:
-        """A frozen copy of the policy as it is now, which shares the weights that never change."""
-        backbone, partitioned = self.reasoner.backbone, zero.stage(self.args) == 3
-        shared = {id(part): part for part in backbone.shared_by_copies()}
-        registered = {id(weight) for weight in backbone.parameters()}
-        for weight in backbone.model.parameters():
-            if not weight.requires_grad:
-                # ZeRO-3 needs a Parameter of its own for each engine, though the data is the same.
-                needs_new = partitioned and id(weight) in registered
-                shared[id(weight)] = nn.Parameter(weight.data, False) if needs_new else weight
-        copy = deepcopy(self.reasoner, shared)
-        for weight in trained_weights(copy.backbone).values():
-            weight.data = weight.data.to(backbone.lm_head.weight.dtype)
-        reference = Policy(copy.requires_grad_(False), self.questions).eval()
-        add_fused_lm_head(reference, temperature=self.temperature)
-        return zero.partitioned_for_inference(reference, self) if partitioned else reference
+
+def _frozen_copy(reasoner: ReasonerModel, partitioned: bool) -> ReasonerModel:
+    """A copy of the reasoner as it is now, which shares the weights that never change."""
+    backbone = reasoner.backbone
+    shared = {id(part): part for part in backbone.shared_by_copies()}
+    for weight in backbone.model.parameters():
+        if not weight.requires_grad:
+            # ZeRO-3 needs a Parameter of its own for each engine, though the data is the same.
+            shared[id(weight)] = nn.Parameter(weight.data, False) if partitioned else weight
+    copy = deepcopy(reasoner, shared)
+    for weight in trained_weights(copy.backbone).values():
+        weight.data = weight.data.to(backbone.lm_head.weight.dtype)
+    return copy.requires_grad_(False)
 
 
 class _KeepStart(TrainerCallback):

@@ -1,8 +1,8 @@
-"""A reasoner in the shape that TRL trains: a causal language model over token ids.
+"""GRPO's faster path: a reasoner in the shape that TRL trains, a causal model over token ids.
 
 TRL is given a placeholder prompt that holds only a question's number. The policy looks that up,
-and builds the input as the judge does in use. So images reach the gradient pass, and a group's
-samples can share one reading of their prompt, with no change to TRL.
+and builds the input as the judge does in use. So a group's samples share one reading of their
+prompt, and a prompt can hold soft tokens.
 """
 
 from collections import defaultdict
@@ -14,12 +14,41 @@ import torch
 from torch import Tensor, nn
 from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
+from trl.trainer.utils import split_tensor_dict
 
-from densejudge.models.backbone.prompt import Prompt
 from densejudge.models.backbone.sampling import Sampling
 from densejudge.models.reasoner.model import ReasonerModel
 from densejudge.processes import all_gather, process_count, process_number
+from densejudge.train.reasoning.grpo import ReasonerTrainer
 from densejudge.train.reasoning.questions import Questions
+
+
+class PolicyTrainer(ReasonerTrainer):
+    def trained_model(self) -> "Policy":
+        self.policy = Policy(self.reasoner, self.questions)
+        return self.policy
+
+    def reference_model(self, frozen: ReasonerModel) -> "Policy":
+        return Policy(frozen, self.questions)
+
+    def trl_processor(self) -> Any:
+        return self.policy.tokenizer
+
+    def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
+        self.policy.in_lockstep = not self.gathers_to_judge
+        rows = [row | {"prompt": self.policy.placeholder_prompt(row["number"])} for row in inputs]
+        scored = super()._generate_and_score_completions(rows)
+        self._batches = split_tensor_dict(scored, self.args.gradient_accumulation_steps)
+        return scored
+
+    def _prepare_inputs(self, generation_batch: Any) -> dict[str, Any]:
+        """The step's next batch, with its rows in the order in which they were generated.
+
+        TRL shuffles a step's rows before it cuts them into batches, so that nearly every batch
+        would read every prompt. The step's gradient is a sum over its rows, and stays the same.
+        """
+        super()._prepare_inputs(generation_batch)
+        return self._batches[self._step % len(self._batches)]
 
 
 class Policy(PreTrainedModel):
@@ -72,8 +101,8 @@ class Policy(PreTrainedModel):
             completion = tuple(input_ids[row, places].tolist())
             groups[number].setdefault(completion, []).append(row * width + places - 1)
         prompts = [
-            prompt.with_completions(list(map(list, group)))
-            for prompt, group in zip(self._prompts([*groups]), groups.values(), strict=True)
+            prompt.with_completions(list(map(list, groups[number])))
+            for number, prompt in self.questions.prompts(self.reasoner, groups).items()
         ]
         states = self.reasoner.backbone.hidden_states(prompts).completion
 
@@ -96,9 +125,8 @@ class Policy(PreTrainedModel):
         self, numbers: list[int], first_row: int, rows_per_step: int, config: GenerationConfig
     ) -> list[list[int]]:
         """A completion for each question. Rows are counted over all processes."""
-        distinct, questions = list(dict.fromkeys(numbers)), self.questions
-        next_step = [number + rows_per_step // questions.num_generations for number in distinct]
-        questions.prefetch([*distinct, *next_step])
+        questions = self.questions
+        questions.prefetch_with_next_step(numbers, rows_per_step)
         random_numbers = [
             questions.random_numbers(number, row % questions.num_generations, config.max_new_tokens)
             for row, number in enumerate(numbers, start=first_row)
@@ -112,12 +140,8 @@ class Policy(PreTrainedModel):
             config.top_p,
             config.min_p,
         )
-        prompts = dict(zip(distinct, self._prompts(distinct), strict=True))
+        prompts = questions.prompts(self.reasoner, numbers)
         return backbone.generate([prompts[number] for number in numbers], sampling)
-
-    def _prompts(self, numbers: list[int]) -> list[Prompt]:
-        asked = [self.questions[number] for number in numbers]
-        return self.reasoner.prompts([(question.summary, question.wording) for question in asked])
 
     def _parse_rows(self, input_ids: Tensor, attention_mask: Tensor) -> list[tuple[int, Tensor]]:
         """Each row's question, and the places of its completion."""

@@ -1,6 +1,7 @@
 """The keys of an AutoEval-P recipe."""
 
-from typing import Literal
+from dataclasses import fields
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -86,7 +87,7 @@ class GrpoSettings(Settings):
     top_entropy_quantile: float = Field(1.0, gt=0, le=1)
     """Train on this share of the tokens: the least certain."""
     use_vllm: bool = False
-    """Not supported: the judge builds its prompts itself, so TRL cannot send them to vLLM."""
+    """Sample with vLLM, on the plain path. TRL's `vllm_` arguments are keys too."""
 
 
 class ReasonerRecipe(
@@ -99,6 +100,10 @@ class ReasonerRecipe(
     motion_token: bool = False
     reasoning_tag: Literal["auto", "think"] = "auto"  # a checkpoint without this key has `think`
     """`auto` uses <reasoning> where <think> is a token that the backbone was taught to avoid."""
+    plain_grpo: bool = False
+    """Have TRL train the stock model on real prompts, which is slower. use_vllm implies it."""
+    extra_rewards: list[str] = []
+    """Your own rewards, each as FILE.py:FUNCTION, where FUNCTION(answer, labels) is a number."""
     use_causes: bool = True
     """Teach the label table's `cause` column, if it has one."""
     skip_ties: bool = True
@@ -107,3 +112,11 @@ class ReasonerRecipe(
     """How many wordings of an episode meet in a GRPO step, for the paraphrase penalty."""
     generation_cache_gb: PositiveFloat | None = None
     """Answers are generated in chunks whose cache fits in this. By default a fifth of the GPU."""
+
+    @classmethod
+    def more_trainer_keys(cls) -> dict[str, Any]:
+        from transformers import TrainingArguments  # imported late, so that --help answers at once
+        from trl import GRPOConfig
+
+        taken = {*cls.model_fields, *(field.name for field in fields(TrainingArguments))}
+        return {f.name: f.type for f in fields(GRPOConfig) if f.init and f.name not in taken}

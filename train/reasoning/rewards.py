@@ -90,10 +90,12 @@ def episode_rewards(
     return rewards | {"paraphrase": paraphrase_reward(scores) + paraphrase_reward(successes)}
 
 
-def total_reward(rewards: Mapping[str, FloatArray], settings: RewardSettings) -> FloatArray:
+def total_reward(
+    rewards: Mapping[str, FloatArray], settings: RewardSettings, extra: Sequence[FloatArray] = ()
+) -> FloatArray:
     """[wordings, samples]. With any weights, a broken answer is below its group's valid ones."""
     weighted = [getattr(settings, f"{name}_weight") * values for name, values in rewards.items()]
-    total, valid = np.nansum(weighted, axis=0), rewards["format"] == 1
+    total, valid = np.nansum([*weighted, *extra], axis=0), rewards["format"] == 1
     lowest_valid = total.min(axis=1, where=valid, initial=np.inf, keepdims=True)
     return np.where(valid, total, np.minimum(0, lowest_valid - _BROKEN_MARGIN))
 

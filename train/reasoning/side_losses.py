@@ -1,51 +1,78 @@
 """Fit the connector's encoder before the warm-up.
 
-Without the language model a step is almost free. Every process does the same, and so reaches the
-same weights.
+Without the language model a step is almost free, and decoding is most of the work. So one process
+fits, with the loader workers of its whole node.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import nan
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.data import DataLoader, Dataset
 
 from densejudge.data_prep.tables.scores import HIGHEST_SCORE, LOWEST_SCORE
 from densejudge.models.grader.inputs import even_frames
+from densejudge.models.hardware import local_process_count
 from densejudge.models.reasoner.connector import FEATURES, PART_WIDTH, Encoded
 from densejudge.models.reasoner.judge import Reasoner
 from densejudge.train.grading.examples import GraderExample, GraderExamples
 from densejudge.train.reasoning.recipe import ReasonerRecipe
-from densejudge.train.runs.fitting import fit_module
+from densejudge.train.runs.fitting import SavedWork, fit_module
 from densejudge.train.runs.losses import offset_pairs, paraphrase_loss
 
-_STEPS_PER_WARMUP_STEP = 5
-_BATCH_SIZE = 10
+STEPS_PER_WARMUP_STEP = 5
+BATCH_SIZE = 10
 _LEARNING_RATE = 2e-3
 _DROPOUT = 0.3
 _SCALE = HIGHEST_SCORE - LOWEST_SCORE
 
 
-def fit_connector(judge: Reasoner, examples: GraderExamples, settings: ReasonerRecipe) -> None:
+def fit_connector(
+    judge: Reasoner,
+    examples: GraderExamples,
+    settings: ReasonerRecipe,
+    saved: SavedWork,
+    warmup_steps: int,
+    workers_per_process: int,
+) -> None:
     backbone, connector = judge.model.backbone, judge.model.connector
     if connector is None:
         return
     heads = SideHeads(judge.card.training.causes, settings.paraphrase_weight).to(backbone.device)
+    steps = STEPS_PER_WARMUP_STEP * warmup_steps
 
-    def loss_at(step: int) -> Tensor:
-        batch = [examples.shuffled_example(step * _BATCH_SIZE + at) for at in range(_BATCH_SIZE)]
-        inputs = [case[:2] for example in batch for case in example.cases]
-        return heads(connector.encoder(backbone, inputs, _DROPOUT), batch)
+    def losses_from(first: int) -> Iterator[Tensor]:
+        loader = DataLoader(
+            _Shuffled(examples.without_tiles(frames=True)),
+            BATCH_SIZE,
+            sampler=range(first * BATCH_SIZE, steps * BATCH_SIZE),
+            num_workers=workers_per_process * local_process_count(),
+            collate_fn=list,
+            generator=torch.Generator(),  # or starting it would move dropout's random numbers
+        )
+        for batch in loader:
+            inputs = [case[:2] for example in batch for case in example.cases]
+            yield heads(connector.encoder(backbone, inputs, _DROPOUT), batch)
 
     fit_module(
         nn.ModuleList([connector.encoder, heads]),
-        loss_at,
+        losses_from,
         "Fitting the connector",
-        steps=_STEPS_PER_WARMUP_STEP * settings.sft_steps,
+        saved,
+        steps=steps,
         learning_rate=_LEARNING_RATE,
     )
+
+
+class _Shuffled(Dataset[GraderExample]):
+    def __init__(self, examples: GraderExamples) -> None:
+        self.examples = examples
+
+    def __getitem__(self, number: int) -> GraderExample:
+        return self.examples.shuffled_example(number)
 
 
 class SideHeads(nn.Module):

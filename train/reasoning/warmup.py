@@ -72,9 +72,8 @@ class WarmupObjective:
         observed = example.observations[case]
         if observed.cause not in format.cause_choices:
             observed = replace(observed, cause=None)
-        # The table's reasoning applies only to the uncut episode under its own instruction.
-        as_labelled = case == 0 or (0, case) in example.reworded_pairs
-        given = self.episodes[example.episode].labels.reasoning if as_labelled else None
+        labels = self.episodes[example.episode].labels
+        given = labels.reasoning if example.is_as_labelled(case) else None
         reasoning = given or self.templates.compose(observed, summary.angles)
         parts = _parts(self.model, reasoning, targets, observed.cause)
         taught = [part != field_value(UNLABELLED) for part in parts]
@@ -105,7 +104,7 @@ def require_short_answers(model: ReasonerModel, episodes: Sequence[Episode]) -> 
 
 
 def warn_of_long_compositions(objective: WarmupObjective, examples: GraderExamples) -> None:
-    drawn = (examples.shuffled_example(number) for number in range(_CHECKED_EXAMPLES))
+    drawn = map(examples.without_tiles(frames=False).shuffled_example, range(_CHECKED_EXAMPLES))
     model = objective.model
     longest = max(sum(map(len, model.tokenize_answer(objective.answer(e, 0)[0]))) for e in drawn)
     if longest > model.max_new_tokens:

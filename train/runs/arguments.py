@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import fields
 from importlib.util import find_spec
 from typing import Any
 
@@ -63,10 +64,10 @@ def training_arguments(
         # With use_cpu, accelerate would leave DeepSpeed out without a word.
         given = {**given, "use_cpu": False}
         defaults |= {"ddp_backend": "gloo", "bf16": False}
+    values = {trainer_key(key): value for key, value in {**defaults, **given}.items()}
+    known = {field.name for field in fields(config)}  # a reasoner's recipe has TRL's keys too
     try:
-        arguments = config(
-            **{trainer_key(key): value for key, value in {**defaults, **given}.items()}
-        )
+        arguments = config(**{key: value for key, value in values.items() if key in known})
     except ValueError as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise UserError(f"the Trainer refuses the recipe: {cause}. Correct that key.") from None

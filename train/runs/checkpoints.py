@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import TrainingArguments
 
 from densejudge.data_prep.episodes.splits import Split, write_split
+from densejudge.data_prep.episodes.streams import digest
 from densejudge.folders import RECIPE_FILE, write_yaml
 from densejudge.models.checkpoint import (
     CARD_FILE,
@@ -22,6 +23,7 @@ from densejudge.models.checkpoint import (
 from densejudge.models.track_record import SCORECARD_FILE
 from densejudge.processes import all_gather, is_first_process
 from densejudge.staging import staged
+from densejudge.train.runs.fitting import SavedWork
 from densejudge.train.runs.folder import STATE_FILE, RunFolder, step_of, whole_checkpoints
 from densejudge.train.runs.recipe import Recipe
 from densejudge.train.runs.resuming import conditions_of, require_same_run, write_conditions
@@ -47,7 +49,8 @@ class Checkpoints:
         `extra_conditions` must be the same too. The recipe keys in `may_differ` need not be.
         """
         self.path, self.resume_from = folder.path, folder.resume_from
-        self._recipe, self._split = recipe, split
+        # Resolved once, since another program may fetch a newer revision of the data meanwhile.
+        self._resolved, self._split = recipe.resolved(), split
         self.conditions = conditions_of(split, arguments, recipe.settings.init_from)
         self.conditions |= extra_conditions
         self._resumed_step = 0
@@ -58,7 +61,7 @@ class Checkpoints:
     def write_recipe_and_split(self, card: JudgeCard, folder: Path | None = None) -> None:
         if is_first_process():
             with staged(folder or self.path, last=RECIPE_FILE) as scratch:
-                write_yaml(scratch / RECIPE_FILE, self._recipe.resolved() | card.settings)
+                write_yaml(scratch / RECIPE_FILE, self._resolved | card.settings)
                 write_split(self._split.record(), scratch)
 
     def save(self, folder: Path, card: JudgeCard, weights: Mapping[str, Tensor]) -> None:
@@ -68,6 +71,11 @@ class Checkpoints:
         write_checkpoint(folder, card, weights)
         write_conditions(self.conditions, folder)
         self.write_recipe_and_split(card, folder)
+
+    def saved_work(self, name: str, *depends_on: str) -> SavedWork:
+        """For a long stage outside the Trainer. Only a run with the same settings resumes it."""
+        run = (sorted(self._resolved.items()), self._split.record(), self.conditions, depends_on)
+        return SavedWork(self.path / f"unfinished_{name}.pt", digest(repr(run).encode()))
 
     def left_without_scorecard(self) -> list[Path]:
         """The checkpoints that an earlier start saved, and was killed before it could score."""

@@ -12,6 +12,7 @@ from densejudge.errors import UserError
 from densejudge.eval.scorecard.settings import ScorecardSettings
 from densejudge.models.settings import BackboneSettings
 from densejudge.settings import Settings, add_flag
+from densejudge.train.runs.gpus import CARD_NAMES
 from densejudge.train.runs.settings import RunSettings
 
 RECIPES_FOLDER = Path(__file__).resolve().parents[2] / "recipes"
@@ -74,6 +75,11 @@ def _new_training_parser(
         "--dry_run",
         action="store_true",
         help="Train nothing: show the data, split and trainable weights, the memory and the time.",
+    )
+    parser.add_argument(
+        "--gpus",
+        metavar="8xH100",
+        help=f"With --dry_run, estimate for these GPUs in place of this machine: {CARD_NAMES}.",
     )
     judge_group = parser.add_argument_group("this judge")
     groups = {owner: parser.add_argument_group(title) for owner, title in _SHARED_GROUPS.items()}

@@ -15,12 +15,17 @@ from transformers import TrainingArguments
 
 from densejudge.errors import UserError
 from densejudge.folders import RECIPE_FILE, read_yaml
+from densejudge.hub import without_revision
+from densejudge.hub_dataset import pinned
 from densejudge.models.hardware import gpu_gigabytes
 from densejudge.models.shortcuts import SHORTCUTS
+from densejudge.processes import process_count
 from densejudge.settings import bad_value, means_none
 from densejudge.train.runs.flags import RECIPES_FOLDER, parse_flags, require_known
+from densejudge.train.runs.gpus import Gpus
 from densejudge.train.runs.parent import with_settings_of_parent
 from densejudge.train.runs.settings import RunSettings
+from densejudge.train.runs.steps import split_global_batch
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +48,11 @@ _PATH_KEYS = (
     "eval_actions",
     "init_from",
 )
+# A flag among these sets by hand what the recipe's key would otherwise decide.
+_OVERRULED_BY = {
+    "max_epochs": ("max_steps", "sft_steps", "num_train_epochs"),
+    "global_batch_size": ("per_device_train_batch_size", "gradient_accumulation_steps"),
+}
 
 
 R = TypeVar("R", bound=RunSettings)
@@ -55,12 +65,22 @@ class Recipe(Generic[R]):
     cli_keys: frozenset[str] = frozenset()  # the keys that came from the command line
     is_from_resumed_run: bool = False  # the file is the one that the resumed run saved
     dry_run: bool = False
+    gpus: Gpus | None = None  # that a dry run estimates for, in place of this machine
+
+    @property
+    def processes(self) -> int:
+        return self.gpus.count if self.gpus else process_count()
 
     def resolved(self) -> dict[str, Any]:
-        """Every key, with absolute paths, and without output_dir and the resume flag."""
+        """Every key but output_dir and the resume flag, with absolute paths and Hub revisions."""
         values = self.settings.model_dump()
-        values["data"] = [_absolute(path) for path in values["data"]]
+        values["data"] = [pinned(_absolute(path)) for path in values["data"]]
         values |= {key: _absolute(values[key]) for key in _PATH_KEYS if values.get(key)}
+        if benchmark := values.get("eval_actions"):
+            values["eval_actions"] = pinned(benchmark)
+        if rewards := values.get("extra_rewards"):
+            places = (reward.rpartition(":") for reward in rewards)
+            values["extra_rewards"] = [f"{_absolute(file)}:{name}" for file, _, name in places]
         of_this_launch = ("output_dir", "resume_from_checkpoint")
         return values | {k: v for k, v in self.trainer.items() if k not in of_this_launch}
 
@@ -73,11 +93,18 @@ def parse_recipe(
     *,
     will_train: bool = True,
 ) -> Recipe[R]:
-    flags = parse_flags(settings, kind, description, argv, _TRAINER_KEYS)
-    config, dry_run = flags.pop("config"), flags.pop("dry_run")
-    path = _choose_file(kind, config, flags)
+    trainer_keys = _TRAINER_KEYS | settings.more_trainer_keys()
+    flags = parse_flags(settings, kind, description, argv, trainer_keys)
+    config, dry_run, named_gpus = flags.pop("config"), flags.pop("dry_run"), flags.pop("gpus")
+    if named_gpus is not None and not dry_run:
+        raise UserError(
+            "--gpus only names the machine that --dry_run estimates for. To train on several GPUs, "
+            "give `accelerate launch` their number as --num_processes."
+        )
+    gpus = None if named_gpus is None else Gpus.parse(named_gpus)
+    path = _choose_file(kind, config, flags, gpus.gigabytes if gpus else gpu_gigabytes())
     written = read_yaml(path)
-    known = [*settings.model_fields, *settings.retired_keys, *_TRAINER_KEYS]
+    known = [*settings.model_fields, *settings.retired_keys, *trainer_keys]
     for key in written:
         require_known(key, known, f"{path}: the key {key!r}")
     written = _without_replaced_keys(written, flags, settings)
@@ -96,7 +123,18 @@ def parse_recipe(
         )
     if chosen.init_from is not None:
         chosen = with_settings_of_parent(chosen, kind, set(flags))
-    trainer = {k: _trainer_value(k, v, where) for k, v in values.items() if k in _TRAINER_KEYS}
+    if resumed := _resumed_recipe(flags):
+        chosen = chosen.model_copy(update={"data": _as_resumed(chosen.data, resumed)})
+    trainer = {
+        key: _trainer_value(key, value, trainer_keys[key], where)
+        for key, value in values.items()
+        if key in trainer_keys
+    }
+    if chosen.global_batch_size is not None:
+        size, parts = _OVERRULED_BY["global_batch_size"]
+        trainer[size], trainer[parts] = split_global_batch(
+            chosen.global_batch_size, trainer.get(size, 1), gpus.count if gpus else process_count()
+        )
     if getattr(chosen, "vision_tuning", None) == "full":  # some of a tower's weights may go unused
         trainer.setdefault("ddp_find_unused_parameters", True)
     if "num_train_epochs" in flags and "max_steps" not in flags:
@@ -107,14 +145,21 @@ def parse_recipe(
         cli_keys=frozenset(flags),
         is_from_resumed_run=path.name == RECIPE_FILE and "resume_from_checkpoint" in flags,
         dry_run=dry_run,
+        gpus=gpus,
     )
+
+
+def _as_resumed(data: Sequence[str], resumed: Path) -> list[str]:
+    """A Hub dataset that is not pinned keeps the revision that the resumed run began with."""
+    stored = {without_revision(path): path for path in read_yaml(resumed).get("data", [])}
+    return [stored.get(path, path) for path in data]
 
 
 def _without_replaced_keys(
     written: Mapping[str, Any], flags: Mapping[str, Any], settings: type[RunSettings]
 ) -> dict[str, Any]:
     """The file's keys, but for those that belong to something that a flag replaces."""
-    dropped: set[str] = set()
+    dropped = {key for key, by in _OVERRULED_BY.items() if flags.keys() & by}
     if resumed := _resumed_recipe(flags):
         # A bundled recipe may have gained keys since that run began. It goes on without them.
         dropped |= settings.model_fields.keys() - read_yaml(resumed).keys()
@@ -146,7 +191,7 @@ def _resumed_recipe(flags: Mapping[str, Any]) -> Path | None:
     return Path(folder, RECIPE_FILE) if folder and Path(folder, RECIPE_FILE).is_file() else None
 
 
-def _choose_file(kind: str, config: str | None, flags: Mapping[str, Any]) -> Path:
+def _choose_file(kind: str, config: str | None, flags: Mapping[str, Any], gigabytes: float) -> Path:
     if config is not None:
         bundled = RECIPES_FOLDER / kind / f"{config.removeprefix(f'recipes/{kind}/')}"
         for path in (Path(config).expanduser(), bundled, Path(f"{bundled}.yaml")):
@@ -156,7 +201,7 @@ def _choose_file(kind: str, config: str | None, flags: Mapping[str, Any]) -> Pat
     if resumed := _resumed_recipe(flags):
         log.info(f"Recipe: {resumed}, of the run that is being resumed.")
         return resumed
-    on_gpu = gpu_gigabytes() >= GPU_RECIPE_GIGABYTES
+    on_gpu = gigabytes >= GPU_RECIPE_GIGABYTES
     name = GPU_RECIPE if on_gpu else CPU_RECIPE
     log.info(
         f"Recipe: {name}, the default {'with' if on_gpu else 'without'} a GPU "
@@ -165,8 +210,7 @@ def _choose_file(kind: str, config: str | None, flags: Mapping[str, Any]) -> Pat
     return RECIPES_FOLDER / kind / f"{name}.yaml"
 
 
-def _trainer_value(key: str, value: Any, where: Mapping[str, str]) -> Any:
-    annotation = _TRAINER_KEYS[key]
+def _trainer_value(key: str, value: Any, annotation: Any, where: Mapping[str, str]) -> Any:
     if isinstance(value, str) and str in (annotation, *get_args(annotation)):
         return value  # the Trainer reads these itself: JSON, names, `none`
     try:

@@ -14,6 +14,7 @@ from densejudge.data_prep.episodes.streams import digest
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.settings import ScorecardSettings
 from densejudge.folders import RECIPE_FILE, read_yaml
+from densejudge.hub import after_moving
 from densejudge.models.checkpoint import weights_digest
 from densejudge.models.loading import checkpoint_folder
 from densejudge.processes import process_count, share_out
@@ -21,21 +22,31 @@ from densejudge.text import read_json
 from densejudge.train.runs import zero
 from densejudge.train.runs.folder import CONDITIONS_FILE, STATE_FILE
 from densejudge.train.runs.recipe import Recipe
+from densejudge.train.runs.steps import has_stalled
 
 STARTING_WEIGHTS, NO_WEIGHTS = "starting weights", "none"
 
 # These may differ on resuming: they change how long a run goes, or where and how it is watched.
 _MAY_DIFFER = (
-    *("max_steps", "sft_steps", "num_train_epochs"),
+    *("max_steps", "sft_steps", "num_train_epochs", "max_epochs", "early_stopping_patience"),
+    "global_batch_size",  # the sizes that it leads to are compared instead
     *("threads", "activation_checkpointing", "packing", "attn_implementation"),
     *("generation_cache_gb", "zero3_gather", "report_to", "run_name", "disable_tqdm"),
     *("data", "labels", "wordings", "init_from"),  # may have moved; the split is compared instead
     "episodes",  # may be a file that has moved; the split is compared instead
     "outcomes",  # the labels that it gives are compared instead
-    *("revision", "comparison_revision"),  # the checkpoint's are used
+    *("revision", "comparison_revision", "closes_thinking"),  # the checkpoint's are used
     *ScorecardSettings.model_fields,
 )
-_PREFIXES_THAT_MAY_DIFFER = ("save_", "eval_", "log", "dataloader_", "ddp_", "memory")
+_PREFIXES_THAT_MAY_DIFFER = (
+    "save_",
+    "eval_",
+    "log",
+    "dataloader_",
+    "ddp_",
+    "memory",
+    *("vllm_server_", "vllm_group_", "vllm_gpu_"),
+)
 # Listed explicitly, so that adding a label field does not change the digests of old runs.
 _TRAINED_LABELS = attrgetter(
     "progress", "success", "done_frame", "score", "source", "reasoning", "hops"
@@ -81,8 +92,12 @@ def require_same_run(
 
     defaults = type(recipe.settings)().model_dump()  # for keys that are newer than the run
     before, now = defaults | read_yaml(checkpoint / RECIPE_FILE), recipe.resolved()
+    for recorded in (before, now):
+        moved = [key for key in ("model", "comparison_model") if recorded.get(key)]
+        recorded |= {key: after_moving(recorded[key]) for key in moved}
     # A stored recipe may list keys that are retired, or that its kind of judge made no use of.
-    trainer_keys = before.keys() & {field.name for field in fields(TrainingArguments)}
+    of_trainer = {field.name for field in fields(TrainingArguments)}
+    trainer_keys = before.keys() & {*of_trainer, *recipe.settings.more_trainer_keys()}
     ignored = {*_MAY_DIFFER, *may_differ, *recipe.settings.retired_keys}
     for key in sorted((now.keys() | trainer_keys) - ignored):
         if not key.startswith(_PREFIXES_THAT_MAY_DIFFER) and before.get(key) != now.get(key):
@@ -95,9 +110,11 @@ def require_same_run(
             raise refusal(f"with other {what} ({value}, not {conditions[what]})")
 
 
-def is_finished(checkpoint: Path, arguments: TrainingArguments) -> bool:
+def is_finished(checkpoint: Path, arguments: TrainingArguments, patience: int | None) -> bool:
     """Whether training ended at this checkpoint. The Trainer would take one step more."""
     state = TrainerState.load_from_json(str(checkpoint / STATE_FILE))
+    if has_stalled(state.log_history, patience):
+        return True
     if arguments.max_steps > 0:
         return state.global_step >= arguments.max_steps
     return (state.epoch or 0) >= arguments.num_train_epochs

@@ -1,6 +1,6 @@
 """The keys that every judge's recipe has. Nothing here imports torch."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -35,6 +35,12 @@ class RunSettings(ScorecardSettings, ReadSettings):
     """The same for robots, as the Eval-Actions paper tests an unseen arm."""
     max_scored_episodes: PositiveInt | None = None
     """The most episodes of validation, and of test, that a run scores. By default all."""
+    max_epochs: PositiveFloat | None = None
+    """Lower a stage's steps to this many passes over its episodes. Steps given as a flag win."""
+    early_stopping_patience: PositiveInt | None = None
+    """Stop a stage after this many validations in a row without a gain. By default never."""
+    global_batch_size: PositiveInt | None = None
+    """Keep a step to this batch on any number of GPUs, by setting batch size and accumulation."""
     threads: PositiveInt | None = None
     """CPU threads for each process. By default its share of the cores."""
     packing: bool = True
@@ -43,6 +49,11 @@ class RunSettings(ScorecardSettings, ReadSettings):
     """The attention kernel, as transformers names it. Any but sdpa turns packing off."""
     zero3_gather: bool | None = None
     """Under ZeRO-3, put the whole model on each GPU to judge. By default, if it fits easily."""
+
+    @classmethod
+    def more_trainer_keys(cls) -> dict[str, Any]:
+        """By name, the type of each argument that this judge's trainer adds to the Trainer's."""
+        return {}
 
     def for_benchmarks(self) -> ReadSettings:
         """How to read --eval_actions: like the data, without its labels and corrections."""

@@ -12,6 +12,7 @@ from transformers import TrainerCallback, TrainerState, TrainingArguments
 from densejudge.train.runs.checkpoints import Checkpoints
 from densejudge.train.runs.evaluator import Evaluator
 from densejudge.train.runs.examples import Example, Examples
+from densejudge.train.runs.steps import StepPlan
 from densejudge.train.runs.trainer import JudgeTrainer
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,9 @@ class SupervisedTrainer(JudgeTrainer):
         self.objective: Objective = objective
         self.unreadable = {}
         self._terms: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
+        settings = evaluator.settings
+        plan = StepPlan.of(arguments, len(examples), settings.max_epochs)
+        plan.apply_to(arguments, settings.early_stopping_patience)
         super().__init__(
             model=model,
             args=arguments,
@@ -52,6 +56,12 @@ class SupervisedTrainer(JudgeTrainer):
         # The loss is already normalised. Versions of the Trainer differ in which flag says so.
         self.loss_is_scaled_for_ga = self.model_accepts_loss_kwargs = True
         self.attach(checkpoints, evaluator)
+
+    def fit(self) -> None:
+        super().fit()
+        # Let the loader's workers end now. Left to the garbage collector, each takes five seconds.
+        if (loader := self.callback_handler.train_dataloader) is not None:
+            loader.base_dataloader._iterator = None
 
     def get_batch_samples(
         self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device

@@ -1,12 +1,13 @@
 """A transformers Trainer whose checkpoints are judges, validated on whole episodes."""
 
+import logging
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
-from transformers import Trainer, TrainerCallback
+from transformers import Trainer, TrainerCallback, TrainerState
 
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.section import Scorecard
@@ -18,6 +19,9 @@ from densejudge.train.runs.checkpoints import Checkpoints
 from densejudge.train.runs.evaluator import Evaluator
 from densejudge.train.runs.folder import STATE_FILE
 from densejudge.train.runs.resuming import is_finished
+from densejudge.train.runs.steps import has_stalled
+
+log = logging.getLogger(__name__)
 
 
 class JudgeTrainer(Trainer):
@@ -31,16 +35,17 @@ class JudgeTrainer(Trainer):
         self.gathers_to_judge = zero.should_gather(
             self.judge.model, self.args, evaluator.settings.zero3_gather
         )
+        self.patience = evaluator.settings.early_stopping_patience
         self._validated_step: int | None = None
         self.add_callback(_Callbacks(self))
         self.judge.model.register_load_state_dict_pre_hook(_rename_old_weights)
-        self.judge.model.register_load_state_dict_post_hook(_expect_only_trained_weights)
+        self.judge.model.register_load_state_dict_post_hook(expect_only_trained_weights)
 
     def fit(self) -> None:
         """Train to the end, from the checkpoint that is being resumed if there is one."""
         self.checkpoints.write_recipe_and_split(self.judge.card)
         resume = self.checkpoints.resume_from
-        if resume is None or not is_finished(resume, self.args):
+        if resume is None or not is_finished(resume, self.args, self.patience):
             zero.partition(self.judge.model, self)
             self.train(resume_from_checkpoint=str(resume) if resume else None)
         if self.is_deepspeed_enabled:
@@ -138,6 +143,16 @@ class _Callbacks(TrainerCallback):
         if self.trainer.is_deepspeed_enabled:
             zero.after_engine_is_built(self.trainer)
 
+    def on_evaluate(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        patience = self.trainer.patience
+        if state.global_step < state.max_steps and has_stalled(state.log_history, patience):
+            log.info(
+                f"Stopping at step {state.global_step:,} of {state.max_steps:,}, since the last "
+                f"{patience} validation(s) gained nothing. To go on, resume with "
+                "--early_stopping_patience none."
+            )
+            control.should_training_stop = control.should_save = True
+
     def on_save(self, *_: Any, **__: Any) -> None:
         self.trainer.score_saved_checkpoint()
 
@@ -148,7 +163,7 @@ def _rename_old_weights(_model: nn.Module, state_dict: dict[str, Tensor], *_: An
         state_dict[current_name(name)] = state_dict.pop(name)
 
 
-def _expect_only_trained_weights(model: nn.Module, unmatched: Any) -> None:
+def expect_only_trained_weights(model: nn.Module, unmatched: Any) -> None:
     """A checkpoint has no frozen weights, so on resuming those do not count as missing."""
     trained = trained_weights(model)
     unmatched.missing_keys[:] = [name for name in unmatched.missing_keys if name in trained]
