@@ -14,6 +14,7 @@ COMMANDS = {
     "data rank_guided": ("data_prep.rank_guided", "fit scores to people's rankings"),
     "data paraphrase": ("data_prep.paraphrase", "write and check other wordings of instructions"),
     "data route": ("data_prep.route", "match free instructions to a registry of templates"),
+    "train few_shot": ("train.few_shot", "fit a judge to a few examples, in minutes"),
     "train prm": ("train.prm", "train a progress judge"),
     "train autoeval_s": ("train.autoeval_s", "train a grader of quality, success and source"),
     "train autoeval_p": ("train.autoeval_p", "train a grader that reasons first, with GRPO"),
@@ -22,7 +23,7 @@ COMMANDS = {
     "eval checkpoint": ("eval.checkpoint", "write a checkpoint's scorecard"),
     "eval audit": ("eval.audit", "rank policies by their rollouts, and write a report"),
     "eval score": ("eval.score", "give the progress of a video or a dataset, with a plot"),
-    "eval curate": ("train.curate", "say which episodes to drop, and where to trim the rest"),
+    "eval curate": ("eval.curate", "say which episodes to drop, and where to trim the rest"),
     "serve": ("eval.serve", "serve a judge over HTTP, for a robot loop"),
 }
 # These answer --help before they import torch, but only when they are run as scripts.

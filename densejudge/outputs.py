@@ -3,14 +3,14 @@
 from pathlib import Path
 
 PROGRESS_FILE, VERDICTS_FILE = "progress.csv", "verdicts.csv"
-PLOT_FILE, CLIPS_FOLDER = "progress.png", "clips"
-SCORE_OUTPUTS = (PROGRESS_FILE, VERDICTS_FILE, PLOT_FILE, CLIPS_FOLDER)
-CURATION_FILE, EPISODES_FILE, FOLDS_FOLDER = "curation.csv", "episodes.json", "folds"
+PLOT_FILE, ENDS_FILE, CLIPS_FOLDER = "progress.png", "ends.png", "clips"
+SCORE_OUTPUTS = (PROGRESS_FILE, VERDICTS_FILE, PLOT_FILE, ENDS_FILE, CLIPS_FOLDER)
+CURATION_FILE, EPISODES_FILE = "curation.csv", "episodes.json"
 
 _HEADERS = {PROGRESS_FILE: "episode,frame,seconds", CURATION_FILE: "episode,keep,reason"}
 _TABLE_BESIDE = {
     **dict.fromkeys(SCORE_OUTPUTS, PROGRESS_FILE),
-    **dict.fromkeys([CURATION_FILE, EPISODES_FILE, FOLDS_FOLDER], CURATION_FILE),
+    **dict.fromkeys([CURATION_FILE, EPISODES_FILE], CURATION_FILE),
 }
 
 

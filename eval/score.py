@@ -18,7 +18,13 @@ from densejudge.data_prep.tables.rows import write_table
 from densejudge.eval.rollouts.reading import with_instruction
 from densejudge.eval.scoring.curves import ScoredEpisode, score_episodes
 from densejudge.eval.scoring.opening import open_judge
-from densejudge.eval.scoring.pictures import MAX_PLOTTED, write_clip, write_plot
+from densejudge.eval.scoring.pictures import (
+    MAX_PLOTTED,
+    Explained,
+    write_clip,
+    write_ends,
+    write_plot,
+)
 from densejudge.eval.scoring.settings import ThresholdSettings
 from densejudge.eval.scoring.summary import (
     UNSHOWN_NOTES,
@@ -27,8 +33,16 @@ from densejudge.eval.scoring.summary import (
     withheld_lines,
 )
 from densejudge.folders import new_run_folder, require_unused
+from densejudge.models.judge import Judge
 from densejudge.models.notes import NoteKind
-from densejudge.outputs import CLIPS_FOLDER, PLOT_FILE, PROGRESS_FILE, SCORE_OUTPUTS, VERDICTS_FILE
+from densejudge.outputs import (
+    CLIPS_FOLDER,
+    ENDS_FILE,
+    PLOT_FILE,
+    PROGRESS_FILE,
+    SCORE_OUTPUTS,
+    VERDICTS_FILE,
+)
 from densejudge.staging import staged
 
 _MAX_PRINTED = 10
@@ -68,16 +82,27 @@ def main(argv: Sequence[str] | None = None) -> None:
     scored, refused = score_episodes(judge, episodes, settings.rate)
 
     _print_summary(scored, skipped=len(read.skipped) + len(refused))
-    _write(scored, output_dir, with_clips=settings.clip)
+    explained = _explained(judge, scored)
+    _write(scored, explained, output_dir, with_clips=settings.clip)
     written = [str(output_dir / PROGRESS_FILE), VERDICTS_FILE, PLOT_FILE]
     if len(scored) > MAX_PLOTTED:
         written[-1] += f" (the first {MAX_PLOTTED} episodes)"
+    if explained:
+        written.append(f"{ENDS_FILE} (each end beside the nearest good one)")
     if settings.clip:
         written.append(f"{CLIPS_FOLDER}/")
     console.print(f"Wrote {', '.join(written[:-1])} and {written[-1]}.")
 
 
-def _write(scored: Sequence[ScoredEpisode], output_dir: Path, *, with_clips: bool) -> None:
+def _explained(judge: Judge, scored: Sequence[ScoredEpisode]) -> Explained:
+    """For a judge with examples, as many episodes as fit a picture. Those that fail come first."""
+    shown = sorted(scored, key=lambda result: result.grade.success is True)[:MAX_PLOTTED]
+    return [(result, why) for result in shown if (why := judge.explain(result.episode))]
+
+
+def _write(
+    scored: Sequence[ScoredEpisode], explained: Explained, output_dir: Path, *, with_clips: bool
+) -> None:
     """All of the files or none, so that the same command can be run again if this is cut off."""
     with staged(output_dir, last=PROGRESS_FILE) as scratch:
         rows = [row for result in scored for row in _progress_rows(result)]
@@ -85,6 +110,8 @@ def _write(scored: Sequence[ScoredEpisode], output_dir: Path, *, with_clips: boo
         verdicts = list(map(_verdict_row, scored))
         write_table(scratch / VERDICTS_FILE, verdicts, always=["success", "withheld"])
         write_plot(scored, scratch / PLOT_FILE)
+        if explained:
+            write_ends(explained, scratch / ENDS_FILE)
         if with_clips:
             (scratch / CLIPS_FOLDER).mkdir()
             for result, name in zip(scored, _file_names(scored), strict=True):

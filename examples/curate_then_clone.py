@@ -29,7 +29,7 @@ from densejudge.data_prep.simulation.rollout import Slip
 from densejudge.data_prep.simulation.tasks import STEP_CAP, TASKS, distance_to_success
 from densejudge.data_prep.simulation.world import shared_world
 from densejudge.data_prep.tables.rows import write_table
-from densejudge.train import curate
+from densejudge.eval import curate
 
 TASK_BY_NAME = {task.name: task for task in TASKS}
 EVERYTHING = "all episodes"

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.pictures import Pictures
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.loading import load_backbone
-from densejudge.models.checkpoint import JudgeCard
+from densejudge.models.checkpoint import JudgeCard, load_weights
 from densejudge.models.familiarity import scene_embeddings
 from densejudge.models.frames import FrameLoader
 from densejudge.models.grounds import lacking_grounds, with_pictures
@@ -64,13 +65,16 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
     _pictures: LRUCache[Episode, Pictures] | None = None
 
     def __init__(self, card: JudgeCard, runtime: Runtime) -> None:
-        """A judge with untrained weights. `load_weights` gives it a checkpoint's."""
+        """A judge with untrained weights. `load_stored` gives it a checkpoint's."""
         self.card = card
         self.load_model(runtime)
 
     @abstractmethod
     def load_model(self, runtime: Runtime) -> None:
         """Set `settings` and `model` from the card."""
+
+    def load_stored(self, folder: Path) -> None:
+        load_weights(folder, self.model)
 
     def open_backbone(self, settings: BackboneSettings, runtime: Runtime) -> Backbone:
         """Load a backbone, and record in the card exactly which weights it has."""
@@ -195,14 +199,19 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
         found = list(map(self.unfamiliar_motion, episodes))
         if (familiarity := self.card.familiarity) is None:
             return found
-        # A judge that reads no instruction still has tasks of its own, if it has scenes of its own.
-        has_tasks = self.reads_instruction or familiarity.has_own_scenes
         for notes, episode, scene in zip(found, episodes, self.scenes(episodes), strict=True):
-            wordings = wordings_for(episode, instruction)
-            if has_tasks and wordings != [UNNAMED_TASK]:
-                notes[:0] = familiarity.task_notes(wordings, self.card.training.wordings)
-            notes[:0] = familiarity.scene_notes(scene)
+            of_task = self.task_notes(wordings_for(episode, instruction))
+            notes[:0] = [*familiarity.scene_notes(scene), *of_task]
         return found
+
+    def task_notes(self, wordings: Sequence[str]) -> list[Note]:
+        """A note if the task with these wordings is not one that the judge knows."""
+        if (familiarity := self.card.familiarity) is None or list(wordings) == [UNNAMED_TASK]:
+            return []
+        # A judge that reads no instruction still has tasks of its own, if it has scenes of its own.
+        if not (self.reads_instruction or familiarity.has_own_scenes):
+            return []
+        return familiarity.task_notes(wordings, self.card.training.wordings)
 
     def scenes(
         self, episodes: Sequence[Episode], loader: FrameLoader | None = None

@@ -21,6 +21,7 @@ from densejudge.text import read_json
 
 CARD_FILE = "judge.json"
 WEIGHTS_FILE = "model.safetensors"  # the name under which the Trainer resumes
+EXAMPLES_FILE = "examples.safetensors"  # only a few-shot judge with examples has it
 
 # Which head of a PRM with a comparison gives success. `lower` is the lower of the two.
 SuccessSource = Literal["backbone", "comparison", "lower"]
@@ -48,6 +49,21 @@ class MemoryCard(BaseModel):
     rate: float  # frames remembered each second
     longest: int  # the most that any history had in training
     summary_width: int
+
+
+class TaskCard(BaseModel):
+    """A task of a few-shot judge."""
+
+    instructions: list[str]  # a hash of each
+    successes: int  # how many examples it keeps
+    failures: int
+    # Why it gives no verdict, such as "2 more successes". Empty if it has enough examples.
+    shortfall: str = ""
+
+    @property
+    def can_be_matched(self) -> bool:
+        """One success must be left to compare with when another is left out."""
+        return self.successes >= 2
 
 
 class Training(BaseModel):
@@ -83,6 +99,7 @@ class JudgeCard(BaseModel):
     domain: dict[str, Any] | None = None  # a grader's: the robots and motions it was trained on
     familiarity: Familiarity | None = None
     memory: MemoryCard | None = None  # a judge of progress may have one
+    tasks: list[TaskCard] = []  # those that a few-shot judge has examples of
     calibration: Calibration = Calibration()
     training: Training = Training()
 
@@ -93,7 +110,8 @@ class JudgeCard(BaseModel):
 
     @property
     def reads_instruction(self) -> bool:
-        return self.kind != "few_shot"
+        """A few-shot judge needs the instruction only to choose among several tasks."""
+        return self.kind != "few_shot" or len(self.tasks) > 1
 
 
 def is_untuned(folder: Path) -> bool:

@@ -62,10 +62,20 @@ class Familiarity(BaseModel):
         parts = [part[np.isfinite(part)] for part in nearest]
         usual = max((np.quantile(p, _RADIUS_QUANTILE) for p in parts if len(p)), default=0)
         return cls(
-            scenes=base64.b64encode(train.astype("<f2").tobytes()).decode(),
+            scenes=_as_text(train),
             radius=round(max(_RADIUS_MARGIN * float(usual), 0.01), 4),  # float16 rounds by less
             words=sorted({text_hash(word) for text in texts for word in content_words(text)}),
             has_own_scenes=has_own_scenes,
+        )
+
+    def with_scenes_of(self, other: "Familiarity") -> "Familiarity":
+        """This one, to which the scenes of another by the same encoder are familiar too."""
+        scenes = np.concatenate([self._scenes, other._scenes])[:MAX_SCENES]
+        return Familiarity(
+            scenes=_as_text(scenes),
+            radius=max(self.radius, other.radius),
+            words=self.words,
+            has_own_scenes=self.has_own_scenes or other.has_own_scenes,
         )
 
     def scene_notes(self, scene: FloatArray) -> list[Note]:
@@ -95,6 +105,10 @@ class Familiarity(BaseModel):
     @cached_property
     def _words(self) -> frozenset[str]:
         return frozenset(self.words or ())
+
+
+def _as_text(scenes: FloatArray) -> str:
+    return base64.b64encode(scenes.astype("<f2").tobytes()).decode()
 
 
 def motion_notes(domain: Domain, episode: Episode, angles: FloatArray | None) -> list[Note]:

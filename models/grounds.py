@@ -10,6 +10,8 @@ from densejudge.models.verdict import Grade, Withheld, decide
 
 def lacking_grounds(grade: Grade, record: TrackRecord, has_own_scenes: bool) -> Withheld | None:
     """Why a trained judge has not earned a verdict on this episode, or None if it has."""
+    if grade.has_note(NoteKind.FEW_EXAMPLES):
+        return Withheld.TOO_FEW_EXAMPLES
     was_tested_on_new_scenes = not has_own_scenes or record.unfamiliar_share > 0.5
     holds_on_new_scenes = record.is_good and was_tested_on_new_scenes and not record.is_simulated
     is_own_scene = has_own_scenes and not grade.has_note(NoteKind.UNFAMILIAR_SCENE)

@@ -22,6 +22,7 @@ from densejudge.models.verdict import Grade
 if TYPE_CHECKING:  # a served judge's client has no torch
     from densejudge.deploy.watching import Watcher
     from densejudge.models.checkpoint import JudgeCard
+    from densejudge.models.explanation import Explanation
     from densejudge.models.readout import JudgeModel
 
 log = logging.getLogger(__name__)
@@ -199,6 +200,10 @@ class Judge(ABC):
         work once more beforehand with made-up answers, so `work` must not store what it is given.
         """
         return work()
+
+    def explain(self, episode: Episode) -> "Explanation | None":
+        """The nearest good end and the patches that differ, if the judge has examples to show."""
+        return None
 
     def parts(self) -> "dict[str, Judge]":
         """Its networks that can judge alone, by name. The scorecard shows each."""

@@ -9,7 +9,7 @@ from densejudge.errors import UserError
 from densejudge.folders import RECIPE_FILE
 from densejudge.hub import local_path
 from densejudge.models.batched import BatchedJudge
-from densejudge.models.checkpoint import CARD_FILE, JudgeCard, is_untuned, load_weights, read_card
+from densejudge.models.checkpoint import CARD_FILE, JudgeCard, is_untuned, read_card
 from densejudge.models.few_shot.judge import FewShotJudge
 from densejudge.models.grader.judge import Grader
 from densejudge.models.hardware import Runtime
@@ -50,7 +50,7 @@ def load_checkpoint(checkpoint: str | Path, *, device: str | None = None) -> Bat
     # Building the model draws initial weights, which must not move the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
         judge = judge_class(card, folder)(card, runtime)
-    load_weights(folder, judge.model)
+    judge.load_stored(folder)
     judge.folder, judge.track_record = folder, TrackRecord.read(folder)
     return judge
 

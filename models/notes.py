@@ -14,6 +14,7 @@ class NoteKind(StrEnum):
     UNFAMILIAR_SCENE = "unfamiliar scene"
     UNFAMILIAR_TASK = "unfamiliar task"
     UNFAMILIAR_MOTION = "outside training"
+    FEW_EXAMPLES = "too few examples"
     LONG_HISTORY = "long history"
     UNVALIDATED = "unvalidated"
     UNTUNED = "untuned"

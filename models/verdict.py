@@ -18,6 +18,7 @@ class Withheld(StrEnum):
     """Why a judge gives no verdict. Where several reasons hold, the first is given."""
 
     BROKEN_PICTURES = "broken_pictures"
+    TOO_FEW_EXAMPLES = "too_few_examples"
     UNFAMILIAR_SCENE = "unfamiliar_scene"
     FAILS_OWN_SUCCESSES = "fails_own_successes"
     UNKNOWN_INSTRUCTION = "unknown_instruction"
@@ -33,9 +34,12 @@ _SENTENCES = {
         "The pictures at the end cannot show the outcome. Check the camera, choose another with "
         "--cameras, or label the episode"
     ),
+    Withheld.TOO_FEW_EXAMPLES: (
+        "The judge has too few examples of this task. Record or label more of them"
+    ),
     Withheld.UNFAMILIAR_SCENE: (
         "The judge's threshold was never set on episodes like this one. Train a judge on this "
-        "scene with `densejudge train prm`, label some episodes in an audit, or give "
+        "scene with `densejudge train few_shot`, label some episodes in an audit, or give "
         "--success_threshold"
     ),
     Withheld.FAILS_OWN_SUCCESSES: (

@@ -13,7 +13,7 @@ import numpy as np
 from densejudge import Episode, read_episodes
 from densejudge.command import console, new_parser, run
 from densejudge.data_prep.tables.rows import read_rows, write_table
-from densejudge.train import curate
+from densejudge.eval import curate
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -125,6 +125,17 @@ def dino(once):
     return once("dino", save_tiny_dino)
 
 
+@pytest.fixture
+def tiny_general(once, dino, monkeypatch):
+    """`general` is an untrained judge on a tiny DINOv2, so that it needs no download."""
+    from densejudge.models import loading
+    from tests.support.few_shot import save_untrained
+
+    folder = once("tiny-general", partial(save_untrained, dino))
+    monkeypatch.setattr(loading, "GENERAL_FOLDER", folder)
+    return folder
+
+
 @pytest.fixture(scope="session", params=["smolvlm", "qwen2_5_vl", "qwen3_vl"])
 def backbone(request, backbones):
     return backbones[request.param]

@@ -12,8 +12,9 @@ from densejudge.train.runs.recipe import RECIPES_FOLDER, parse_recipe
 from tests.support.interface import RELEASES, flags_of, parameters_of
 
 RECIPES = {"prm": PrmRecipe, "autoeval_s": GraderRecipe, "autoeval_p": ReasonerRecipe}
-# Parameters whose default was changed on purpose. The changelog gives the step for each.
+# Parameters whose default was changed, and flags that went. The changelog gives the step for each.
 CHANGED_DEFAULTS = {("Judge.watch", "patience")}
+REMOVED_FLAGS = {"--train_flags"}
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.stem)
@@ -44,8 +45,8 @@ def test_its_calls_from_python_still_fit(released):
 
 
 def test_its_command_lines_still_fit(released):
-    for command, then in released["flags"].items():
-        now = flags_of(command)
+    for command, kept in released["flags"].items():
+        now, then = flags_of(command), {f: kept[f] for f in kept.keys() - REMOVED_FLAGS}
         assert {flag: now.get(flag) for flag in then} == then, command
         assert not [flag for flag in now.keys() - then if "required" in now[flag]], command
 

@@ -1,4 +1,4 @@
-"""The manual's walk-through, run as it is written but with a tiny backbone."""
+"""The manual's walk-through, run as it is written but with a tiny encoder."""
 
 import csv
 import re
@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from densejudge import cli
+from densejudge.eval.fitting import few_shot
 from tests.support.datasets import RIGHT, block_frames, write_blocks, write_lerobot
 from tests.support.runs import ROOT
 
@@ -31,16 +32,15 @@ def fill_in(path):
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 @pytest.mark.slow
-def test_its_commands_go_from_a_lerobot_dataset_to_a_ranking(backbones, tmp_path, monkeypatch):
+def test_its_commands_go_from_a_lerobot_dataset_to_a_ranking(tiny_general, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(few_shot, "_MAX_STEPS", 60)
     monkeypatch.setattr(sys, "argv", ["densejudge"])
     write_blocks(Path("demos"))
     for policy, end in REACHED.items():
         films = [block_frames(np.linspace(0.5, end, 10), seed=900 + n) for n in range(6)]
         write_lerobot(Path("rollouts", policy), [{"frames": film, "task": RIGHT} for film in films])
-    tiny = f"--model {backbones['smolvlm']} --image_size 32 --max_steps 60 --learning_rate 3e-3"
-    tiny += " --robopulse none --threads 1 --config smolvlm2_cpu --max_scored_episodes 2"
-    tiny += " --comparison_model none"
+    tiny = "--robopulse none --threads 1 --folds 2 --scored_frames 4"
 
     commands = re.findall(r"^densejudge (.*)", (ROOT / "docs/walkthrough.md").read_text(), re.M)
     assert len(commands) == 4
@@ -49,6 +49,7 @@ def test_its_commands_go_from_a_lerobot_dataset_to_a_ranking(backbones, tmp_path
             fill_in(Path("audit/to_label.csv"))
         cli.main(shlex.split(f"{command} {tiny}" if command.startswith("train") else command))
 
+    assert Path("audit/learned_judge/judge.json").exists()
     assert Path("checked/contact_sheet.png").exists()
     with Path("audit/leaderboard.csv").open(encoding="utf-8-sig") as file:
         first, second = (row for row in csv.DictReader(file) if row["scope"] == "overall")

@@ -10,8 +10,7 @@ import pytest
 
 from densejudge import load_judge, read_episodes
 from densejudge.data_prep.tables.rows import read_rows
-from densejudge.eval import audit
-from densejudge.train import curate
+from densejudge.eval import audit, curate
 from tests.deploy.test_serving import serving
 from tests.support.runs import ROOT
 

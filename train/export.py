@@ -32,6 +32,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         "gives verdicts under new wordings. Others can recover the instructions from that record.",
     )
     parser.add_argument(
+        "--keep_pictures",
+        action="store_true",
+        help="Export a few-shot judge with its examples, which are pictures from your episodes.",
+    )
+    parser.add_argument(
         "--peft",
         action="store_true",
         help="Also write the adapter as stock PEFT opens it, and the heads as heads.safetensors.",
@@ -48,9 +53,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     from densejudge.models.loading import checkpoint_folder
     from densejudge.models.shortcuts import describe_shortcuts
     from densejudge.train.runs.peft_export import require_adapter
-    from densejudge.train.runs.publishing import describe_contents, write_export
+    from densejudge.train.runs.publishing import (
+        describe_contents,
+        require_no_pictures,
+        write_export,
+    )
 
     source = checkpoint_folder(args.checkpoint)
+    if not args.keep_pictures:
+        require_no_pictures(source)
     if args.peft:
         require_adapter(source)
     options = {"peft": args.peft, "keep_text": args.keep_text}

@@ -23,6 +23,7 @@ from densejudge.train.estimating.report import print_dry_run
 from densejudge.train.estimating.workloads import Planner
 from densejudge.train.progress.calibration import calibrate
 from densejudge.train.progress.examples import PrmExamples
+from densejudge.train.progress.few_shot_baseline import few_shot_baseline
 from densejudge.train.progress.kinds import choose_judge, require_encoder
 from densejudge.train.progress.lookalikes import named_stages, suggest_memory
 from densejudge.train.progress.losses import PrmObjective
@@ -47,6 +48,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments, folder = set_up_run(PrmJudge.kind, recipe)
     require_encoder(recipe)
     data = prepare_data(settings, is_supervised, learn_from_model=True)
+    if settings.memory_only and data.parent and data.parent.tasks:
+        raise UserError(
+            f"{settings.init_from}: a judge with examples cannot be given a memory. Train one "
+            "with --config memory_cpu."
+        )
     scorer = Scorer(settings, settings.for_benchmarks(), data.wordings_file)
     checkpoints = Checkpoints(folder, recipe, data.split, arguments)
 
@@ -77,6 +83,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     evaluator = Evaluator(
         judge, partial(calibrate, other_tasks=other_tasks), scorer, data, settings
     )
+    if judge_class is PrmJudge and settings.few_shot_baseline:
+        evaluator.baseline = partial(few_shot_baseline, scorer, data, settings.progress_end)
     with explain_resource_errors(settings, arguments, folder.path):
         trainer = SupervisedTrainer(
             judge.model, examples, objective, arguments, checkpoints, evaluator

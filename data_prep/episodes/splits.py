@@ -59,6 +59,11 @@ def group_numbers(episodes: Sequence[Episode]) -> list[int]:
     return _connected_components([group_keys(episode) for episode in episodes])
 
 
+def task_numbers(episodes: Sequence[Episode], wordings: Wordings) -> list[int]:
+    """A number per episode, shared by those with the same task, instruction or wording."""
+    return _connected_components([_task_names([episode], wordings) - {""} for episode in episodes])
+
+
 def _connected_components(keys: Sequence[Iterable[object]]) -> list[int]:
     """A number per item, shared by those that have a key in common, directly or through others."""
     groups = DisjointSet(range(len(keys)))

@@ -36,6 +36,7 @@ class Audit:
     findings: list[str]  # who leads, which differences are real, and why each policy fails
     notes: list[str]
     report: Path | None  # None without an output_dir
+    learned_judge: Judge | None  # None unless one was learned from the labels
 
     def __repr__(self) -> str:
         return "\n".join([*self.findings, *(f"Note: {note}" for note in self.notes)])
@@ -72,6 +73,7 @@ def audit(
     results = run.compute() if folder is None else run.write(folder).results
 
     tables, method = audit_tables(results), results.metric_settings.columns()
+    learning = results.learning
     return Audit(
         episodes=_frame(tables["episodes"]).astype(_EPISODE_TYPES),
         leaderboard=_frame(tables["leaderboard"]).astype({"success": "float64"}),
@@ -79,6 +81,7 @@ def audit(
         findings=[finding.text for finding in results.findings],
         notes=results.notes,
         report=None if folder is None else folder / REPORT_FILE,
+        learned_judge=learning.learned.cross_validated.whole if learning else None,
     )
 
 

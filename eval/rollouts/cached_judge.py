@@ -15,6 +15,7 @@ from densejudge.eval.rollouts.cache import ResultCache
 from densejudge.eval.rollouts.rollout import JudgeLoadError
 from densejudge.eval.rollouts.trust import JudgeTrust
 from densejudge.eval.scoring.sampling import Curve, Frames, judge_at_rate, sampled_frames
+from densejudge.models.explanation import Explanation
 from densejudge.models.judge import Judge, Readings
 from densejudge.models.opening import is_endpoint, load_judge
 from densejudge.models.track_record import SCORECARD_FILE
@@ -34,8 +35,10 @@ class CachedJudge:
         self.reads_instruction = True
         self.split_by_fingerprint: dict[str, Part] = {}
         self.stage_levels: dict[str, StageLevels] = {}
+        self.is_few_shot = False  # with no memory, and a checkpoint that another can start from
+        self.has_examples = False
         self._scorecard: dict[str, Any] = {}
-        self._has_given_threshold = getattr(judge, "given_threshold", None) is not None
+        self.has_given_threshold = getattr(judge, "given_threshold", None) is not None
         self._is_cached = not isinstance(judge, Judge)
         if isinstance(judge, Judge):
             self._judge: Judge | None = judge
@@ -66,6 +69,8 @@ class CachedJudge:
         self.gives_curves = judge_class(card, folder).native == "progress"
         self.gives_grades = not self.gives_curves
         self.reads_instruction = card.reads_instruction
+        self.is_few_shot = card.kind == "few_shot" and card.memory is None
+        self.has_examples = bool(card.tasks)
         self.split_by_fingerprint = checkpoint.seen_fingerprints(folder)
         self.stage_levels = card.training.stage_levels
         card_bytes = (folder / checkpoint.CARD_FILE).read_bytes()
@@ -81,7 +86,7 @@ class CachedJudge:
             self.name,
             {output: finding for output, finding in verdict.items() if output in outputs},
             self._scorecard.get("progress", {}).get("regressions"),
-            has_given_threshold=self._has_given_threshold,
+            has_given_threshold=self.has_given_threshold,
         )
 
     def announced(self, work: Callable[[], T]) -> T:
@@ -127,6 +132,17 @@ class CachedJudge:
                 raise
             return [Grade(error=str(error))]
         return list(map(Grade.from_json, results))
+
+    def explained(
+        self, episode: Episode, draw: Callable[[Explanation], str], cache: ResultCache
+    ) -> str:
+        """What `draw` makes of the judge's explanation, or "" if it has none for this episode."""
+
+        def explain() -> str:
+            explanation = self._load_once([episode]).explain(episode)
+            return "" if explanation is None else draw(explanation)
+
+        return self._usable(cache).get_or_compute(explain, episode, *self._cache_key, "explanation")
 
     def _usable(self, cache: ResultCache) -> ResultCache:
         return cache if self._is_cached else ResultCache(None)

@@ -20,7 +20,9 @@ from densejudge.text import read_json
 
 FORMAT_VERSION = 1
 RECORD_FILE, REPORT_FILE = "audit.json", "report.html"
+LEARNED_FOLDER = "learned_judge"
 TABLES = ("episodes.csv", "leaderboard.csv", "differences.csv")
+_RESULTS = (*TABLES, REPORT_FILE, LEARNED_FOLDER)
 # An audit that ranks nobody still has these columns, so that a program can read them as blank.
 _EVEN_IF_BLANK = ("rank", "success", "judged_success")
 
@@ -50,7 +52,7 @@ def check_output_dir(output_dir: Path, inputs: AuditInputs) -> None:
             taken = f"an audit by another judge, {min(other)} as it was then"
         else:
             return
-    elif files := [name for name in (*TABLES, REPORT_FILE) if (output_dir / name).exists()]:
+    elif files := [name for name in _RESULTS if (output_dir / name).exists()]:
         taken = f"a file {files[0]}"
     else:
         return

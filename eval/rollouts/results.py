@@ -10,6 +10,7 @@ from densejudge.eval.rollouts.embodied_clue import with_capability
 from densejudge.eval.rollouts.failures import FailureSummary, failure_summaries, with_lost_stages
 from densejudge.eval.rollouts.findings import Finding, findings
 from densejudge.eval.rollouts.leaderboard import Leaderboard, leaderboard
+from densejudge.eval.rollouts.learning import Learning
 from densejudge.eval.rollouts.notes import episode_notes
 from densejudge.eval.rollouts.reading import CurveSource
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
@@ -32,6 +33,7 @@ class AuditResults:
     agreements: dict[str, Agreement]  # by the judge that gave the verdicts
     notes: list[str]
     judges: Sequence[JudgeTrust] = ()
+    learning: Learning | None = None
 
     @property
     def everything_read(self) -> list[Rollout]:
@@ -71,8 +73,11 @@ def compute_results(
     settings: AuditSettings,
     judges: Sequence[JudgeTrust] = (),
     stage_levels: Mapping[str, StageLevels] = {},
+    learning: Learning | None = None,
 ) -> AuditResults:
-    rollouts, verdicts = with_verdicts(rollouts, settings)
+    is_learned = learning is not None and learning.gives_verdicts
+    judges = judges if learning is None else learning.trust(judges)
+    rollouts, verdicts = with_verdicts(rollouts, settings, is_learned=is_learned)
     metric_settings = MetricSettings.from_settings(settings, curves, verdicts)
     episodes, capability_notes = with_capability(
         [compute_metrics(rollout, metric_settings) for rollout in rollouts.kept], settings.step_cap
@@ -82,6 +87,7 @@ def compute_results(
     board = leaderboard(episodes, list(rollouts.left_out), settings, verdicts, checked)
     return AuditResults(
         judges=judges,
+        learning=learning,
         data=rollouts.name,
         metric_settings=metric_settings,
         episodes=episodes,
@@ -100,8 +106,10 @@ def compute_results(
 
 def _agreements(rollouts: Sequence[Rollout], settings: MetricSettings) -> dict[str, Agreement]:
     if settings.curves and settings.curves_decide:
+        is_learned = settings.verdicts and settings.verdicts.threshold_from == "learning"
+        name = "The learned judge" if is_learned else _JUDGE_NAMES[settings.curves]
         found = {
-            _JUDGE_NAMES[settings.curves]: agreement(rollouts, "verdict"),
+            name: agreement(rollouts, "verdict"),
             "The grader": agreement(rollouts, "grade"),
         }
     else:

@@ -44,6 +44,7 @@ class Rollout:
     grade: Grade | None = None  # from the grader
     verdict: Grade | None = None  # the one of those two that decides, at the audit's threshold
     filmstrip: Filmstrip | None = None
+    good_end: str | None = None  # its end beside the nearest good one, as WebP in base 64
 
     @property
     def scene(self) -> tuple[str, str] | None:

@@ -10,8 +10,11 @@ from densejudge.data_prep.readers.lerobot.scores import is_score_file
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.cache import ResultCache
+from densejudge.eval.rollouts.cached_judge import CachedJudge
 from densejudge.eval.rollouts.judges import AuditJudges, default_judges
+from densejudge.eval.rollouts.learning import Learning, learn_from_labels
 from densejudge.eval.rollouts.output import (
+    LEARNED_FOLDER,
     RECORD_FILE,
     REPORT_FILE,
     AuditInputs,
@@ -24,6 +27,7 @@ from densejudge.eval.rollouts.rabc import read_frame_tables, write_rabc
 from densejudge.eval.rollouts.reading import dataset_paths, read_rollouts, with_stored_scores
 from densejudge.eval.rollouts.report import write_report
 from densejudge.eval.rollouts.report.filmstrips import with_filmstrips
+from densejudge.eval.rollouts.report.good_ends import with_good_ends
 from densejudge.eval.rollouts.results import AuditResults, compute_results
 from densejudge.eval.rollouts.rollout import Rollouts
 from densejudge.eval.rollouts.settings import AuditSettings
@@ -89,10 +93,20 @@ class AuditRun:
         """With a folder, judgements are cached there, and the report's thumbnails are made."""
         cache = ResultCache(output_dir, self.earlier_dir)
         rollouts, curves = self.judges.judge(self.rollouts, self.settings, cache)
+        rollouts, learning = learn_from_labels(rollouts, self.judges.prm, self.settings)
         if output_dir is not None:
             rollouts = with_filmstrips(rollouts, self.settings.frame_size, cache)
+            if (explains := self._judge_with_examples(learning)) and self.settings.frame_size:
+                rollouts = with_good_ends(rollouts, explains, cache)
         trust, stage_levels = self.judges.trust, self.judges.stage_levels
-        return compute_results(rollouts, curves, self.settings, trust, stage_levels)
+        return compute_results(rollouts, curves, self.settings, trust, stage_levels, learning)
+
+    def _judge_with_examples(self, learning: Learning | None) -> CachedJudge | None:
+        """The judge that gives the verdicts, if it can show the nearest good end."""
+        if learning is not None and learning.gives_verdicts:
+            return CachedJudge(learning.learned.cross_validated)
+        given = self.judges.prm
+        return given if given and given.has_examples else None
 
     def write(self, output_dir: Path) -> WrittenAudit:
         """Every process judges its share, and only the first writes."""
@@ -110,6 +124,9 @@ class AuditRun:
                 write_tables(results, inputs, scratch)
                 write_report(results, self.labels, to_label, scratch / REPORT_FILE)
             messages = write_rabc(results, frame_tables, self.settings.repo_id, output_dir)
+            if results.learning is not None:
+                results.learning.learned.save(folder := output_dir / LEARNED_FOLDER, {"data": data})
+                messages.append(f"To use the learned judge on new rollouts, give --judge {folder}.")
         if to_label:
             messages.append(
                 "No label checks this judge. Label some episodes in the report, or fill in "

@@ -28,8 +28,10 @@ class AuditSettings(Settings):
     """In place of the judge's own threshold, or of 0.99 on a curve that came with the input."""
     success_completes: bool = False
     """Count a judged success as progress 1 from when it is done. That flatters MP and PPL."""
+    learn: bool | None = None
+    """Learn a judge from the labels. By default, if some are blank, or from to_label.csv."""
     recalibrate: bool | None = None
-    """Fit the threshold to the success labels. By default, only to a filled-in to_label.csv."""
+    """Fit the given judge's threshold to the labels. By default, only to to_label.csv."""
     instruction: str | None = None
     """The task of every episode, in place of their own."""
     held_out: bool | None = None

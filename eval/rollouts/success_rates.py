@@ -100,7 +100,7 @@ def checked_outcomes(
 
     A label that was plainly picked for the judge's answer counts only for its own episode.
     """
-    is_fitted = verdicts is not None and verdicts.threshold_from == "labels"
+    is_fitted = verdicts is not None and verdicts.threshold_from in ("labels", "learning")
     outcomes = {rollout: _outcome(rollout, is_fitted) for rollout in rollouts}
     passed, failed, withheld = (
         [outcome for outcome in outcomes.values() if outcome.verdict is verdict]

@@ -27,13 +27,16 @@ class VerdictSource:
 
     judge: Literal["curves", "grader"]
     threshold: float | None  # None for a judge that states none
-    threshold_from: Literal["judge", "user", "labels"]
+    threshold_from: Literal["judge", "user", "labels", "learning"]  # the last is a learned judge's
 
 
 def with_verdicts(
-    rollouts: Rollouts, settings: AuditSettings
+    rollouts: Rollouts, settings: AuditSettings, *, is_learned: bool = False
 ) -> tuple[Rollouts, VerdictSource | None]:
-    """The rollouts with `verdict` set, and with notes on the threshold."""
+    """The rollouts with `verdict` set, and with notes on the threshold.
+
+    A judge that `is_learned` from the labels has its threshold from them already.
+    """
     given = settings.success_threshold
     judge, grades = _deciding_grades(rollouts.kept, has_threshold=given is not None)
     wants_threshold = settings.recalibrate or given is not None
@@ -46,12 +49,12 @@ def with_verdicts(
         return rollouts, None
 
     stated = (g.success_threshold for g in grades.values() if g.success_threshold is not None)
-    source = VerdictSource(judge, next(stated, None), "judge")
+    source = VerdictSource(judge, next(stated, None), "learning" if is_learned else "judge")
     if given is not None:
         source = VerdictSource(judge, given, "user")
         grades = {rollout: grade.at_threshold(given) for rollout, grade in grades.items()}
     notes = []
-    if settings.recalibrate:
+    if settings.recalibrate and not is_learned:
         grades, source, note = _recalibrated(grades, source)
         notes.append(note)
     if source.threshold_from == "judge":
@@ -145,6 +148,6 @@ def _folds(rollouts: Sequence[Rollout]) -> NDArray[np.intp]:
 def _unvalidated_notes(grades: Sequence[Grade]) -> list[str]:
     with_verdict = [grade.notes for grade in grades if grade.success is not None]
     return [
-        f"The verdicts are {note}. --recalibrate fits a threshold to success labels."
+        f"The verdicts are {note}. Label some episodes, and audit again."
         for note in notes_by_kind(with_verdict).get(NoteKind.UNVALIDATED, [])[:1]
     ]

@@ -19,6 +19,7 @@ from densejudge.models.verdict import Withheld
 
 _SECTIONS = {
     "progress": "Progress",
+    "few_shot_baseline": "The few-shot judge, fitted to the same episodes",
     "robopulse": "RoboPulse",
     "robopulse_plus_plus": "RoboPulse++",
     "roboreward_bench": "RoboRewardBench",

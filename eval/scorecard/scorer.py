@@ -212,6 +212,7 @@ def _about(card: JudgeCard, outputs: Sequence[str], seen: Mapping[str, Part]) ->
         "step": card.training.step,
         "stage": card.training.stage,
         "trained_episodes": [*seen.values()].count("train"),
+        "examples": sum(task.successes + task.failures for task in card.tasks),
         "model_labelled_episodes": card.training.model_labelled,
         "calibration": card.calibration.model_dump(),
     }

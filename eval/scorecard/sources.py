@@ -35,8 +35,9 @@ def _prm(card: JudgeCard) -> dict[str, str]:
     return {"progress": progress, "success": success, "score": _FROM_PROGRESS}
 
 
-def _few_shot(_: JudgeCard) -> dict[str, str]:
-    return {"progress": _COMPARISON, "success": _COMPARISON, "score": _FROM_PROGRESS}
+def _few_shot(card: JudgeCard) -> dict[str, str]:
+    success = "matching the end's patches with its examples" if card.tasks else _COMPARISON
+    return {"progress": _COMPARISON, "success": success, "score": _FROM_PROGRESS}
 
 
 def _grader(card: JudgeCard) -> dict[str, str]:

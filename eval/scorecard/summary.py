@@ -10,6 +10,11 @@ from densejudge.eval.scorecard.withheld import ANY_REASON
 
 _MAX_ADVICE = 4
 _MANY_EPISODES = 50
+_AGAINST_BASELINE = {
+    "success accuracy": ("success", "accuracy"),
+    "success AUC": ("success", "auc"),
+    "pairs in order": ("all_pairs",),
+}
 _BENCHMARK_HEADLINES = {
     "robopulse_plus_plus": ("RoboPulse++ layout, {} episodes, AUC", ("by_interval", "auc")),
     "roboreward_bench": ("RoboReward layout, {} episodes, MAE from 1 to 5", ("mae",)),
@@ -37,7 +42,29 @@ def summary_lines(scorecard: Scorecard) -> list[str]:
         lines += ["Figures:", *(f"  {line}" for line in figures)]
     if advice := [*dict.fromkeys(_advice(scorecard))][:_MAX_ADVICE]:
         lines += ["To improve it:", *(f"  {line}" for line in advice)]
-    return [*lines, *filter(None, [scorecard["judge"].get("stage"), shortcuts_line(scorecard)])]
+    last = [scorecard["judge"].get("stage"), shortcuts_line(scorecard), _baseline_line(scorecard)]
+    return [*lines, *filter(None, last)]
+
+
+def _baseline_line(scorecard: Scorecard) -> str:
+    """Whether the few-shot judge does better, if the run tested one."""
+    compared = {
+        name: (theirs, ours)
+        for name, keys in _AGAINST_BASELINE.items()
+        if (theirs := _value(scorecard, "few_shot_baseline", *keys)) is not None
+        and (ours := _value(scorecard, "progress", *keys)) is not None
+    }
+    better = [
+        f"{name} {theirs:.2f} against {ours:.2f}"
+        for name, (theirs, ours) in compared.items()
+        if round(theirs, 2) > round(ours, 2)
+    ]
+    if better:
+        return (
+            f"A few-shot judge does better on these episodes: {', '.join(better)}. It takes "
+            "minutes: `densejudge train few_shot`."
+        )
+    return "A few-shot judge does no better on these episodes." if compared else ""
 
 
 def _figures(scorecard: Scorecard) -> Iterator[str]:
@@ -47,12 +74,14 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
         shown = " / ".join("none" if value is None else f"{value:.2f}" for value in pairs)
         yield f"Pairs with small / medium / large gaps: {shown}. Mean error of progress: {mae:.2f}."
     if (passed := _value(progress, "passes", UNCHANGED)) is not None:
+        has_examples = scorecard["judge"].get("examples")  # and so no verdict on another task
         made = [
             f"{value:.0%} {how}"
             for kind, how in zip(
                 NEGATIVES, ("when still", "cut to a third", "under a nonsense task"), strict=True
             )
             if (value := _value(progress, "passes", kind)) is not None
+            and not (kind == "nonsense_task" and has_examples)
         ]
         yield f"Successes that it passes: {passed:.0%} as recorded, {', '.join(made)}."
     if progress.get("parts"):
@@ -98,9 +127,11 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
     if unscored and any(levels[name] != "good" for name in learned):
         yield f"Test it on {unscored} more held-out episodes: `densejudge eval checkpoint`."
     if judge["kind"] == "prompted" or (_unfamiliar_share(scorecard) or 0) > 0.5:
-        yield "Train a judge on this robot and scene: `densejudge train prm --data FOLDER`."
+        yield "Train a judge on this robot and scene: `densejudge train few_shot --data FOLDER`."
     if levels.get("success") == "untested":
-        yield "Add real failures to the data and to labels.csv. About 35 are enough to test it."
+        # A few-shot judge is tested on all its examples, and a run on about 15% of them.
+        needed = "5" if judge.get("examples") else "about 35"
+        yield f"Add {needed} real failures to the data and to labels.csv, so that 5 can test it."
     if (_value(progress, "passes", "still") or 0) > MAX_STILL_PASSES:
         yield "Choose a camera that sees the task's result: --cameras NAME."
     if poor and judge["kind"] != "prompted":
@@ -108,7 +139,8 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
             yield f"Record more episodes: it was trained on {judge['trained_episodes']}."
         if is_prm and progress.get("labelled_by_time"):
             yield "If the arm travels home after the task, label done_frame, or set --progress_end."
-        yield "Train for longer and on more images: raise --max_steps and --max_train_images."
+        if not judge.get("examples"):
+            yield "Train for longer and on more images: raise --max_steps and --max_train_images."
         if judge["shortcuts"] or judge["kind"] == "few_shot":
             yield "Train a whole backbone on a GPU: --config qwen3_vl_4b."
     if any(levels[name] == "untested" for name in learned if name != "success"):

@@ -1,4 +1,4 @@
-"""A plot of progress curves, and a clip with its curve drawn in."""
+"""A plot of progress curves, ends beside the nearest good ends, and a clip with its curve."""
 
 import warnings
 from collections.abc import Sequence
@@ -15,8 +15,12 @@ from PIL import Image, ImageDraw
 from densejudge.data_prep.episodes.lettering import Lettering
 from densejudge.data_prep.episodes.streams import read_in_order
 from densejudge.eval.scoring.curves import ScoredEpisode
+from densejudge.models.explanation import CAPTION, Explanation
+
+Explained = Sequence[tuple[ScoredEpisode, Explanation]]
 
 MAX_PLOTTED = 24
+_END_WIDTH = 288
 _COLUMNS = 4
 _PROGRESS, _SUCCESS, _MUTED = "#2563c9", "#d9670f", "#9aa5b8"
 _CLIP_WIDTH, _PANEL_HEIGHT, _MARGIN = 640, 140, 12
@@ -37,13 +41,34 @@ def write_plot(scored: Sequence[ScoredEpisode], path: Path) -> None:
         if result.grade.success is not None:  # or the line would show the verdict that is withheld
             label = "chance needed to pass"
             axes.axhline(result.threshold, color=_SUCCESS, linestyle=":", label=label)
-        id = result.episode.id if len(result.episode.id) <= 45 else f"…{result.episode.id[-44:]}"
-        task = "" if result.episode.instruction == id else shorten(result.episode.instruction, 50)
-        title = f"{id}: {result.verdict}\n{task}"
-        axes.set_title(title, fontsize=9, parse_math=False)
+        axes.set_title(_title(result), fontsize=9, parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
     lines = max((list(axes.lines) for axes in figure.axes), key=len)
     figure.legend(handles=lines, loc="outside lower center", ncols=3, frameon=False)
+    _save(figure, path)
+
+
+def write_ends(explained: Explained, path: Path) -> None:
+    pictures = [explanation.picture(_END_WIDTH) for _, explanation in explained]
+    columns = min(len(pictures), _COLUMNS - 1)
+    rows, height = ceil(len(pictures) / columns), 5 * pictures[0].height / pictures[0].width + 0.5
+    figure = Figure(figsize=(5 * columns, height * rows + 0.6), layout="constrained")
+    for place, ((result, _), picture) in enumerate(zip(explained, pictures, strict=True), start=1):
+        axes = figure.add_subplot(rows, columns, place)
+        axes.imshow(picture)
+        axes.set_title(_title(result), fontsize=9, parse_math=False)
+        axes.set_axis_off()
+    figure.supxlabel(CAPTION, fontsize=9, wrap=True)
+    _save(figure, path)
+
+
+def _title(result: ScoredEpisode) -> str:
+    id = result.episode.id if len(result.episode.id) <= 45 else f"…{result.episode.id[-44:]}"
+    task = "" if result.episode.instruction == id else shorten(result.episode.instruction, 50)
+    return f"{id}: {result.verdict}\n{task}"
+
+
+def _save(figure: Figure, path: Path) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # one for each character that the font lacks
         figure.savefig(path, dpi=120)

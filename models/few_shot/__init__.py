@@ -1,1 +1,1 @@
-"""The judge without a backbone: a frozen patch encoder and a small head."""
+"""The judge without a backbone: a frozen patch encoder, a small head, and a few examples."""

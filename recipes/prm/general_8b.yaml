@@ -22,6 +22,7 @@ test_share: 0.05
 wrong_task_rate: 0.25 # RoboReward brings negatives of its own
 augmentation_rate: 0.5
 still_rate: 0.25
+other_episode_rate: 0.5
 
 max_steps: 6000
 max_epochs: 100

@@ -6,10 +6,11 @@ image_size: 256
 
 augmentation_rate: 0.25
 still_rate: 0.25
+broken_picture_rate: 0.25
 wrong_task_rate: 0 # it reads no instruction
 rewording_rate: 0
 
-max_train_images: 7500
+max_train_images: 8250
 max_steps: 900 # about five passes over 750 episodes; ten did worse on new scenes
 per_device_train_batch_size: 4
 learning_rate: 2e-3

@@ -18,6 +18,7 @@ warmup_steps: 0.05
 
 logging_steps: 100
 save_steps: 200
+few_shot_baseline: false
 robopulse_rows: 54
 scored_frames: 12
 max_scored_episodes: 25

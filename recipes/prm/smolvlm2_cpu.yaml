@@ -10,6 +10,7 @@ comparison_model: facebook/dinov2-small
 
 augmentation_rate: 0.5
 still_rate: 0.5
+other_episode_rate: 1
 made_up_task_rate: 0.5
 
 max_train_images: 2200

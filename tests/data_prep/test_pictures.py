@@ -11,7 +11,7 @@ from densejudge.data_prep.episodes.episode import Labels
 from densejudge.data_prep.episodes.live_pictures import LivePictures
 from densejudge.data_prep.episodes.pictures import Pictures
 from densejudge.data_prep.episodes.views import has_recurring_scenes, with_unusual_view
-from densejudge.train.runs.pictures import with_sound_pictures
+from densejudge.eval.fitting.pictures import with_sound_pictures
 from tests.support.datasets import write_video
 from tests.support.scenes import LENGTH, LOST_VIEWS, changed_from, from_the_arm, sliding, still
 

@@ -8,8 +8,7 @@ import pytest
 
 from densejudge import UserError, audit, read_episodes
 from densejudge.data_prep.episodes.episode import ModelLabels
-from densejudge.eval import checkpoint, label, score
-from densejudge.train import curate
+from densejudge.eval import checkpoint, curate, label, score
 from tests.support.datasets import graded_blocks, write_jsonl, write_video
 from tests.support.endpoint import KEY, MODEL, completion, error
 

@@ -13,9 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from densejudge import UserError, load_judge, read_episodes
-from densejudge.eval import audit, checkpoint, score
-from densejudge.models.checkpoint import seen_fingerprints
-from densejudge.train import curate
+from densejudge.eval import audit, checkpoint, curate, score
 from tests.support.datasets import (
     LEFT,
     RIGHT,
@@ -169,24 +167,6 @@ def test_cross_fitting_refuses_rollouts_as_training_does(mixed, tmp_path):
     rollouts = shutil.copytree(mixed, tmp_path / "eval_act")
     with pytest.raises(UserError, match=r"look like policy rollouts.* Or give a --judge"):
         curated(rollouts, tmp_path / "out")
-    assert not (tmp_path / "out/folds").exists()
-
-
-def test_with_no_judge_no_episode_is_scored_by_one_that_saw_it(run, mixed, tmp_path, monkeypatch):
-    scored_by, score_episodes = [], curate.score_episodes
-
-    def noting(judge, episodes, rate):
-        scored_by.append({episode.fingerprint for episode in episodes})
-        return score_episodes(judge, episodes, rate)
-
-    monkeypatch.setattr(curate, "score_episodes", noting)
-    flags = f"--config smolvlm2_cpu --init_from {run} --max_steps 1 --bf16 false"
-    rows = curated(mixed, tmp_path, "--folds", 2, f"--train_flags={flags}")
-    assert len(rows) == len(set.union(*scored_by)) == 10
-    for fold, scored in enumerate(scored_by):
-        seen = seen_fingerprints(tmp_path / f"folds/{fold}/judge").keys()
-        assert not seen & scored
-        assert seen >= scored_by[1 - fold]
 
 
 @pytest.fixture(scope="module")

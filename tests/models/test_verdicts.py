@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from densejudge import Episode, Grade, Judge, ProgressReward, UserError, load_judge, read_episodes
+from densejudge.eval.fitting.patience import longest_pause
 from densejudge.models.grounds import lacking_grounds
 from densejudge.models.notes import Note, NoteKind
 from densejudge.models.track_record import TrackRecord, fails_own_successes
 from densejudge.models.verdict import Withheld, decide
-from densejudge.train.runs.patience import longest_pause
 from tests.support.scenes import LOST_VIEWS, changed_from, sliding, still
 
 NEW_SCENE, NEW_TASK = Note(NoteKind.UNFAMILIAR_SCENE, "far"), Note(NoteKind.UNFAMILIAR_TASK, "new")

@@ -131,3 +131,23 @@ def test_demonstrations_of_one_task_get_still_and_made_up_failures():
         assert "jar" not in made_up.instruction.lower()
         instructions.add(real.instruction)
     assert len(instructions) > 4
+
+
+def test_frames_of_another_success_teach_success_alone_and_are_a_fixed_few():
+    episodes = successes()
+    plain = examples_of(episodes, max_train_images=48)[0]
+    examples = examples_of(episodes, other_episode_rate=1, max_train_images=48)
+    seen = set()
+    for example in over_epochs(examples):
+        assert example.success[len(plain.success) :] == [0, 1]
+        assert np.isnan(example.progress[-2:]).all()
+        [unfinished], [end] = example.prompts[0].branches[-2:]
+        assert unfinished[0, 0, 2] == end[0, 0, 2]  # the tint of one episode
+        assert not np.array_equal(unfinished, end)
+        seen.add((unfinished.tobytes(), end.tobytes()))
+    assert 1 < len(seen) <= 48 // 12
+
+
+def test_a_broken_picture_is_a_failure_with_no_progress():
+    example = examples_of(successes(), broken_picture_rate=1)[0]
+    assert (len(example.success), example.success[-1], example.progress[-1]) == (7, 0, 0)

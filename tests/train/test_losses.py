@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from densejudge.eval.figures.thresholds import best_threshold
-from densejudge.train.progress.losses import bin_loss, ranking_loss
+from densejudge.models.progress.losses import bin_loss, ranking_loss
 from densejudge.train.runs.losses import paraphrase_loss
 
 

@@ -20,8 +20,16 @@ from densejudge.data_prep.episodes.targets import (
 from densejudge.data_prep.language.normalisation import content_words
 from densejudge.data_prep.tables.wordings import Wordings
 from densejudge.errors import UserError
+from densejudge.models.augmentation import (
+    Augmentation,
+    AugmentedLoader,
+    shifted,
+    with_camera_fault,
+    with_camera_noise,
+)
 from densejudge.models.backbone.prompt import Piece, Prompt
 from densejudge.models.frames import FrameLoader
+from densejudge.models.progress.losses import NEAR_GAPS
 from densejudge.models.progress.prompt import prm_prompt
 from densejudge.train.progress.frame_budget import (
     FrameBudget,
@@ -30,15 +38,11 @@ from densejudge.train.progress.frame_budget import (
     sample_pair_records,
 )
 from densejudge.train.progress.recipe import ExampleSettings
-from densejudge.train.runs.augmentation import (
-    Augmentation,
-    AugmentedLoader,
-    with_camera_noise,
-)
 from densejudge.train.runs.examples import MAX_KEPT_PIXELS, Example, Examples, drop_cameras
 
-NEAR_GAPS = (0.02, 0.25)  # labels this far apart make a pair to rank; further ones are easy
 _REWORDED_FRAMES = 2
+_EARLY_PROGRESS = 0.6
+_IMAGES_FOR_EACH_PAIR = 12  # so the pairs from other episodes add a sixth to max_train_images
 
 
 @dataclass
@@ -138,6 +142,14 @@ class PrmExamples(Examples[PrmExample]):
 
         if variant.start_progress <= CLEARLY_UNFINISHED and _happens(settings.still_rate, random):
             example.add_state(_still_state(variant), variant.start_progress, success=0.0)
+        if variant.start_progress <= CLEARLY_UNFINISHED and _happens(
+            settings.broken_picture_rate, random
+        ):
+            example.add_state(_broken_state(variant), variant.start_progress, success=0.0)
+
+        if variant.hops is None and _happens(settings.other_episode_rate, random):
+            for image, success in self._from_another_success(episode, random, example.unreadable):
+                example.add_state([image], np.nan, success)
 
         if rewordings and random.random() < settings.rewording_rate:
             twins = [*random.permutation(len(at) - 1)[: _REWORDED_FRAMES - 1].tolist(), len(at) - 1]
@@ -196,11 +208,39 @@ class PrmExamples(Examples[PrmExample]):
             wrong.append(restyled(made_up_task(random, self._real_words), random))
         return wrong
 
+    def _from_another_success(
+        self, episode: Episode, random: Generator, unreadable: dict[str, str]
+    ) -> list[tuple[Pixels, float]]:
+        """An unfinished frame and the end of a success of the task, each with its success label.
+
+        Within one episode, "much has changed since the start" is enough to tell that it is done,
+        and a real failure changes much too. Under another episode's start image, and shifted to new
+        places, only what the frame shows tells these two apart.
+        """
+        if not (successes := self.successes.get(episode.task, [])):
+            return []
+        # With a limit on images, the pairs are a fixed few, so that each is encoded once.
+        most = self.settings.max_train_images
+        pairs = most // (_IMAGES_FOR_EACH_PAIR * len(self.successes)) if most else 1 << 30
+        pair = int(random.integers(max(pairs, 1)))
+        fixed = np.random.default_rng([self.seed, successes[0], pair])
+        other = self.episodes[successes[fixed.integers(len(successes))]]
+        progress = self.frame_targets(other)[0]
+        if other.labels.hops or not len(early := np.flatnonzero(progress <= _EARLY_PROGRESS)):
+            return []
+        unfinished = early[0] if fixed.random() < 0.5 else fixed.choice(early)
+        try:
+            images = self.loader.load(other, other.cameras[0], [int(unfinished), len(other) - 1])
+        except UserError as error:
+            unreadable[other.id] = str(error)
+            return []
+        return list(zip(shifted(images, fixed), (0.0, 1.0), strict=True))
+
     def _another_success(
         self, episode: Episode, random: Generator, unreadable: dict[str, str]
     ) -> tuple[_Variant, Pixels] | tuple[None, None]:
         """Another training episode that succeeded at the task, and its last frame."""
-        successes = self.successes[episode.task]
+        successes = self.successes.get(episode.task, [])
         drawn = random.integers(len(successes), size=8).tolist() if successes else []
         for index in (successes[at] for at in drawn):
             other = self.episodes[index]
@@ -245,3 +285,9 @@ def _still_state(variant: _Variant) -> list[Piece]:
     """The start image with noise. A variant always gets the same, which is then encoded once."""
     [start] = variant.loader.load(variant.episode, variant.episode.cameras[0], [0])
     return [with_camera_noise(start, np.random.default_rng([*variant.seed, 1]))]
+
+
+def _broken_state(variant: _Variant) -> list[Piece]:
+    """The start image, changed by a fault of the camera and not by any progress."""
+    [start] = variant.loader.load(variant.episode, variant.episode.cameras[0], [0])
+    return [with_camera_fault(start, np.random.default_rng([*variant.seed, 2]))]

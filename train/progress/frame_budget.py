@@ -40,7 +40,8 @@ class FrameBudget:
         states = int(settings.max_train_images / cameras)
         kept = stable_subset(episodes, max(1, states // _MIN_FRAMES_PER_EPISODE))
         share = states // len(kept)
-        starts = 2 if settings.still_rate else 1  # the start image, and its noisy copy
+        # The start image, and its noisy and broken copies.
+        starts = 1 + bool(settings.still_rate) + bool(settings.broken_picture_rate)
         variants = max(1, share // (settings.frames_per_example + starts))
         variants = variants if settings.augmentation_rate else 1
         frames = max(2, share // variants - starts)

@@ -1,4 +1,4 @@
-"""The five losses of a judge of progress. Each function gives one value for each item."""
+"""The PRM's objective: bins, ranking, success, paraphrases and hops."""
 
 from collections.abc import Mapping, Sequence
 from math import nan
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from densejudge.models.progress.judge import PotentialJudge
+from densejudge.models.progress.losses import bin_loss, ranking_loss, success_loss
 from densejudge.models.progress.model import ProgressOutput
 from densejudge.train.progress.examples import PrmExample
 from densejudge.train.progress.recipe import LossSettings
@@ -16,20 +17,8 @@ from densejudge.train.runs.losses import offset_pairs, paraphrase_loss
 
 T = TypeVar("T")
 
-RANKING_TEMPERATURE = 0.03  # in units of progress: a pair ordered by much more than this is settled
 MIN_ROOM = 0.1  # of progress: a hop's error is never magnified more than by dividing by this
 _HOP_TOLERANCE = 0.1  # below this error the hop's loss is quadratic, and above it linear
-
-
-def bin_loss(bin_logits: Tensor, progress: Tensor) -> Tensor:
-    """Cross-entropy with the label shared between its two nearest bins, which keeps its mean."""
-    bins = torch.arange(bin_logits.shape[1], device=bin_logits.device)
-    target = (1 - (progress[:, None] * (len(bins) - 1) - bins).abs()).clamp(min=0)
-    return functional.cross_entropy(bin_logits, target, reduction="none")
-
-
-def ranking_loss(ahead: Tensor, behind: Tensor) -> Tensor:
-    return functional.softplus((behind - ahead) / RANKING_TEMPERATURE)
 
 
 def hop_loss(before: Tensor, after: Tensor, hop: Tensor) -> Tensor:
@@ -42,10 +31,6 @@ def hop_loss(before: Tensor, after: Tensor, hop: Tensor) -> Tensor:
     error = (after - before - hop * room) / room.clamp(min=MIN_ROOM)
     zero = torch.zeros_like(error)
     return functional.smooth_l1_loss(error, zero, beta=_HOP_TOLERANCE, reduction="none")
-
-
-def success_loss(logit: Tensor, success: Tensor) -> Tensor:
-    return functional.binary_cross_entropy_with_logits(logit, success, reduction="none")
 
 
 class _Targets(NamedTuple):

@@ -26,11 +26,11 @@ from densejudge.models.checkpoint import MemoryCard, read_card, read_weights
 from densejudge.models.history import MemoryLimits
 from densejudge.models.loading import MEMORY_FOLDER
 from densejudge.models.progress.judge import PotentialJudge
+from densejudge.models.progress.losses import bin_loss, success_loss
 from densejudge.models.progress.memory import MemoryModel
 from densejudge.models.progress.model import ProgressOutput
 from densejudge.processes import all_gather, is_first_process, process_count
 from densejudge.train.progress.examples import PrmExamples
-from densejudge.train.progress.losses import bin_loss, success_loss
 from densejudge.train.progress.recipe import MemorySettings
 from densejudge.train.progress.retiming import retimed
 from densejudge.train.runs.data import stable_subset

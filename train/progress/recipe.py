@@ -17,6 +17,10 @@ class ExampleSettings(SharedExampleSettings):
     """The chance that an example has other light, framing and focus, the same in all its frames."""
     still_rate: Chance = 0.0
     """The chance that an example also shows a robot that has not moved, as a failure."""
+    broken_picture_rate: Chance = 0.0
+    """The chance that it also shows a blank, covered or displaced start image, as a failure."""
+    other_episode_rate: Chance = 0.0
+    """The chance that it also shows another success of its task, shifted: unfinished, and done."""
     made_up_task_rate: Chance = 0.0
     """The chance that a success is also shown under a made-up instruction, as a failure."""
 
@@ -57,7 +61,8 @@ class ProgressRecipe(MemorySettings, LossSettings, ExampleSettings, RunSettings)
 
 
 class PrmRecipe(ProgressRecipe, PrmSettings):
-    pass
+    few_shot_baseline: bool = True
+    """At the end, fit a few-shot judge to the same episodes, and test both. It takes minutes."""
 
 
 class FewShotRecipe(ProgressRecipe, FewShotSettings):

@@ -53,7 +53,7 @@ def anonymous_card(card: JudgeCard) -> JudgeCard:
 def what_is_lost(card: JudgeCard) -> Iterator[str]:
     """What the judge can do with this card, and cannot with `anonymous_card` of it."""
     training = card.training
-    if card.familiarity is not None and card.familiarity.words:
+    if card.familiarity is not None and card.familiarity.words and not card.tasks:
         yield "give a verdict under a wording that is not exactly one that it was trained on"
     if training.related:
         yield "tell that a clip or another view of a training recording is not new to it"
@@ -123,7 +123,12 @@ def _anonymous_section(section: Section, name: str) -> Section:
         section["notes"] = [_OTHER_BENCHMARK_NOTE]
         if "overlap" in section:  # older scorecards have none
             section["overlap"]["sources"] = []
-    elif name not in ("progress", "paraphrase", *BENCHMARKS):  # their notes hold only counts
+    elif name not in (
+        "progress",
+        "few_shot_baseline",
+        "paraphrase",
+        *BENCHMARKS,
+    ):  # their notes hold only counts
         section["notes"] = [_GRADES_NOTE]
     return section
 

@@ -33,11 +33,11 @@ from densejudge.data_prep.tables.wordings import (
     normalise_text,
 )
 from densejudge.errors import UserError
+from densejudge.eval.fitting.pictures import with_sound_pictures
 from densejudge.models.checkpoint import JudgeCard, read_card, seen_fingerprints
 from densejudge.models.loading import checkpoint_folder
 from densejudge.processes import require_agreement
 from densejudge.train.runs.model_labels import with_model_labels
-from densejudge.train.runs.pictures import with_sound_pictures
 from densejudge.train.runs.settings import RunSettings
 
 log = logging.getLogger(__name__)

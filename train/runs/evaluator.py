@@ -9,6 +9,8 @@ from typing import Any
 from densejudge.command import console
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.splits import recording_digests
+from densejudge.eval.fitting.familiarity import measure_familiarity
+from densejudge.eval.fitting.patience import measure_patience
 from densejudge.eval.scorecard.render import print_summary
 from densejudge.eval.scorecard.scorer import (
     MODEL_CARD_FILE,
@@ -22,9 +24,7 @@ from densejudge.models.batched import BatchedJudge
 from densejudge.models.checkpoint import seen_fingerprints
 from densejudge.processes import all_gather, is_first_process, is_raised_everywhere
 from densejudge.train.runs.data import RunData, stable_subset
-from densejudge.train.runs.familiarity import measure_familiarity
 from densejudge.train.runs.model_labels import with_model_labels
-from densejudge.train.runs.patience import measure_patience
 from densejudge.train.runs.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ class Evaluator:
     scorer: Scorer
     data: RunData
     settings: RunSettings
+    baseline: Callable[[HeldOut], Section] | None = None  # the few-shot judge, on the test
     _validation: Section | None = field(default=None, init=False)  # the latest
 
     def validate(self, step: int) -> Mapping[str, float]:
@@ -48,7 +49,10 @@ class Evaluator:
         held_out = self._held_out("validation", self.data.split.validation)
         card = self.judge.card
         if card.familiarity is None or self.judge.settings.tunes_vision:
-            card.familiarity = measure_familiarity(self.judge, self.data, held_out.episodes)
+            # The scenes of an --init_from parent are not kept, since it may have forgotten them.
+            card.familiarity = measure_familiarity(
+                self.judge, self.data.split.train, held_out.episodes, self.data.trained_texts()
+            )
         with self.judge.reusing_answers():
             self.calibrate(self.judge, held_out.episodes)
             section = self.scorer.section(native_section(self.judge), self.judge, held_out)
@@ -100,6 +104,8 @@ class Evaluator:
         ]
         held_out = self._held_out("test", unseen, seen=len(given) - len(unseen))
         scorecard = self.scorer.scorecard(self.judge, held_out, seen_fingerprints(checkpoint))
+        if self.baseline is not None:
+            scorecard["few_shot_baseline"] = self.baseline(held_out)
         return scorecard | {
             "skipped_episodes": {**self.data.skipped, **unreadable},
             "unscored_test_episodes": len(unseen) - len(held_out.episodes),

@@ -1,4 +1,4 @@
-"""A copy of a checkpoint for others: what using it takes, and nothing of its training data."""
+"""A copy of a checkpoint for others: what using it takes, and no names from its training data."""
 
 import shutil
 from collections.abc import Iterator
@@ -9,7 +9,14 @@ from densejudge.errors import UserError
 from densejudge.eval.scorecard.scorer import write_scorecard
 from densejudge.folders import RECIPE_FILE, read_yaml, write_yaml
 from densejudge.hub import is_hub_id
-from densejudge.models.checkpoint import CARD_FILE, WEIGHTS_FILE, JudgeCard, read_card, write_card
+from densejudge.models.checkpoint import (
+    CARD_FILE,
+    EXAMPLES_FILE,
+    WEIGHTS_FILE,
+    JudgeCard,
+    read_card,
+    write_card,
+)
 from densejudge.models.track_record import SCORECARD_FILE
 from densejudge.text import read_json
 from densejudge.train.runs.anonymous import (
@@ -34,10 +41,22 @@ def write_export(
         write_adapter(source, target, backbone if is_on_hub else None)
 
 
+def require_no_pictures(source: Path) -> None:
+    if tasks := read_card(source).tasks:
+        count = sum(task.successes + task.failures for task in tasks)
+        raise UserError(
+            f"{source}: this judge holds pictures and patch features of {count} of your episodes, "
+            "and cannot work without them. Anyone who has it can see your scene. To export it all "
+            "the same, add --keep_pictures."
+        )
+
+
 def describe_contents(card: JudgeCard, keep_text: bool) -> Iterator[str]:
     """Sentences on what an export of this judge tells about its data, and what it cannot do."""
     cameras = sorted({camera for layout in card.cameras for camera in layout})
     yield f"It names the cameras, which the judge needs: {', '.join(cameras)}."
+    if card.tasks:
+        yield f"Its {EXAMPLES_FILE} has pictures of your scene."
     if card.training.wordings:
         yield "It has a hash of each whole instruction, with which others can confirm a guess."
     if card.training.causes:
@@ -77,6 +96,8 @@ def _write_judge(source: Path, target: Path, base_model: str | None, keep_text: 
     write_yaml(target / RECIPE_FILE, recipe | card.settings)
     write_split(anonymous_split(read_split(source)), target)
     shutil.copyfile(source / WEIGHTS_FILE, target / WEIGHTS_FILE)
+    if card.tasks:
+        shutil.copyfile(source / EXAMPLES_FILE, target / EXAMPLES_FILE)
     write_card(target, card)
 
 

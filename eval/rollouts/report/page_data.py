@@ -15,6 +15,7 @@ from densejudge.eval.rollouts.results import AuditResults
 from densejudge.eval.rollouts.rollout import Rollout
 from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics
 from densejudge.eval.rollouts.to_label import labelling_orders
+from densejudge.models.explanation import CAPTION
 from densejudge.models.notes import NoteKind
 
 Json = dict[str, Any]
@@ -26,6 +27,7 @@ def page_data(results: AuditResults, labels: str | None, to_label: Collection[st
     return {
         "name": results.data,
         "hasJudge": bool(results.judges),
+        "goodEndCaption": CAPTION,
         "rankedBy": results.leaderboard.ranked_by,
         "boards": [_ranking(ranking) for ranking in results.leaderboard.rankings],
         "failures": [
@@ -123,6 +125,7 @@ def _episode(episode: RolloutMetrics, place: int) -> Json:
         "events": [event._asdict() for event in episode.events],
         "curve": _curve(episode),
         "film": _film(rollout, place),
+        "goodEnd": rollout.good_end,
         "caveats": _caveats(rollout),
         "grade": grade
         and {name: getattr(grade, name) for name in ("source", "reasoning", "error")},

@@ -64,7 +64,17 @@ function curveKey({ raw, path, spans, end, spread }) {
   ]);
 }
 
-function remarks({ grade, seen, unfamiliar, notJudged, assisted, caveats }) {
+function goodEndFigure(image) {
+  const alt = "The episode's end, beside the nearest good end";
+  return html(
+    "figure",
+    { class: "good-end" },
+    html("img", { src: `data:image/webp;base64,${image}`, alt }),
+    html("figcaption", { class: "caption" }, audit.goodEndCaption),
+  );
+}
+
+function remarks({ grade, seen, unfamiliar, notJudged, assisted, caveats, goodEnd }) {
   const notes = seen ? [...caveats, `in a judge's ${seen} split`] : caveats;
   const warnings = [
     notJudged && !grade?.error && `No verdict. ${notJudged.replaceAll("`", "")}`,
@@ -76,6 +86,7 @@ function remarks({ grade, seen, unfamiliar, notJudged, assisted, caveats }) {
     grade?.error &&
     html("p", { class: "reasoning alert" }, `The grader gave no verdict: ${grade.error}`),
     grade?.reasoning && html("p", { class: "reasoning" }, grade.reasoning),
+    goodEnd && goodEndFigure(goodEnd),
     notes.length > 0 && html("p", { class: "caption" }, `Caveats: ${notes.join("; ")}.`),
   ];
 }

@@ -1,4 +1,4 @@
-"""Other light, framing and focus for an episode, and a camera's noise for a scene that is still."""
+"""Other light, framing and focus for an episode, and a camera's noise and faults."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from einops import rearrange
 from numpy.random import Generator
+from scipy import ndimage
 from torchvision.transforms.v2 import functional
 
 from densejudge.data_prep.episodes.episode import Episode
@@ -59,6 +60,12 @@ class AugmentedLoader(FrameLoader):
         return list(map(self.augmentation, self.loader.load(episode, camera, frames)))
 
 
+def shifted(images: Sequence[Pixels], random: Generator) -> list[Pixels]:
+    """The images, all moved alike by up to an eighth of a side. The edges are repeated."""
+    shift = np.round(len(images[0]) * random.uniform(-1, 1, 2) / 8)
+    return [ndimage.shift(image, [*shift, 0], order=0, mode="nearest") for image in images]
+
+
 def with_camera_noise(image: Pixels, random: Generator) -> Pixels:
     """The same scene a moment later: sensor noise, flicker, and a shake of up to one pixel."""
     down, across = random.integers(3, size=2)
@@ -66,3 +73,21 @@ def with_camera_noise(image: Pixels, random: Generator) -> Pixels:
     shaken = padded[down : down + image.shape[0], across : across + image.shape[1]]
     noise = random.normal(0, random.uniform(0, 4), image.shape)
     return (shaken * random.uniform(0.93, 1.07) + noise).round().clip(0, 255).astype(np.uint8)
+
+
+def with_camera_fault(image: Pixels, random: Generator) -> Pixels:
+    """The image gone blank or to noise, partly covered, or seen by a camera that has slipped."""
+    side, colour = len(image), random.integers(256, size=3) * random.random()
+    match random.choice(["blank", "noise", "covered", "displaced"]):
+        case "blank":
+            broken = np.broadcast_to(colour, image.shape)
+        case "noise":
+            broken = random.normal(colour, random.uniform(10, 80), image.shape)
+        case "covered":
+            broken = image.copy()
+            from_one_side = np.rot90(broken, int(random.integers(4)))
+            from_one_side[: round(side * random.uniform(0.3, 0.9))] = colour
+        case _:
+            shift = side * random.uniform(0.05, 0.3) * random.choice([-1, 1], 2)
+            broken = ndimage.shift(image, [*shift, 0], order=0, mode="reflect")
+    return with_camera_noise(broken.clip(0, 255).astype(np.uint8), random)

@@ -1,6 +1,6 @@
 """Record in a judge's card which scenes and tasks it was trained on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import cycle, islice
 from typing import Any
@@ -10,26 +10,28 @@ import numpy as np
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.views import has_recurring_scenes
 from densejudge.eval.scorecard.section import judge_in_batches
+from densejudge.models.augmentation import Augmentation, AugmentedLoader
 from densejudge.models.batched import BatchedJudge
 from densejudge.models.familiarity import MAX_SCENES, Familiarity
 from densejudge.models.frames import FrameLoader
-from densejudge.train.runs.augmentation import Augmentation, AugmentedLoader
-from densejudge.train.runs.data import RunData
 
 _AUGMENTED_STARTS = 12
 
 
 def measure_familiarity(
-    judge: BatchedJudge[Any, Any], data: RunData, validation: Sequence[Episode]
+    judge: BatchedJudge[Any, Any],
+    trained_on: Sequence[Episode],
+    validation: Sequence[Episode],
+    texts: Iterable[str],
 ) -> Familiarity | None:
-    """The scenes of an --init_from parent are not kept, since it may have forgotten them."""
+    """`texts` are the instructions and wordings of training. None if no image can be read."""
 
     def embed(episodes: Sequence[Episode], loader: FrameLoader | None = None) -> list[FloatArray]:
         scenes = partial(judge.scenes, loader=loader)
         found, _ = judge_in_batches(episodes, scenes, "Recording scenes")
         return [embedding for _, embedding in found]
 
-    if not (train := embed(kept := _varied(data.split.train))):
+    if not (train := embed(kept := _varied(trained_on))):
         return None
     # In a fixed scene all starts are alike, and a little other light must not make one unfamiliar.
     random, loader = np.random.default_rng(0), FrameLoader(judge.model.pretrained.image_size)
@@ -42,8 +44,8 @@ def measure_familiarity(
     return Familiarity.fit(
         np.array(train),
         also_familiar,
-        data.trained_texts(),
-        has_own_scenes=has_recurring_scenes(data.split.train),
+        texts,
+        has_own_scenes=has_recurring_scenes(trained_on),
     )
 
 
