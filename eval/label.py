@@ -40,6 +40,8 @@ from densejudge.models.notes import NoteKind
 from densejudge.models.opening import is_url, load_judge
 from densejudge.models.verdict import Grade
 
+_MANY = 10  # episodes
+
 
 class LabelSettings(ThresholdSettings):
     judge: str
@@ -167,6 +169,8 @@ def _summary(given: Mapping[Episode, ModelLabels], total: int) -> str:
         f"{outcomes.count(False)} failures. "
         f"{', '.join(f'{count} have {part}' for part, count in parts.items())}."
     )
+    if len(outcomes) >= _MANY and set(outcomes) in ({True}, {False}):
+        text += " It gave them all one outcome, so check some before you train."
     agree = [
         episode.labels.success == labels.success
         for episode, labels in given.items()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +60,7 @@ def robopulse_plus_plus_section(
 ) -> Section:
     unlabelled = {e.id: "it has no segments" for e in episodes if not e.labels.segments}
     results, dropped = judge_in_batches(
-        [episode for episode in episodes if episode.labels.segments],
+        [_led_by_first_view(episode) for episode in episodes if episode.labels.segments],
         lambda batch: list(map(_curves, batch, judge.progress_many(batch))),
         "RoboPulse++",
     )
@@ -103,6 +104,11 @@ def robopulse_plus_plus_section(
         },
         **({"published": PUBLISHED} if is_published else {}),
     )
+
+
+def _led_by_first_view(episode: Episode) -> Episode:
+    """Its views are only numbered, so a trained judge could not tell which is its main camera."""
+    return replace(episode, origin=replace(episode.origin, cameras_chosen=True))
 
 
 def _curves(episode: Episode, progress: FloatArray) -> Curves:

@@ -1,5 +1,6 @@
 """The `roboreward_bench` section: the error of the final reward, from 1 to 5."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from math import nan
@@ -60,7 +61,8 @@ def roboreward_bench_section(
         return figure | {"baselines": {"best_constant": min(constants)}}
 
     everything, rounded = np.ones(len(scored), bool), unrounded.round()
-    is_published = scored[0].origin.path == PUBLISHED_TEST and len(scored) == PUBLISHED_ROWS
+    without_revision = re.sub("@[^/]+", "", scored[0].origin.path)
+    is_published = without_revision == PUBLISHED_TEST and len(scored) == PUBLISHED_ROWS
     notes = ["The judge's score, from 1 to 10, is moved linearly to 1 to 5 and rounded."]
     if not is_published:
         notes.append(f"This is not all of {PUBLISHED_TEST}, so its figures are not shown.")
