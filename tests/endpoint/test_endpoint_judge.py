@@ -8,8 +8,10 @@ from threading import Barrier, BrokenBarrierError
 
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
 
 from densejudge import Episode, UserError, load_judge
+from densejudge.deploy.serving.app import build_app
 from densejudge.models.notes import NoteKind
 from densejudge.models.prompted.endpoint.completion import from_probabilities, from_text
 from densejudge.models.prompted.endpoint.messages import ChatCompletion, Reply
@@ -241,3 +243,9 @@ def test_a_rollout_is_watched_frame_by_frame(endpoint):
     watcher = load_judge(NAME).watch(RIGHT, fps=1)
     states = [watcher.step(frame) for frame in episode().frames(range(9))]
     assert [state.progress for state in states] == pytest.approx(TRUTH, abs=0.05)
+
+
+def test_it_can_be_served_like_any_judge(endpoint):
+    with TestClient(build_app(load_judge(NAME), max_queue=1)) as client:
+        about = client.get("/judge").json()
+    assert (about["kind"], about["image_size"], about["is_potential"]) == ("prompted", 64, False)
