@@ -21,9 +21,9 @@ T = TypeVar("T")
 FORMAT = AnswerFormat(causes=KNOWN_CAUSES, tag="reasoning")
 
 
-def _one_of(*values: object) -> Any:
+def _one_of(*values: int | str) -> Any:
     """Every server takes a list of values, and only some take a range."""
-    return Field(json_schema_extra={"enum": list(values)})  # type: ignore[dict-item]
+    return Field(json_schema_extra={"enum": list(values)})
 
 
 class JsonAnswer(BaseModel):
