@@ -38,6 +38,10 @@ def _add_lora(stack: nn.ModuleList, settings: BackboneSettings) -> None:
         target_modules=parts.linear_names(stack),
     )
     inject_adapter_in_model(config, stack)
+    # PEFT would copy each bf16 input to float32, only for autocast to copy it back.
+    for layer in stack.modules():
+        if isinstance(layer, lora.Linear):
+            layer.cast_input_dtype_enabled = False
 
 
 @contextmanager

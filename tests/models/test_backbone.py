@@ -296,3 +296,21 @@ def test_fully_tuned_layers_in_float32_run_among_frozen_weights_in_bf16(load_eac
     assert trained > layers
     assert all(name.startswith("tower.") and ".1." in name for name in trained - layers)
     assert backbone.generate(prompts, Sampling(2))[0]
+
+
+def test_adapters_in_float32_take_bf16_inputs_as_they_are(load_each):
+    """As on a GPU."""
+    backbone, inputs = load_each(vision_tuning="lora"), []
+    for weight in trained_weights(backbone).values():
+        weight.data.normal_(std=0.05, generator=torch.manual_seed(0))
+    prompts = [Prompt("left", [A], [[B], [C]])]
+    exact = backbone.hidden_states(prompts).last_token
+    for weight in backbone.model.parameters():
+        weight.data = weight.data if weight.requires_grad else weight.data.bfloat16()
+    adapter = next(m for name, m in backbone.language.named_modules() if "o_proj.lora_A." in name)
+    adapter.register_forward_pre_hook(lambda _, given: inputs.append(given[0].dtype))
+    mixed = backbone.hidden_states(prompts).last_token
+    assert inputs == [torch.bfloat16]
+    torch.testing.assert_close(mixed.float(), exact, atol=0.3, rtol=0)
+    mixed.sum().backward()
+    assert backbone.generate(QUESTIONS * 2, Sampling(3))[0]

@@ -12,6 +12,7 @@ from trl.generation import vllm_generation
 from densejudge import UserError, load_judge
 from densejudge.models.backbone.packed import PackedBackbone
 from densejudge.models.checkpoint import trained_weights
+from densejudge.models.hardware import Runtime
 from densejudge.train.autoeval_p import main
 from densejudge.train.reasoning import arguments
 from densejudge.train.reasoning.grpo import ReasonerTrainer
@@ -115,6 +116,16 @@ def test_the_plain_path_samples_with_trls_options_and_resumes(lit_flags, biased,
     shutil.copytree(tmp_path / "whole/checkpoint-1", tmp_path / "cut/checkpoint-1")
     main(grpo(lit_flags, tmp_path / "cut", biased, **options, resume_from_checkpoint="latest"))
     assert_same_weights(tmp_path / "whole/checkpoint-2", tmp_path / "cut/checkpoint-2", 1e-6)
+
+
+def test_the_plain_path_trains_float32_adapters_among_bf16_weights(
+    lit_flags, biased, tmp_path, monkeypatch
+):
+    """As on a GPU."""
+    monkeypatch.setattr(Runtime, "language_dtype", torch.bfloat16)
+    main(grpo(lit_flags, tmp_path, biased, **SMALL, plain_grpo=True))
+    first, second = history(tmp_path, "kl")
+    assert first < 1e-4 < second
 
 
 def test_trl_sends_vllm_the_judges_prompts_and_its_merged_weights_under_the_stock_names(

@@ -75,11 +75,13 @@ class PlainTrainer(ReasonerTrainer):
         self, model: Any, input_ids: Tensor, *args: Any, **options: Any
     ) -> Any:
         """TRL found the images' places in its own tokens of the text, so they are found again."""
-        is_image = (input_ids == self.reasoner.backbone.processor.image_token_id).long()
+        backbone = self.reasoner.backbone
+        is_image = (input_ids == backbone.processor.image_token_id).long()
         for name in ("token_type_ids", "mm_token_type_ids"):
             if options.get(name) is not None:
                 options[name] = is_image
-        return super()._get_per_token_logps_and_entropies(model, input_ids, *args, **options)
+        with backbone.autocast():
+            return super()._get_per_token_logps_and_entropies(model, input_ids, *args, **options)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
         """A checkpoint has a judge's names for the weights, and not the stock model's."""
