@@ -7,7 +7,7 @@ lora_alpha: 64
 lr_scheduler_type: cosine
 warmup_steps: 0.05
 activation_checkpointing: true
-dataloader_num_workers: 4
+dataloader_num_workers: 8
 max_epochs: 40 # for each stage
 early_stopping_patience: 2
 

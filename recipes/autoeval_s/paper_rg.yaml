@@ -25,7 +25,7 @@ lora_rank: 16
 lr_scheduler_type: cosine
 warmup_steps: 0.05
 activation_checkpointing: true
-dataloader_num_workers: 4
+dataloader_num_workers: 8
 logging_steps: 20
 save_strategy: epoch
 save_total_limit: 3

@@ -14,7 +14,7 @@ learning_rate: 2e-4
 lr_scheduler_type: cosine
 warmup_steps: 0.05
 activation_checkpointing: true
-dataloader_num_workers: 4
+dataloader_num_workers: 8
 
 logging_steps: 20
 save_steps: 0.125

@@ -58,7 +58,7 @@ class Bench:
         keys = ("model", "image_size", "vision_layers", "language_layers")
         values = {key: getattr(self.backbone, key) for key in keys}
         values |= {"data": self.data, "output_dir": self.new_folder()}
-        values |= {"robopulse": None, "disable_tqdm": True}
+        values |= {"robopulse": None, "disable_tqdm": True, "threads": torch.get_num_threads()}
         return [word for key, value in (values | more).items() for word in (f"--{key}", str(value))]
 
     def stock(self) -> tuple[Any, Any]:
@@ -114,7 +114,7 @@ def peak_gigabytes() -> float:
     return int(kibibytes) * 1024 / 1e9
 
 
-class _StopTraining(BaseException):
+class StopTraining(BaseException):
     """Ends a run before it validates and saves."""
 
 
@@ -125,9 +125,9 @@ def step_seconds(train: Callable[[], object], steps: int) -> list[float]:
     def stamp(*_: object) -> None:
         ends.append(now())
         if len(ends) > steps:
-            raise _StopTraining
+            raise StopTraining
 
-    with register_optimizer_step_post_hook(stamp), suppress(_StopTraining), quietly():
+    with register_optimizer_step_post_hook(stamp), suppress(StopTraining), quietly():
         train()
     if len(ends) <= steps:
         raise RuntimeError(f"the run ended after {len(ends)} steps")

@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from importlib import import_module
-from pathlib import Path
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarking.bench import Bench, Line, in_new_process, now, peak_gigabytes, quietly
 from benchmarking.scale import write_videos
-from densejudge import load_judge, read_episodes
+from benchmarking.throughput import require_a_grade
 
 STEPS = 3
 # A CPU has less than a hundredth of a GPU's arithmetic, so there the batches are the smallest.
@@ -42,7 +41,7 @@ def measure(bench: Bench) -> Iterator[Line]:
         )
         estimates = in_new_process(_dry_run, kind, flags, cache=bench.new_folder())
         gigabytes, step_seconds = in_new_process(_train, kind, flags, cache=bench.new_folder())
-        in_new_process(_reload, judge, data, cache=bench.new_folder())
+        in_new_process(require_a_grade, judge, data, cache=bench.new_folder())
         estimated = max(map(float, re.findall(r"Peak memory about (\S+) GB", estimates)))
         yield Line(
             f"{kind}: estimated memory over measured",
@@ -66,10 +65,3 @@ def _train(kind: str, flags: list[str]) -> tuple[float, float]:
     with register_optimizer_step_post_hook(lambda *_: ends.append(now())), quietly():
         import_module(f"densejudge.train.{kind}").main(flags)
     return peak_gigabytes(), ends[-1] - ends[-2]
-
-
-def _reload(folder: Path, data: Path) -> None:
-    with quietly():
-        grade = load_judge(folder).grade(read_episodes(data)[0])
-    if grade.p_success is None and not grade.reasoning:  # a random reasoner's answer is broken
-        raise RuntimeError(f"the judge in {folder} gave {grade}")

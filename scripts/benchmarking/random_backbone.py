@@ -8,9 +8,12 @@ import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from densejudge.data_prep.readers import SAMPLE, read_episodes
+from densejudge.models.grader.inputs import _MOTION_NAMES
 from densejudge.models.reasoner.answer import AnswerFormat
 from densejudge.pretrained import chosen_device
+from densejudge.train.reasoning.templates import every_sentence
 
+TINY = "random_qwen3_vl_tiny"  # it makes as many tokens of an image as the others
 _ROPE = {"rope_type": "default", "rope_theta": 5e6, "mrope_section": [24, 20, 20]}
 # The shapes of Qwen/Qwen3-VL-2B-Instruct and -4B-Instruct, from their config.json.
 TEXT_SHAPES = {
@@ -26,6 +29,15 @@ TEXT_SHAPES = {
         "num_hidden_layers": 36,
         "num_attention_heads": 32,
     },
+    TINY: {
+        "hidden_size": 32,
+        "intermediate_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 1,
+        "head_dim": 16,
+        "rope_parameters": _ROPE | {"mrope_section": [4, 2, 2]},
+    },
 }
 _TEXT = {"num_key_value_heads": 8, "head_dim": 128, "vocab_size": 151936, "rope_parameters": _ROPE}
 _VISION = {
@@ -37,23 +49,34 @@ _VISION = {
     "num_position_embeddings": 2304,
     "deepstack_visual_indexes": [5, 11, 17],
 }
+_TINY_VISION = {"depth": 2, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2}
+_TINY_VISION |= {"deepstack_visual_indexes": [0]}
 
 
-def save_random_qwen3_vl(name: str, folder: Path) -> Path:
+def save_random_qwen3_vl(
+    name: str, folder: Path, *, layers: int | None = None, with_weights: bool = True
+) -> Path:
     # With a token for each of these words, prompts are about as long as the real ones.
     episodes = read_episodes(SAMPLE)
     texts = [AnswerFormat().request, "Start Goal Video How far along is the task now Grade attempt"]
     texts += {e.instruction for e in episodes} | {w.text for e in episodes for w in e.wordings}
+    texts += [*_MOTION_NAMES, *every_sentence([])]
     processor, ids = qwen_processor("qwen3_vl", " ".join(sorted(texts)), patch_size=16)
     text = _TEXT | TEXT_SHAPES[name]
     vision = _VISION | {"out_hidden_size": text["hidden_size"]}
+    if name == TINY:
+        text, vision = text | {"vocab_size": len(processor.tokenizer)}, vision | _TINY_VISION
+    if layers is not None:
+        text["num_hidden_layers"] = layers
     config = hf.Qwen3VLConfig(
         text_config=text, vision_config=vision, tie_word_embeddings=True, **ids
     )
-    with chosen_device():
-        model = hf.AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16)
-    model.save_pretrained(folder)
+    config.save_pretrained(folder)
     processor.save_pretrained(folder)
+    if with_weights:
+        with chosen_device():
+            model = hf.AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16)
+        model.save_pretrained(folder)
     return folder
 
 

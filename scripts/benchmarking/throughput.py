@@ -1,72 +1,148 @@
-"""Each training script under a GPU recipe: its speed, its memory and its use of the arithmetic."""
+"""Each trainer under its default GPU recipe: a few steps, and then its judge reloads and grades.
+
+Only useful work is counted: no padding, no attention that a mask hides, and no recomputation.
+"""
 
 import gc
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
-from torch import Tensor, nn
-from torch.nn.modules.module import register_module_forward_hook
+from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
-from torch.utils.module_tracker import ModuleTracker
 
-from benchmarking.bench import (
-    Bench,
-    Line,
-    answers_of_full_length,
-    script,
-    step_seconds,
-    with_caches,
-)
+from benchmarking.bench import Bench, Line, now, peak_gigabytes, quietly
+from densejudge import load_judge, read_episodes
+from densejudge.models.backbone import parts
+from densejudge.models.backbone.packed import PackedBackbone
+from densejudge.train.estimating.shapes import Stack, patches_per_image
+from densejudge.train.runs.recipe import GPU_RECIPE
 
 H100_TERAFLOPS = 989  # dense bf16, the SXM card
-RUNS = {
-    "PRM": ("prm", {}),
-    "AutoEval-S": ("autoeval_s", {}),
-    "AutoEval-P warm-up": ("autoeval_p", {"stages": "warmup"}),
-    "AutoEval-P GRPO": ("autoeval_p", {"stages": "grpo"}),
+STAGES = {
+    "prm": ["PRM"],
+    "autoeval_s": ["AutoEval-S"],
+    "autoeval_p": ["AutoEval-P warm-up", "AutoEval-P GRPO"],
 }
+_EPISODES = 64
 
 
-class Flops:
-    """Of the linear layers, forward and backward. Attention and recomputation are not counted."""
+class _Totals(NamedTuple):
+    """Since the run began, at the end of an optimiser step."""
+
+    seconds: float
+    tokens: int  # that were trained on
+    flops: float
+    gigabytes: float  # the peak
+
+
+class UsefulWork:
+    """Counts what the language model's layers and the tower do, but not the output layer."""
 
     def __init__(self) -> None:
-        self.by_step, self._tracker = [0], ModuleTracker()
+        self.tokens, self.flops = 0, 0.0
+        self.by_stage: dict[object, list[_Totals]] = defaultdict(list)  # by its optimiser
+        self._shapes: tuple[Stack, Stack, int] | None = None
 
-    def count(self, module: nn.Module, inputs: tuple[Tensor, ...], _: object) -> None:
-        if isinstance(module, nn.Linear) and not self._tracker.is_bw:
-            backward = inputs[0].requires_grad + module.weight.requires_grad
-            passes = 1 + backward * torch.is_grad_enabled()
-            self.by_step[-1] += 2 * passes * inputs[0].numel() * module.out_features
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        run_language, run_tower = PackedBackbone._run_language, PackedBackbone._run_tower
+
+        def language(backbone: Any, embeddings: Tensor, *args: Any, **options: Any) -> Tensor:
+            self._count_language(backbone, embeddings.shape[:2].numel(), attention=args[1])
+            return run_language(backbone, embeddings, *args, **options)
+
+        def tower(backbone: Any, images: Any) -> Tensor:
+            _, stack, patches = self._shapes_of(backbone)
+            self.flops += stack.forward_flops(len(images) * patches, patches)
+            return run_tower(backbone, images)
+
+        def after_step(optimiser: object, *_: object) -> None:
+            totals = _Totals(now(), self.tokens, self.flops, peak_gigabytes())
+            self.by_stage[optimiser].append(totals)
+
+        with (
+            patch.multiple(PackedBackbone, _run_language=language, _run_tower=tower),
+            register_optimizer_step_post_hook(after_step),
+        ):
+            yield
+
+    def _count_language(self, backbone: Any, tokens: int, attention: object) -> None:
+        spans = getattr(attention, "spans", ())  # a generated token's attention is left out
+        visible = sum(count * length * (context + length / 2) for count, length, context in spans)
+        forward = self._shapes_of(backbone)[0].forward_flops(tokens, visible / tokens)
+        # With frozen weights, the backward pass costs as much as the forward one.
+        self.flops += forward * (2 if torch.is_grad_enabled() else 1)
+        self.tokens += tokens if torch.is_grad_enabled() else 0
+
+    def _shapes_of(self, backbone: Any) -> tuple[Stack, Stack, int]:
+        if self._shapes is None:
+            self._shapes = (
+                Stack.of(
+                    parts.language_layers(backbone.model), backbone.text_config, torch.bfloat16
+                ),
+                Stack.of(parts.vision_blocks(backbone.model), None, torch.bfloat16),
+                patches_per_image(backbone),
+            )
+        return self._shapes
 
 
 def measure(bench: Bench, peak_teraflops: float = H100_TERAFLOPS) -> Iterator[Line]:
-    for name, (kind, options) in RUNS.items():
-        is_grpo = options.get("stages") == "grpo"
-        steps = 1 if bench.quick else 2 if is_grpo else 10
-        small = {"dataloader_num_workers": 0, "gradient_accumulation_steps": 2}
-        small |= {"max_completion_length": 8} if is_grpo else {"per_device_train_batch_size": 1}
-        flags = bench.flags(config="qwen3_vl_4b", **options, **(small if bench.quick else {}))
-        taken, flops, gigabytes = _run(bench, kind, flags, steps)
-        memory = f", at most {gigabytes:.1f} GB of the GPU" if gigabytes else ""
-        yield Line(
-            f"{name}, % of {peak_teraflops:g} TFLOP/s",
-            flops / taken / peak_teraflops / 1e10,
-            "≥ 40 on an H100" if kind == "prm" else "",
-            f"{taken / steps:.2f} s a step, {flops / taken / 1e12:.3g} TFLOP/s{memory}",
-        )
+    for kind, names in STAGES.items():
+        judge = bench.new_folder()
+        stages = _train(kind, bench.flags(output_dir=judge, **_options(bench, kind)))
+        require_a_grade(judge, bench.data)
+        for name, (first, *later) in zip(names, stages, strict=True):  # the first chooses kernels
+            last = later[-1]
+            seconds, flops = last.seconds - first.seconds, last.flops - first.flops
+            yield Line(
+                f"{name}: MFU, in % of {peak_teraflops:g} TFLOP/s",
+                flops / seconds / peak_teraflops / 1e10,
+                "≥ 40 on an H100" if kind == "prm" else "",
+                f"{(last.tokens - first.tokens) / seconds:,.0f} tokens a second, "
+                f"{seconds / len(later):.2f} s a step, {last.gigabytes:.1f} GB at the peak",
+            )
 
 
-def _run(bench: Bench, kind: str, flags: list[str], steps: int) -> tuple[float, int, float]:
+def require_a_grade(folder: Path, data: Path) -> None:
+    with quietly():
+        grade = load_judge(folder).grade(read_episodes(data)[0])
+    if grade.p_success is None and grade.error is None:  # a random reasoner's answer is broken
+        raise RuntimeError(f"the judge in {folder} gave {grade}")
+
+
+def _options(bench: Bench, kind: str) -> dict[str, object]:
+    """The recipe's own batches and sizes, with few steps and a short scorecard."""
+    steps, ids = 2 if bench.quick else 6, [e.id for e in read_episodes(bench.data)]
+    (chosen := bench.new_folder() / "episodes.txt").write_text(
+        "\n".join(ids[:: max(1, len(ids) // (12 if bench.quick else _EPISODES))])
+    )
+    options: dict[str, object] = {"config": GPU_RECIPE, "episodes": chosen, "max_steps": steps}
+    options |= {"save_steps": steps, "max_scored_episodes": 2, "scored_frames": 2}
+    options |= {"sections": "progress" if kind == "prm" else "eval_actions"}
+    if kind == "prm":
+        options |= {"few_shot_baseline": False}  # it needs a download
+    if kind == "autoeval_p":
+        options |= {"sft_steps": steps, "max_steps": min(steps, 3)}
+    if bench.quick:
+        options |= {"dataloader_num_workers": 1}
+        options |= {"max_completion_length": 8} if kind == "autoeval_p" else {}
+    return options
+
+
+def _train(kind: str, flags: list[str]) -> list[list[_Totals]]:
     gc.collect()
-    if on_gpu := torch.cuda.is_available():
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
-    flops = Flops()
-    with (
-        answers_of_full_length(bench),
-        with_caches(bench.empty_cache),
-        register_module_forward_hook(flops.count),
-        register_optimizer_step_post_hook(lambda *_: flops.by_step.append(0)),
-    ):
-        taken = sum(step_seconds(script(kind, flags), steps))
-    return taken, sum(flops.by_step[1:]), torch.cuda.max_memory_allocated() / 1e9 if on_gpu else 0
+    work = UsefulWork()
+    with work.counting(), quietly():
+        import_module(f"densejudge.train.{kind}").main(flags)
+    if not work.tokens:
+        raise RuntimeError("useful work is counted on the packed path, which this model lacks")
+    return list(work.by_stage.values())

@@ -84,6 +84,9 @@ def commands(flags, lit_flags, biased, backbones, dino, tmp_path_factory):
         plain = both | large | {"packing": False, "num_generations": 4}
         plain |= {"per_device_train_batch_size": 8 // processes}
 
+        # TRL samples from each process's own random numbers, so one process would differ.
+        trl = both | {"stages": "grpo", "plain_grpo": True, "max_scored_episodes": 1}
+
         def again(name):
             stopped = folder / name / "checkpoint-2"
             return ["--resume_from_checkpoint", stopped, "--output_dir", folder / f"{name}-again"]
@@ -98,6 +101,8 @@ def commands(flags, lit_flags, biased, backbones, dino, tmp_path_factory):
             ("train.prm", flags(folder / "bf16", **progress, bf16=True)),
             ("train.prm", flags(folder / "tower", **tower)),
             ("train.autoeval_p", grpo(lit_flags, folder / "plain", biased, **plain)),
+            ("train.autoeval_p", grpo(lit_flags, folder / "trl", biased, **trl)),
+            ("train.autoeval_p", again("trl")),
             ("train.prm", again("prm")),
             ("train.autoeval_p", again("reasoner")),
             ("eval.checkpoint", [biased, *scoring, "--output_dir", folder / "scorecard"]),
@@ -143,10 +148,12 @@ def two(request, commands, tmp_path_factory):
 @pytest.mark.parametrize("name", RUNS)
 def test_two_processes_reach_the_weights_of_one(one, two, name):
     last = max((one / name).glob("checkpoint-*")).name
-    assert_same_weights(one / name / last, two / name / last, tolerance=2e-5)
+    # DeepSpeed's own linear function rounds differently, and the connector's Adam magnifies that.
+    tolerance = 1e-4 if name == "warmup" else 2e-5
+    assert_same_weights(one / name / last, two / name / last, tolerance)
 
 
-@pytest.mark.parametrize("name", ["prm", "reasoner"])
+@pytest.mark.parametrize("name", ["prm", "reasoner", "trl"])
 def test_they_resume_to_the_same_weights(two, name):
     assert_same_weights(two / name / "checkpoint-3", two / f"{name}-again/checkpoint-3", 1e-6)
 

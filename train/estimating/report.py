@@ -53,6 +53,8 @@ def print_dry_run(
             f"That takes each GPU to reach {SHARE_OF_PEAK:.0%} of its nominal rate, which is a "
             "guess, and its node to decode as fast as this machine."
         )
+    if getattr(recipe.settings, "few_shot_baseline", False):
+        console.print("The few-shot baseline is not estimated, and adds some minutes at the end.")
     if getattr(recipe.settings, "use_vllm", False):
         console.print("vLLM's own memory and speed are not estimated.")
 
