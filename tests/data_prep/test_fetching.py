@@ -224,6 +224,7 @@ def test_instructions_beside_recordings_and_each_cameras_video_are_fetched(hub):
         assert read_episodes(f"{ID}/{part}")[0].instruction == "open the drawer"
 
 
+@pytest.mark.slow
 def test_a_pinned_dataset_is_read_at_that_revision_and_keeps_its_ids(hub, blocks):
     for part in ("a", "b"):
         write_pairs(hub.folder / part, 2)

@@ -45,7 +45,7 @@ class PolicyTrainer(ReasonerTrainer):
         """The step's next batch, with its rows in the order in which they were generated.
 
         TRL shuffles a step's rows before it cuts them into batches, so that nearly every batch
-        would read every prompt. The step's gradient is a sum over its rows, and stays the same.
+        would read every prompt. A loss that is a sum over the step's rows stays the same.
         """
         super()._prepare_inputs(generation_batch)
         return self._batches[self._step % len(self._batches)]
