@@ -17,6 +17,10 @@ from densejudge.eval.rollouts.trust import JudgeTrust
 from densejudge.models.judge import UNNAMED_TASK, Judge
 
 BATCH_SIZE = 16  # episodes; an interruption loses the work on one batch at most
+GENERAL_CURVES_NOTE = (
+    "With no --judge, the curves are the general judge's, which reads no instruction. One that is "
+    "trained on your robot does better. --judge none audits the labels alone."
+)
 _NO_INSTRUCTION = (
     "it has no instruction. Give the task as --instruction, or in a label table's instruction "
     "column."
@@ -153,7 +157,4 @@ def default_judges(rollouts: Rollouts) -> tuple[AuditJudges, Rollouts]:
                 f"{unavailable} Give --judge CHECKPOINT, or --judge none to audit the labels alone."
             )
         return AuditJudges(), rollouts.with_notes(f"{unavailable} So there are no curves.")
-    return AuditJudges.of([GENERAL]), rollouts.with_notes(
-        "With no --judge, the curves are the general judge's, which reads no instruction. One "
-        "that is trained on your robot does better. --judge none audits the labels alone."
-    )
+    return AuditJudges.of([GENERAL]), rollouts.with_notes(GENERAL_CURVES_NOTE)

@@ -16,7 +16,7 @@ from densejudge.errors import UserError
 from densejudge.eval.fitting.tasks import by_task, shortfall_of, with_task_named, without_outcome
 from densejudge.eval.rollouts.cache import ResultCache
 from densejudge.eval.rollouts.cached_judge import CachedJudge
-from densejudge.eval.rollouts.judges import BATCH_SIZE
+from densejudge.eval.rollouts.judges import BATCH_SIZE, GENERAL_CURVES_NOTE
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
 from densejudge.eval.rollouts.settings import DEFAULT_RATE, AuditSettings
 from densejudge.eval.rollouts.trust import JudgeTrust
@@ -84,6 +84,7 @@ def learn_from_labels(
         ]
 
     relearned = rollouts.map_batches(judge_again, "Judging by the labels", BATCH_SIZE)
+    relearned = replace(relearned, notes=[n for n in rollouts.notes if n != GENERAL_CURVES_NOTE])
     before = _right_verdicts(with_verdicts(rollouts, settings)[0])
     after = _right_verdicts(with_verdicts(relearned, settings, is_learned=True)[0])
     is_better = after > before or (after == before and gives_curves)

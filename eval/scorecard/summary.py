@@ -59,12 +59,14 @@ def _baseline_line(scorecard: Scorecard) -> str:
         for name, (theirs, ours) in compared.items()
         if round(theirs, 2) > round(ours, 2)
     ]
-    if better:
-        return (
-            f"A few-shot judge does better on these episodes: {', '.join(better)}. It takes "
-            "minutes: `densejudge train few_shot`."
-        )
-    return "A few-shot judge does no better on these episodes." if compared else ""
+    if not compared:
+        return ""
+    where = f"on these {scorecard['few_shot_baseline']['n']} episodes"
+    if not better:
+        return f"A few-shot judge does no better {where}."
+    return (
+        f"A few-shot judge (`densejudge train few_shot`) does better {where}: {', '.join(better)}."
+    )
 
 
 def _figures(scorecard: Scorecard) -> Iterator[str]:
@@ -128,6 +130,8 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
         yield f"Test it on {unscored} more held-out episodes: `densejudge eval checkpoint`."
     if judge["kind"] == "prompted" or (_unfamiliar_share(scorecard) or 0) > 0.5:
         yield "Train a judge on this robot and scene: `densejudge train few_shot --data FOLDER`."
+    if judge["kind"] == "prm" and judge["trained_episodes"] < _MANY_EPISODES:
+        yield "With so few episodes, try `densejudge train few_shot`, which learns from them all."
     if levels.get("success") == "untested":
         # A few-shot judge is tested on all its examples, and a run on about 15% of them.
         needed = "5" if judge.get("examples") else "about 35"

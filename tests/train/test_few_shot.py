@@ -212,6 +212,7 @@ def test_an_audit_learns_from_its_labels_and_keeps_their_episodes(half_labelled,
     result = densejudge.audit(half_labelled, output_dir=tmp_path / "out")
     assert result.episodes["judged_success"].tolist() == [True, False] * 12
     assert any("it gets 12 right, and general gets" in note for note in result.notes)
+    assert not any("the curves are the general judge's" in note for note in result.notes)
     assert (result.leaderboard["random_labels"].dropna() == 6).all()
     assert result.report.read_text().count('"goodEnd":"') == 24
 
@@ -281,5 +282,5 @@ def test_a_prms_run_ends_by_saying_that_the_few_shot_judge_does_better(
     prm.main(flags(tmp_path / "run", data=rollouts, test_share=0.3, scored_frames=4))
     baseline = json.loads((tmp_path / "run/scorecard.json").read_text())["few_shot_baseline"]
     assert baseline["success"]["auc"]["value"] == 1
-    assert "A few-shot judge does better on these episodes" in capsys.readouterr().out
+    assert "does better on these 7 episodes" in capsys.readouterr().out
     assert "## The few-shot judge" in (tmp_path / "run/README.md").read_text()
