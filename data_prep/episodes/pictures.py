@@ -76,6 +76,10 @@ class Pictures:
         if not self.kept or self._episode.is_excerpt:
             return list(frames)
         first, last = self.kept[0], self.kept[-1]
+        # The first frame after stray ones is often a little darker or blurred than the rest. If
+        # nothing moves, a judge must not take that difference for progress.
+        if first and self.is_still:
+            return [0] * len(frames)
         inside = [min(max(frame, first), last) for frame in frames]
         self.faults(inside)
         return [self._last_sound(frame) - first for frame in inside]

@@ -112,6 +112,10 @@ def test_a_robot_is_still_only_if_no_camera_sees_it_move():
     assert not Pictures(episode_of(sliding(distance=2))).is_still
 
 
+def test_a_still_robot_after_stray_frames_is_judged_as_its_start():
+    assert Pictures(episode_of(np.concatenate([SLIDING[-1:], still()]))).shown([5, 20]) == [0, 0]
+
+
 def covered(frames, *stretches):
     frames = frames.copy()
     for start, stop in stretches:
