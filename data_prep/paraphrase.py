@@ -1,22 +1,30 @@
-"""Write other wordings of the data's instructions, and keep those that every checker accepts.
+"""Write rewordings and near misses of the data's instructions, and check each of them.
 
-A language model writes three types: lexical, syntactic and goal. The result is a table for
---wordings. What was rejected, and why, goes in a second table beside it.
+The result is a table for --wordings. What was rejected, and why, goes in a second table beside it.
+A training run does this itself, so the command is for reading the wordings before you train.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from densejudge.command import add_threads_flag, console, new_parser, run
-from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.language.normalisation import alphanumeric
 from densejudge.data_prep.paraphrasing.settings import ParaphraseSettings
+from densejudge.data_prep.paraphrasing.types import TYPES
 from densejudge.data_prep.readers.settings import ReadSettings
 from densejudge.data_prep.tables.output import require_new_table
 from densejudge.data_prep.tables.rows import write_table
-from densejudge.data_prep.tables.wordings import own_wordings
+from densejudge.data_prep.tables.wordings import own_wordings, wording_row
 from densejudge.errors import UserError
+
+if TYPE_CHECKING:
+    from densejudge.data_prep.paraphrasing.generator import Request
+    from densejudge.data_prep.paraphrasing.selection import WordingFilter
+
+_REJECTIONS_SHOWN = 3
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -42,11 +50,16 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     # Imported late, so that --help and a bad path do not wait for torch.
     from densejudge.data_prep.language.loading import use_threads
+    from densejudge.data_prep.paraphrasing.checkers import TaskIndex
+    from densejudge.data_prep.paraphrasing.generator import Request
     from densejudge.data_prep.paraphrasing.rounds import generate_and_filter
     from densejudge.data_prep.paraphrasing.selection import with_splits
 
     use_threads(args.threads)
-    selection = generate_and_filter(episodes, settings)
+    types = [name for name, type in TYPES.items() if type.same_task or settings.near_misses]
+    requests = [Request(text, type) for text in TaskIndex(episodes).instructions for type in types]
+    selection = generate_and_filter(episodes, own_wordings(episodes), settings, requests)
+    _print_summary(selection, requests)
     author = f"model-written ({Path(settings.model).name})"
     if selection.rejected:
         # It has no column `wording`, so it cannot be given as --wordings by mistake.
@@ -65,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     wordings = with_splits(
         selection.kept, settings.test_share, own_wordings(episodes), settings.seed
     )
-    write_table(require_new_table(args.output), [_row(w, author) for w in wordings])
+    write_table(require_new_table(args.output), [wording_row(w, author) for w in wordings])
     console.print(
         f"Wrote {len(wordings)} model-written wordings to {args.output}, "
         f"{sum(w.use == 'test' for w in wordings)} of them reserved for testing. "
@@ -73,14 +86,25 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
 
 
-def _row(wording: Wording, author: str) -> dict[str, str]:
-    return {
-        "instruction": wording.instruction,
-        "wording": wording.text,
-        "type": wording.type,
-        "split": wording.use,
-        "author": author,
-    }
+def _print_summary(selection: "WordingFilter", requests: Sequence["Request"]) -> None:
+    kept, rejected = Counter(wording.type for wording in selection.kept), selection.rejected
+    console.print(
+        f"Of {kept.total() + len(rejected) + selection.repeats + selection.surplus} candidates, "
+        f"{selection.repeats} were repeats, {selection.surplus} were not needed, {len(rejected)} "
+        f"were rejected and {kept.total()} were kept "
+        f"({', '.join(f'{count} {type}' for type, count in kept.items())})."
+    )
+    for name in dict.fromkeys(rejection.checker for rejection in rejected):
+        by_checker = [rejection for rejection in rejected if rejection.checker == name]
+        console.print(f"{name}: {len(by_checker)} rejected")
+        for wording, _, reason in by_checker[:_REJECTIONS_SHOWN]:
+            console.print(f"  {wording.text!r} for {wording.instruction!r}: {reason}")
+    if short := selection.unfilled(requests):
+        console.print(
+            f"{len(short)} of {len(requests)} sets have fewer than {selection.count} wordings, "
+            f"such as the {short[0].type} ones of {short[0].instruction!r}. More --rounds or a "
+            "stronger --model gives more."
+        )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ unless --joint_units or --gripper_channels says otherwise.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,14 @@ if __name__ == "__main__":  # before torch is imported, so that --help and typos
     parse_flags(__doc__, None)
 
 from densejudge.command import console, run
+from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.episodes.kinematics import JointSettings
 from densejudge.data_prep.episodes.summary import describe_outcomes
 from densejudge.data_prep.episodes.targets import assume_demonstrations
 from densejudge.data_prep.readers import Episodes, locate
 from densejudge.data_prep.readers.lerobot.scores import is_score_file, read_score_file
 from densejudge.data_prep.readers.settings import ReadSettings
+from densejudge.data_prep.tables.wordings import RUN_WORDINGS_FILE, read_wordings
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.paired import paired_section
 from densejudge.eval.scorecard.render import print_scorecard
@@ -92,6 +95,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             console.print(f"Note: {note}")
         console.print(describe_outcomes(assume_demonstrations(episodes)))
         held_out = HeldOut.among(episodes, seen)
+        if "wordings" not in flags and judge.folder is not None:
+            held_out = replace(held_out, wordings=_wordings_of_run(judge.folder))
         console.print(
             f"{len(held_out.episodes)} of {len(episodes)} episodes are new to the checkpoint. The "
             f"other {held_out.seen} were in its training or validation, and are left out."
@@ -135,6 +140,11 @@ def _read_data(
         return None, reading
     as_in_training = ReadSettings.taken_from(recipe if "eval_actions" in flags else recipe | flags)
     return as_in_training.read(paths), reading
+
+
+def _wordings_of_run(checkpoint: Path) -> list[Wording]:
+    table = checkpoint / RUN_WORDINGS_FILE
+    return read_wordings(table) if table.is_file() else []
 
 
 def _open(name: str, episodes: Episodes | None, joints: JointSettings) -> Judge:

@@ -6,6 +6,7 @@ Single calls, `progress_many`, `grade_many`, scorecards and audits all go throug
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Generic, NamedTuple, TypeVar
@@ -17,6 +18,7 @@ from cachetools import LRUCache
 from densejudge.data_prep.episodes.cameras import match_cameras
 from densejudge.data_prep.episodes.episode import Episode, FloatArray
 from densejudge.data_prep.episodes.pictures import Pictures
+from densejudge.data_prep.tables.wordings import text_hash
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.loading import load_backbone
 from densejudge.models.checkpoint import JudgeCard, load_weights
@@ -44,6 +46,7 @@ T = TypeVar("T")
 
 _SCENES_AT_ONCE = 12
 _PICTURES_KEPT = 64  # episodes; a few batches
+_NO_ROUTE_NOTE = Note(NoteKind.UNFAMILIAR_TASK, "the instruction means none that it was trained on")
 
 
 class Request(NamedTuple):
@@ -211,7 +214,24 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
         # A judge that reads no instruction still has tasks of its own, if it has scenes of its own.
         if not (self.reads_instruction or familiarity.has_own_scenes):
             return []
-        return familiarity.task_notes(wordings, self.card.training.wordings)
+        if (known := self.card.instructions) is None:
+            return familiarity.task_notes(wordings, self.card.training.wordings)
+        # The checkpoint that it went on from may have only hashes of its instructions.
+        hashed = self.card.training.wordings
+        is_known = all(known.route(text) or text_hash(text) in hashed for text in wordings)
+        return [] if is_known else [_NO_ROUTE_NOTE]
+
+    def routed(self, wordings: Sequence[str]) -> list[str]:
+        """What the network is shown: for each text, the trained instruction that it means."""
+        known = self.card.instructions
+        return [(known and known.route(text)) or text for text in wordings]
+
+    def without_routing(self) -> Judge | None:
+        if self.card.instructions is None or self.card.tasks:
+            return None
+        view = copy(self)
+        view.card = self.card.model_copy(update={"instructions": None})
+        return view
 
     def scenes(
         self, episodes: Sequence[Episode], loader: FrameLoader | None = None
@@ -269,7 +289,8 @@ class BatchedJudge(Judge, Generic[SettingsT, AnswerT]):
         self, episode: Episode, frames: Sequence[int], instruction: Instruction
     ) -> list[list[Request]]:
         """By wording and frame. A frame that shows nothing is judged as the last that did."""
-        wordings, pictures = wordings_for(episode, instruction), self.pictures_of(episode)
+        wordings = self.routed(wordings_for(episode, instruction))
+        pictures = self.pictures_of(episode)
         shown = pictures.shown(frames)
         return [[Request(pictures.trimmed, frame, text) for frame in shown] for text in wordings]
 

@@ -15,6 +15,7 @@ from densejudge.data_prep.episodes.episode import Part
 from densejudge.data_prep.episodes.splits import read_split
 from densejudge.errors import UserError
 from densejudge.models.familiarity import Familiarity
+from densejudge.models.instructions import KnownInstructions
 from densejudge.models.migrations import FORMAT_VERSION, current_card, current_name
 from densejudge.models.success import MIN_EPISODES_OF_EACH_OUTCOME
 from densejudge.text import read_json
@@ -79,6 +80,7 @@ class Training(BaseModel):
     vocabulary: list[int] = []  # the tokens that it can write, under `answer_vocabulary`
     stage: str | None = None  # in words: which of a run's two stages this is, and how they compare
     wordings: list[str] = []  # a hash of each instruction and wording that it was trained on
+    near_misses: list[str] = []  # and of each near miss
     model_labelled: int = 0  # training episodes with labels that a model gave
     reasoning_written: int = 0  # a reasoner's episodes whose reasoning came from the label table
     reasoning_generated: int = 0  # and those for which it was composed
@@ -98,6 +100,7 @@ class JudgeCard(BaseModel):
     cameras: list[list[str]]  # each set of cameras that was trained on, the main one first
     domain: dict[str, Any] | None = None  # a grader's: the robots and motions it was trained on
     familiarity: Familiarity | None = None
+    instructions: KnownInstructions | None = None  # if new texts are routed to these
     memory: MemoryCard | None = None  # a judge of progress may have one
     tasks: list[TaskCard] = []  # those that a few-shot judge has examples of
     calibration: Calibration = Calibration()

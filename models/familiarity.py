@@ -39,7 +39,8 @@ class Familiarity(BaseModel):
     scenes: str  # `scene_embeddings` of start images, as float16 in base 64
     radius: float  # a start image further than this from all of those is unfamiliar
     # A hash of each content word of the instructions and their wordings. A dictionary reverses
-    # those, so an export has None, and knows only whole instructions.
+    # those, so an export has None, and knows only whole instructions. So does a judge that
+    # was trained on no other wordings.
     words: list[str] | None
     # False for a judge of many scenes that it saw about once each. No scene is then its own.
     has_own_scenes: bool = True
@@ -88,7 +89,7 @@ class Familiarity(BaseModel):
         """A note if no wording is familiar. `trained_on` are the hashes of whole instructions."""
         if self.words is None:
             is_known = any(text_hash(text) in trained_on for text in instructions)
-            detail = "an exported judge knows only the exact instructions that it was trained on"
+            detail = "this judge knows only the exact instructions that it was trained on"
         else:
             is_known = any(map(self._knows_most_words, instructions))
             detail = "half or more of its words are in no training task"

@@ -209,6 +209,10 @@ class Judge(ABC):
         """Its networks that can judge alone, by name. The scorecard shows each."""
         return {}
 
+    def without_routing(self) -> "Judge | None":
+        """If it routes instructions to a backbone, the judge in which that reads them itself."""
+        return None
+
     def calibration_notes(self) -> list[Note]:
         """The caveats that hold for all of this judge's verdicts."""
         return []

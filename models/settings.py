@@ -37,6 +37,8 @@ class BackboneSettings(ImageSettings):
     """Keep only this many layers of the vision tower. By default all."""
     language_layers: PositiveInt | None = None
     """Keep only this many layers of the language model. By default all."""
+    route_instructions: bool = False
+    """Show the backbone the trained instruction that a text means, and give no verdict if none."""
     lora_rank: NonNegativeInt = 16
     """The rank of the adapters. 0 leaves the language model frozen."""
     lora_alpha: PositiveFloat = 32

@@ -13,6 +13,7 @@ from densejudge.models.settings import BackboneSettings
 SHORTCUTS = {
     "vision_layers": "the vision tower is cut to its first {} layers",
     "language_layers": "the language model is cut to its first {} layers",
+    "route_instructions": "text models route an instruction to one that it was trained on",
     "answer_vocabulary": "its output layer is cut to the words of its warm-up",
     "glance": "small heads tell the language model their verdict (glance)",
     "comparison_model": "a small network compares each frame with the start (the comparison)",

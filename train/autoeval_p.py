@@ -52,6 +52,7 @@ from densejudge.train.runs.recipe import Recipe, parse_recipe
 from densejudge.train.runs.resource_errors import explain_resource_errors
 from densejudge.train.runs.steps import StepPlan
 from densejudge.train.runs.supervised import SupervisedTrainer
+from densejudge.train.runs.written_wordings import with_written_wordings
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -64,12 +65,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments, folder = set_up_run(Reasoner.kind, recipe)
     data = prepare_data(settings, is_graded, learn_from_model=True)
     stages = plan_stages(recipe, folder, data.split, arguments)
+    scorer = Scorer(settings, settings.for_benchmarks(), data.wordings_file)
+    data = with_written_wordings(data, recipe, folder, arguments.device)
     penalised = settings.paraphrase_weight > 0 and data.has_wordings
     num_wordings = settings.wordings_per_episode if penalised else 1
     if settings.stages != "warmup":
         require_whole_groups(settings, num_wordings, arguments, recipe.processes)
         grpo_arguments(recipe)  # so that TRL refuses what it must before the warm-up, not after
-    scorer = Scorer(settings, settings.for_benchmarks(), data.wordings_file)
 
     card = reasoner_card(settings, data, folder.resume_from)
     judge = build_judge(Reasoner, card, recipe, arguments)

@@ -30,6 +30,7 @@ from densejudge.train.runs.evaluator import Evaluator, report_result
 from densejudge.train.runs.recipe import parse_recipe
 from densejudge.train.runs.resource_errors import explain_resource_errors
 from densejudge.train.runs.supervised import SupervisedTrainer
+from densejudge.train.runs.written_wordings import with_written_wordings
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -42,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     data = prepare_data(settings, is_graded, learn_from_model=True)
     scorer = Scorer(settings, settings.for_benchmarks(), data.wordings_file)
     checkpoints = Checkpoints(folder, recipe, data.split, arguments)
+    data = with_written_wordings(data, recipe, folder, arguments.device)
 
     card = grader_card(Grader, settings, data, folder.resume_from)
     judge = build_judge(Grader, card, recipe, arguments)

@@ -37,6 +37,7 @@ from densejudge.train.runs.evaluator import Evaluator, report_result
 from densejudge.train.runs.recipe import parse_recipe
 from densejudge.train.runs.resource_errors import explain_resource_errors
 from densejudge.train.runs.supervised import SupervisedTrainer
+from densejudge.train.runs.written_wordings import with_written_wordings
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -55,6 +56,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
     scorer = Scorer(settings, settings.for_benchmarks(), data.wordings_file)
     checkpoints = Checkpoints(folder, recipe, data.split, arguments)
+    if judge_class is PrmJudge and not settings.memory_only:
+        data = with_written_wordings(data, recipe, folder, arguments.device)
 
     card = new_card(judge_class, settings, data, folder.resume_from)
     inherited = data.parent.training.stage_levels if data.parent else {}

@@ -121,12 +121,13 @@ class Labels:
 
 @dataclass(frozen=True)
 class Wording:
-    """Another way to say an instruction."""
+    """Another way to say an instruction, or a near miss: a like text that asks for another task."""
 
     instruction: str
     text: str
     type: str = "other"
     use: Use = "train"
+    same_task: bool = True  # false for a near miss
 
 
 @dataclass(frozen=True)

@@ -169,6 +169,20 @@ class Details:
             return f"it says not {min(denied)[1]}"
         return None
 
+    def difference_from(self, instruction: "Details") -> str | None:
+        """Why this text cannot mean the same as the instruction, or None if it may."""
+        if self.question and not instruction.question:
+            return "it is a question, not a request"
+        if self.negated != instruction.negated:
+            return f"it {'adds' if self.negated else 'drops'} a negation"
+        if conflict := self.conflict_with(instruction):
+            return conflict
+        for kind in NAMING_KINDS:
+            if changed := self.values(kind) ^ instruction.values(kind):
+                verb = "adds" if min(changed) in self.values(kind) else "drops"
+                return f"it {verb} the {kind} {min(changed)}"
+        return None
+
 
 def _extract_details(clauses: list[str]) -> frozenset[tuple[str, str]]:
     origins = [found for clause in clauses for found in _ORIGIN.findall(clause)]

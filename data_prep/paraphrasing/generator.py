@@ -1,55 +1,22 @@
-"""Ask a chat model for other wordings of an instruction."""
+"""Ask a chat model for rewordings and near misses of an instruction."""
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoProcessor,
+)
 
-from densejudge.data_prep.language.loading import load_model
+from densejudge.data_prep.language.loading import load_model, model_folder
+from densejudge.data_prep.paraphrasing.types import EXAMPLE, TYPES
 from densejudge.errors import UserError
+from densejudge.pretrained import loading
 
-
-class WordingType(NamedTuple):
-    rule: str
-    examples: tuple[str, ...]  # of _EXAMPLE
-
-
-_EXAMPLE = "Hang the green mug on the left hook."
-TYPES = {
-    "lexical": WordingType(
-        "Replace one or two words with synonyms, and keep the structure of the sentence.",
-        (
-            "Hang the green cup on the left hook.",
-            "Suspend the green mug from the left hook.",
-            "Hang up the green mug on the left peg.",
-            "Hook the green cup onto the left hook.",
-            "Hang the green mug on the left-hand hook.",
-        ),
-    ),
-    "syntactic": WordingType(
-        "Change the structure of the sentence, and keep its words.",
-        (
-            "On the left hook, hang the green mug.",
-            "The green mug is to be hung on the left hook.",
-            "Can you hang the green mug on the left hook?",
-            "It is the green mug that you must hang on the left hook.",
-            "Your job is to hang the green mug on the left hook.",
-        ),
-    ),
-    "goal": WordingType(
-        "Describe how things must be at the end, and not the action.",
-        (
-            "The green mug should be hanging on the left hook.",
-            "Make sure that the green mug is on the left hook.",
-            "In the end, the green mug must be on the left hook.",
-            "I need the green mug hanging from the left hook.",
-            "The goal is for the green mug to be on the left hook.",
-        ),
-    ),
-}
-_PER_REPLY = 5
 _LIST_ITEM = re.compile(r"\s*(?:\d+[.)、](?!\d)|[-*•]\s)\s*(.+)")
 
 
@@ -59,8 +26,19 @@ class Request(NamedTuple):
 
 
 class WordingGenerator:
-    def __init__(self, name: str, device: torch.device, temperature: float) -> None:
-        self.model, self.tokenizer = load_model(name, AutoModelForCausalLM, device, dtype="auto")
+    def __init__(
+        self, name: str, device: torch.device, temperature: float, dtype: str = "auto"
+    ) -> None:
+        """The model reads text alone, or images too, as a judge's backbone does."""
+        folder = model_folder(name)
+        with loading(name):
+            sees_images = hasattr(AutoConfig.from_pretrained(folder), "vision_config")
+            processor = AutoProcessor.from_pretrained(folder) if sees_images else None
+        auto_class = AutoModelForImageTextToText if sees_images else AutoModelForCausalLM
+        self.model, self.tokenizer = load_model(name, auto_class, device, dtype)
+        self._sees_images = sees_images
+        if processor is not None:
+            self.tokenizer.chat_template = processor.chat_template
         if not self.tokenizer.chat_template:
             raise UserError(f"{name}: it has no chat template. Give --model a chat model.")
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
@@ -68,8 +46,9 @@ class WordingGenerator:
 
     def generate(self, requests: Sequence[Request]) -> list[list[str]]:
         """A few candidates for each request. A reply that holds no list gives none."""
+        chats = list(map(_conversation, requests))
         prompts = self.tokenizer.apply_chat_template(
-            [_conversation(request) for request in requests],
+            list(map(_in_parts, chats)) if self._sees_images else chats,
             add_generation_prompt=True,
             enable_thinking=False,
             return_tensors="pt",
@@ -78,12 +57,13 @@ class WordingGenerator:
             tokenizer_kwargs={"padding_side": "left"},
         ).to(self.model.device)
         longest = max(len(self.tokenizer.tokenize(request.instruction)) for request in requests)
+        most_items = max(len(TYPES[request.type].examples) for request in requests)
         replies = self.model.generate(
             **prompts,
             do_sample=True,
             temperature=self.temperature,
             top_p=0.95,
-            max_new_tokens=_PER_REPLY * (2 * longest + 12),
+            max_new_tokens=most_items * (2 * longest + 12),
             pad_token_id=self.tokenizer.pad_token_id,
         )[:, prompts["input_ids"].shape[1] :]
         return [
@@ -103,14 +83,17 @@ def parse_list_items(reply: str, finished: bool) -> list[str]:
 
 
 def _conversation(request: Request) -> list[dict[str, str]]:
-    rule, examples = TYPES[request.type]
-    ask = (
-        f"Reword this instruction for a robot in {_PER_REPLY} ways, in its own language. {rule} "
-        "Add no detail and drop none.\n"
-    )
+    rule, examples, same_task = TYPES[request.type]
+    ways = f"this instruction for a robot in {len(examples)} ways, in its own language. {rule}"
+    ask = f"Reword {ways} Add no detail and drop none.\n" if same_task else f"Change {ways}\n"
     answer = "\n".join(f"{number}. {text}" for number, text in enumerate(examples, start=1))
     return [
-        {"role": "user", "content": ask + _EXAMPLE},
+        {"role": "user", "content": ask + EXAMPLE},
         {"role": "assistant", "content": answer},
         {"role": "user", "content": ask + request.instruction},
     ]
+
+
+def _in_parts(chat: Sequence[dict[str, str]]) -> list[dict[str, Any]]:
+    """The chat template of an image-text model takes each message as a list of parts."""
+    return [{**turn, "content": [{"type": "text", "text": turn["content"]}]} for turn in chat]

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from densejudge.data_prep.episodes.episode import Use, Wording
 from densejudge.data_prep.language.normalisation import alphanumeric
 from densejudge.data_prep.paraphrasing.checkers import Checker, TaskIndex
-from densejudge.data_prep.paraphrasing.generator import TYPES, Request
+from densejudge.data_prep.paraphrasing.generator import Request
+from densejudge.data_prep.paraphrasing.types import TYPES
 
 SHARED = "shared by two tasks"
 
@@ -28,16 +29,16 @@ class WordingFilter:
         self.rejected: list[Rejection] = []
         self.repeats = self.surplus = 0
         self._kept: dict[str, Wording] = {}
+        self._near_misses: list[Wording] = []  # two tasks may share one
         self._filled: Counter[Request] = Counter()
         self._tried: set[tuple[str, str]] = set()
         self._shared: set[str] = set()
 
     @property
     def kept(self) -> list[Wording]:
-        return list(self._kept.values())
+        return [*self._kept.values(), *self._near_misses]
 
-    def unfilled(self) -> list[Request]:
-        requests = (Request(text, type) for text in self.tasks.instructions for type in TYPES)
+    def unfilled(self, requests: Iterable[Request]) -> list[Request]:
         return [request for request in requests if self._filled[request] < self.count]
 
     def add(self, wording: Wording) -> None:
@@ -53,7 +54,10 @@ class WordingFilter:
             if reason := checker.rejection_reason(wording):
                 self.rejected.append(Rejection(wording, checker.name, reason))
                 return
-        if text in self._kept or text in self._shared:
+        if not wording.same_task:
+            self._near_misses.append(wording)
+            self._filled[request] += 1
+        elif text in self._kept or text in self._shared:
             self._reject_shared(wording)
         else:
             self._kept[text] = wording
@@ -90,20 +94,21 @@ def with_splits(
     A wording that is `known` from the data keeps its split: a judge may have been trained on it.
     """
     known_splits = {
-        alphanumeric(w.text): w.use for w in sorted(known, key=lambda w: w.use == "test")
+        (w.same_task, alphanumeric(w.text)): w.use
+        for w in sorted(known, key=lambda w: w.use == "test")
     }
     groups: dict[tuple[str, int], list[Wording]] = defaultdict(list)
     for wording in wordings:
         groups[wording.instruction, list(TYPES).index(wording.type)].append(wording)
     rng, result = random.Random(seed), []
     for _, group in sorted(groups.items()):
-        texts = [alphanumeric(wording.text) for wording in group]
+        texts = [(wording.same_task, alphanumeric(wording.text)) for wording in group]
         at_least = 1 if test_share else 0
         wanted = min(max(round(test_share * len(texts)), at_least), len(texts) - 1)
         wanted -= sum(known_splits.get(text) == "test" for text in texts)
         free = [text for text in texts if text not in known_splits]
         chosen = rng.sample(free, min(max(wanted, 0), len(free)))
-        uses: dict[str, Use] = {**dict.fromkeys(chosen, "test"), **known_splits}
-        placed = (replace(w, use=uses.get(alphanumeric(w.text), "train")) for w in group)
+        uses: dict[tuple[bool, str], Use] = {**dict.fromkeys(chosen, "test"), **known_splits}
+        placed = (replace(w, use=uses.get(t, "train")) for w, t in zip(group, texts, strict=True))
         result += sorted(placed, key=lambda wording: wording.use == "test")
     return result

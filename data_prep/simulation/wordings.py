@@ -1,7 +1,7 @@
-"""Other ways to word each task's instruction. A language model wrote them all.
+"""Rewordings and near misses of each task's instruction. A language model wrote them all.
 
-In each list the last two are kept for testing. Chinese has more for training, since a small
-backbone knows few of its words.
+The last two rewordings of each list, and the last near miss, are kept for testing. Chinese has more
+for training, since a small backbone knows few of its words.
 """
 
 from densejudge.data_prep.simulation.tasks import TASKS
@@ -121,13 +121,13 @@ BLOCK_TO_MAT = {
     ],
     "chinese": [
         "放一下红块，放在{chinese}垫上。",
-        "往{chinese}色垫子上摆红色方块。",
-        "把红色立方体搬到{chinese}色区域。",
-        "让红色方块待在{chinese}色垫子上。",
-        "红色方块需要被挪到{chinese}色圆圈里。",
-        "你能帮我把红色小块搁到{chinese}色垫子上吗？",
-        "抓住红色物块，把它放置于{chinese}色垫面。",
-        "最后{chinese}色垫子上要有红色方块。",
+        "往{chinese}垫子上摆红色方块。",
+        "把红色立方体搬到{chinese}区域。",
+        "让红色方块待在{chinese}垫子上。",
+        "红色方块需要被挪到{chinese}圆圈里。",
+        "你能帮我把红色小块搁到{chinese}垫子上吗？",
+        "抓住红色物块，把它放置于{chinese}垫面。",
+        "最后{chinese}垫子上要有红色方块。",
         "把红色方块放到{chinese}垫子上。",
         "请将红色积木放在{chinese}的垫子上。",
         "拿起红方块，放到{chinese}圆垫上。",
@@ -137,12 +137,37 @@ BLOCK_TO_MAT = {
     ],
 }
 
-# For each task: its wordings, and the words to fill their blanks with.
-WORDINGS: dict[str, tuple[dict[str, list[str]], dict[str, str]]] = {
-    "drawer-open": (OPEN_DRAWER, {}),
-    "drawer-close": (CLOSE_DRAWER, {}),
-    "block-to-blue": (BLOCK_TO_MAT, {"colour": "blue", "chinese": "蓝色"}),
-    "block-to-yellow": (BLOCK_TO_MAT, {"colour": "yellow", "chinese": "黄色"}),
+DRAWER_NEAR_MISSES = {
+    "object": ["{Verb} the window.", "{Verb} the jar.", "{Verb} the oven door."],
+    "negation": ["Do not {verb} the drawer.", "You must never {verb} the drawer."],
+}
+
+BLOCK_NEAR_MISSES = {
+    "object": ["Put the spoon on the {colour} mat.", "Put the red ball on the {colour} mat."],
+    "place": [
+        "Put the red block beside the {colour} mat.",
+        "Put the red block in the {colour} box.",
+    ],
+    "reverse": [
+        "Take the red block off the {colour} mat.",
+        "Lift the red block away from the {colour} mat.",
+    ],
+    "roles": [
+        "Put the {colour} mat on the red block.",
+        "Cover the red block with the {colour} mat.",
+    ],
+    "negation": [
+        "Do not put the red block on the {colour} mat.",
+        "The red block must not go on the {colour} mat.",
+    ],
+}
+
+# For each task: its rewordings, its near misses, and the words to fill their blanks with.
+WORDINGS: dict[str, tuple[dict[str, list[str]], dict[str, list[str]], dict[str, str]]] = {
+    "drawer-open": (OPEN_DRAWER, DRAWER_NEAR_MISSES, {"verb": "open", "Verb": "Open"}),
+    "drawer-close": (CLOSE_DRAWER, DRAWER_NEAR_MISSES, {"verb": "close", "Verb": "Close"}),
+    "block-to-blue": (BLOCK_TO_MAT, BLOCK_NEAR_MISSES, {"colour": "blue", "chinese": "蓝色"}),
+    "block-to-yellow": (BLOCK_TO_MAT, BLOCK_NEAR_MISSES, {"colour": "yellow", "chinese": "黄色"}),
 }
 
 
@@ -150,16 +175,18 @@ def wording_rows() -> list[dict[str, object]]:
     """The rows of `wordings.csv`."""
     rows: list[dict[str, object]] = []
     for task in TASKS:
-        by_type, blanks = WORDINGS[task.name]
-        rows += [
-            {
-                "instruction": task.instruction,
-                "wording": wording.format(**blanks),
-                "type": wording_type,
-                "split": "train" if place < len(wordings) - TEST_WORDINGS else "test",
-                "author": "model-written",
-            }
-            for wording_type, wordings in by_type.items()
-            for place, wording in enumerate(wordings)
-        ]
+        rewordings, near_misses, blanks = WORDINGS[task.name]
+        for by_type, tested in ((rewordings, TEST_WORDINGS), (near_misses, 1)):
+            rows += [
+                {
+                    "instruction": task.instruction,
+                    "wording": wording.format(**blanks),
+                    "type": wording_type,
+                    "split": "train" if place < len(wordings) - tested else "test",
+                    "author": "model-written",
+                    "same_task": "yes" if by_type is rewordings else "no",
+                }
+                for wording_type, wordings in by_type.items()
+                for place, wording in enumerate(wordings)
+            ]
     return rows

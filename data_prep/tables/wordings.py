@@ -1,23 +1,24 @@
-"""Other ways to say each instruction."""
+"""Other ways to say each instruction, and near misses of it."""
 
 import difflib
 import hashlib
 import logging
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import overload
 
 from densejudge.data_prep.episodes.episode import Episode, Use, Wording
 from densejudge.data_prep.language.normalisation import normalise_text
-from densejudge.data_prep.tables.rows import TABLE_SUFFIXES, read_rows, refuse_misspelt
+from densejudge.data_prep.tables.rows import BOOLEANS, TABLE_SUFFIXES, read_rows, refuse_misspelt
 from densejudge.errors import UserError
 
 log = logging.getLogger(__name__)
 
 WORDING_FILES = tuple(f"wordings{suffix}" for suffix in TABLE_SUFFIXES)
-_COLUMNS = {"instruction", "wording", "type", "split"}
+RUN_WORDINGS_FILE = "wordings.csv"  # in the folder of a run that had some written
+_COLUMNS = {"instruction", "wording", "type", "split", "same_task"}
 _USES: dict[str, Use] = {"train": "train", "test": "test"}
 
 
@@ -36,14 +37,23 @@ class Wordings:
             if text != instruction:
                 self._by_instruction[instruction][text] = wording
 
+    def __iter__(self) -> Iterator[Wording]:
+        return (wording for known in self._by_instruction.values() for wording in known.values())
+
     def of(self, instruction: str, use: Use) -> list[Wording]:
-        known = self._by_instruction.get(normalise_text(instruction), {})
-        return [wording for wording in known.values() if wording.use == use]
+        """Its rewordings."""
+        return [w for w in self._all_of(instruction) if w.use == use and w.same_task]
+
+    def near_misses(self, instruction: str, use: Use) -> list[Wording]:
+        return [w for w in self._all_of(instruction) if w.use == use and not w.same_task]
 
     def names(self, instruction: str) -> set[str]:
-        """The instruction and all its wordings, as `normalise_text` has them."""
-        normalised = normalise_text(instruction)
-        return {normalised, *self._by_instruction.get(normalised, ())}
+        """The instruction and all its rewordings, as `normalise_text` has them."""
+        known = self._by_instruction.get(normalised := normalise_text(instruction), {})
+        return {normalised, *(text for text, wording in known.items() if wording.same_task)}
+
+    def _all_of(self, instruction: str) -> Iterable[Wording]:
+        return self._by_instruction.get(normalise_text(instruction), {}).values()
 
 
 class OtherTasks:
@@ -134,10 +144,30 @@ def read_wordings(path: Path) -> list[Wording]:
     rows, wordings = read_rows(path, "wording"), []
     present = {name for row in rows for name in row.cells}
     refuse_misspelt(path, present - _COLUMNS, _COLUMNS - present)
+    meanings: dict[tuple[str, str], bool] = {}
     for row in rows:
         instruction, text = row.instruction("instruction"), row.instruction("wording")
         if instruction is None or text is None:
             raise UserError(f"{row.where}: fill in both the instruction and the wording.")
         use = row.choice("split", _USES, "train or test") or "train"
-        wordings.append(Wording(instruction, text, (row.phrase("type") or "other").lower(), use))
+        same_task = row.choice("same_task", BOOLEANS, "yes or no") is not False
+        key = normalise_text(instruction), normalise_text(text)
+        if meanings.setdefault(key, same_task or key[0] == key[1]) != same_task:
+            raise UserError(
+                f"{row.where}: {text!r} is given both as the same task and as a near miss. "
+                "Correct its same_task, or delete the row."
+            )
+        type = (row.phrase("type") or "other").lower()
+        wordings.append(Wording(instruction, text, type, use, same_task))
     return wordings
+
+
+def wording_row(wording: Wording, author: str) -> dict[str, str]:
+    return {
+        "instruction": wording.instruction,
+        "wording": wording.text,
+        "type": wording.type,
+        "split": wording.use,
+        "author": author,
+        "same_task": "yes" if wording.same_task else "no",
+    }

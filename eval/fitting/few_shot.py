@@ -29,6 +29,7 @@ from densejudge.eval.scorecard.section import judge_each
 from densejudge.models.checkpoint import Calibration, JudgeCard, TaskCard, Training
 from densejudge.models.few_shot.judge import FewShotJudge
 from densejudge.models.frames import FrameLoader
+from densejudge.models.instructions import KnownInstructions
 from densejudge.models.loading import load_checkpoint
 from densejudge.models.track_record import TrackRecord
 from densejudge.processes import is_first_process
@@ -89,6 +90,11 @@ class FewShotFitter:
                 f"{count}. Choose some with --episodes, or use `densejudge train prm`."
             )
         self._card = self._new_card(labelled, progress_end)
+        self._card.instructions = KnownInstructions.of(
+            (episode.instruction for episode in episodes),
+            wordings,
+            parent.card.instructions if parent.card.tasks else None,
+        )
         self._tasks = self._encoded(tasks)
 
     @property
@@ -166,8 +172,9 @@ class FewShotFitter:
     def _untuned(self) -> FewShotJudge:
         """A judge with its own copy of the parent's head. The frozen encoder is shared."""
         judge, model = copy(self.parent), self.parent.model
-        shared = {id(part): part for part in (model.pretrained, model.examples)}
-        judge.model, judge.card = deepcopy(model, shared), self._card.model_copy(deep=True)
+        shared: dict[int, object] = {id(part): part for part in (model.pretrained, model.examples)}
+        shared[id(self._card.instructions)] = self._card.instructions  # it holds the text models
+        judge.model, judge.card = deepcopy(model, shared), deepcopy(self._card, shared)
         judge.folder, judge.track_record, judge.given_threshold = None, TrackRecord(), None
         return judge
 

@@ -8,6 +8,7 @@ from typing import Any
 from densejudge.data_prep.episodes.episode import Episode, Part
 from densejudge.data_prep.episodes.splits import Split, write_split
 from densejudge.data_prep.episodes.summary import dataset_names
+from densejudge.data_prep.tables.wordings import text_hash
 from densejudge.eval.fitting.cross_validated import CrossValidated
 from densejudge.eval.fitting.few_shot import FOLDS, FewShotFitter
 from densejudge.eval.fitting.patience import measure_patience
@@ -52,6 +53,8 @@ class LearnedJudge:
         if parent.folder is not None:
             training.inherited = seen_fingerprints(parent.folder)
         training.wordings = sorted({key for task in whole.card.tasks for key in task.instructions})
+        if known := whole.card.instructions:
+            training.near_misses = sorted(map(text_hash, known.near_misses))
 
         scored = sorted(examples, key=lambda episode: episode.fingerprint)[:most_scored]
         some = f"{len(scored)} of the " if len(scored) < len(examples) else ""

@@ -20,9 +20,14 @@ from densejudge.eval.figures.bootstrap import (
 )
 from densejudge.eval.figures.rewording import level
 from densejudge.eval.scorecard.section import Section, completed_section, judge_in_batches, not_run
+from densejudge.eval.scorecard.wording_verdicts import (
+    ALL,
+    Outcomes,
+    judge_wordings,
+    wording_figures,
+)
 from densejudge.models.judge import Judge
 
-ALL = "all"
 _MAX_OTHER_TASKS = 3
 
 
@@ -68,11 +73,18 @@ def paraphrase_section(
         e.id: "its instruction has no unseen wording" for e in episodes if not unseen[e.instruction]
     }
     others = OtherTasks([*episodes, *trained_on], wordings)
-    results, dropped = judge_in_batches(
-        [episode for episode in episodes if episode.id not in unworded],
-        lambda batch: _judge(judge, batch, unseen, others),
-        "Rewording",
+    near_misses = _unseen_near_misses(judge, episodes, wordings)
+    to_try = {text: [*unseen[text], *near_misses[text]] for text in unseen}
+
+    def judge_batch(batch: Sequence[Episode]) -> list[tuple[_Judged, Outcomes]]:
+        with judge.reusing_answers():
+            levels = _judge(judge, batch, unseen, others)
+            return list(zip(levels, judge_wordings(judge, batch, to_try), strict=True))
+
+    both, dropped = judge_in_batches(
+        [episode for episode in episodes if episode.id not in unworded], judge_batch, "Rewording"
     )
+    results = [(episode, judged) for episode, (judged, _) in both]
     if not results:
         return not_run(
             next(iter(dropped.values()), None)
@@ -96,8 +108,9 @@ def paraphrase_section(
         data,
         len(scored),
         {**unread, **unworded, **dropped},
-        _notes(judged, seen),
+        _notes(judged, seen, judge.card.instructions is not None),
         wordings=len({w.text for episode in scored for w in unseen[episode.instruction]}),
+        **wording_figures([outcomes for _, (_, outcomes) in both]),
         scr=by_type(_contradictions),
         fr=by_type(lambda j, type: rewording.flips(j.original_level, j.levels(type))),
         me=by_type(lambda j, type: _errors(j, j.levels(type)))
@@ -110,6 +123,11 @@ def paraphrase_section(
         sensitivity=figure(_sensitivity, "it needs successes, and two tasks"),
         regret=_regret(results),
     )
+
+
+def headline_figures(section: Section) -> dict[str, Figure]:
+    by_type = ("verdicts_kept", "near_misses_passed", "scr")
+    return {key: section[key][ALL] for key in by_type} | {"sensitivity": section["sensitivity"]}
 
 
 def paired_paraphrase_figures(
@@ -152,6 +170,21 @@ def _unseen(
         unseen[instruction] = [w for w in given if text_hash(w.text) not in trained]
         seen += len(given) - len(unseen[instruction])
     return unseen, seen
+
+
+def _unseen_near_misses(
+    judge: Judge, episodes: Sequence[Episode], wordings: Wordings
+) -> dict[str, list[Wording]]:
+    trained = set(judge.card.training.near_misses)
+    return {
+        text: [
+            near_miss
+            for near_miss in wordings.near_misses(text, "test")
+            or wordings.near_misses(text, "train")
+            if text_hash(near_miss.text) not in trained
+        ]
+        for text in dict.fromkeys(episode.instruction for episode in episodes)
+    }
 
 
 def _judge(
@@ -228,8 +261,13 @@ def _regret(results: Sequence[tuple[Episode, _Judged]]) -> Figure:
     return estimate(_mean(picked, if_none), range(len(picked)), baselines)
 
 
-def _notes(judged: Sequence[_Judged], seen: int) -> list[str]:
+def _notes(judged: Sequence[_Judged], seen: int, is_routed: bool) -> list[str]:
     notes = ["A judge that ignores the instruction has SCR 0, so read it beside the sensitivity."]
+    if is_routed:
+        notes.append(
+            "Its instructions are routed. Wordings that a model wrote and checked are easier to "
+            "route than people's, so test it on some of your own with --wordings."
+        )
     if seen:
         notes.append(f"{seen} wordings are left out, since the judge was trained on them.")
     answers = np.concatenate([[j.original, *j.reworded, *j.under_other_tasks] for j in judged])

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from densejudge.data_prep.episodes.episode import Episode, Part
+from densejudge.data_prep.episodes.episode import Episode, Part, Wording
 from densejudge.data_prep.episodes.splits import recording_digests
 from densejudge.data_prep.episodes.summary import dataset_names
 from densejudge.data_prep.episodes.targets import assume_demonstrations, is_graded
@@ -24,7 +24,7 @@ from densejudge.data_prep.tables.wordings import Wordings, own_wordings, read_wo
 from densejudge.errors import UserError
 from densejudge.eval.scorecard.benchmarks import BENCHMARKS, benchmark_paths, read_benchmark
 from densejudge.eval.scorecard.eval_actions import eval_actions_section
-from densejudge.eval.scorecard.paraphrase import paraphrase_section
+from densejudge.eval.scorecard.paraphrase import headline_figures, paraphrase_section
 from densejudge.eval.scorecard.progress import progress_section
 from densejudge.eval.scorecard.render import model_card
 from densejudge.eval.scorecard.robopulse import robopulse_section
@@ -65,6 +65,7 @@ class HeldOut:
     trained_on: Sequence[Episode] = ()  # for the baselines to learn from
     unread: Mapping[str, str] = field(default_factory=dict)  # id -> cause
     seen: int = 0  # how many more were given, and left out as trained or chosen on
+    wordings: Sequence[Wording] = ()  # those that were written for the judge's run
 
     @classmethod
     def among(cls, episodes: Episodes, seen: Mapping[str, Part]) -> "HeldOut":
@@ -121,7 +122,7 @@ class Scorer:
             pairs = {e.id: "pair records have no verdict" for e in episodes if e.labels.hops}
             episodes = [episode for episode in episodes if episode.id not in pairs]
             common["unread"] = {**held_out.unread, **pairs}
-            wordings = self.wordings or Wordings(own_wordings(episodes))
+            wordings = Wordings([*(self.wordings or own_wordings(episodes)), *held_out.wordings])
             section = paraphrase_section(judge, episodes, wordings, trained_on=trained_on, **common)
         return section | {"seen_in_training": held_out.seen}
 
@@ -159,6 +160,8 @@ class Scorer:
             sections = {name: ready.get(name) or make() for name, make in makers.items()}
             if validation is None and sections[native]["status"] == OK:
                 sections[native] |= self._parts(judge, held_out if native == "progress" else graded)
+            if validation is None and sections["paraphrase"]["status"] == OK:
+                sections["paraphrase"] |= self._without_routing(judge, held_out)
         outputs = _outputs_of(judge)
         tested = {output for name in asked for output in _TESTED_IN.get(name, ())}
         scorecard: Scorecard = {
@@ -196,6 +199,13 @@ class Scorer:
             for name, part in judge.parts().items()
         }
         return {"parts": parts} if parts else {}
+
+    def _without_routing(self, judge: Judge, held_out: HeldOut) -> Section:
+        """Routing makes rewordings agree by construction, so the backbone is also tested alone."""
+        if (alone := judge.without_routing()) is None:
+            return {}
+        section = self.section("paraphrase", alone, held_out)
+        return {"without_routing": headline_figures(section)} if section["status"] == OK else {}
 
     def _robopulse(self, judge: Judge, rows: int | None, seen: Mapping[str, Part]) -> Section:
         if isinstance(self.robopulse, str):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from densejudge.eval.scorecard.negatives import NEGATIVES, UNCHANGED
+from densejudge.eval.scorecard.negatives import UNCHANGED
 from densejudge.eval.scorecard.section import NOT_ASKED, OK, Scorecard, not_run
 from densejudge.eval.scorecard.verdict import MAX_STILL_PASSES, verdict_lines
 from densejudge.eval.scorecard.withheld import ANY_REASON
@@ -76,16 +76,14 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
         shown = " / ".join("none" if value is None else f"{value:.2f}" for value in pairs)
         yield f"Pairs with small / medium / large gaps: {shown}. Mean error of progress: {mae:.2f}."
     if (passed := _value(progress, "passes", UNCHANGED)) is not None:
-        has_examples = scorecard["judge"].get("examples")  # and so no verdict on another task
         made = [
             f"{value:.0%} {how}"
-            for kind, how in zip(
-                NEGATIVES, ("when still", "cut to a third", "under a nonsense task"), strict=True
-            )
+            for kind, how in {"still": "when still", "cut_to_a_third": "cut to a third"}.items()
             if (value := _value(progress, "passes", kind)) is not None
-            and not (kind == "nonsense_task" and has_examples)
         ]
         yield f"Successes that it passes: {passed:.0%} as recorded, {', '.join(made)}."
+    if line := _wordings_line(scorecard["paraphrase"]):
+        yield line
     if progress.get("parts"):
         passed_by = ", ".join(
             f"{name} {share:.0%}"
@@ -111,6 +109,19 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
     for name, (title, keys) in _BENCHMARK_HEADLINES.items():
         if (value := _value(scorecard, name, *keys)) is not None:
             yield f"{title.format(scorecard[name]['n'])}: {value:.3f}."
+
+
+def _wordings_line(section: Mapping[str, Any]) -> str:
+    outcomes = {
+        "verdicts_kept": "rewordings keep the verdict",
+        "near_misses_passed": "near misses pass",
+    }
+    shares = [
+        f"{value:.0%} of {section[key]['all']['n']} {outcome}"
+        for key, outcome in outcomes.items()
+        if (value := _value(section, key, "all")) is not None
+    ]
+    return f"Of wordings that training never saw, {' and '.join(shares)}." if shares else ""
 
 
 def _advice(scorecard: Scorecard) -> Iterator[str]:

@@ -24,7 +24,9 @@ from densejudge.models.progress.judge import PotentialJudge
 NO_INSTRUCTION_NOTE = Note(
     NoteKind.NO_INSTRUCTION, "this judge sees what has changed, and reads no instruction"
 )
-_NO_EXAMPLES_NOTE = Note(NoteKind.UNFAMILIAR_TASK, "none of its examples has this instruction")
+_NO_EXAMPLES_NOTE = Note(
+    NoteKind.UNFAMILIAR_TASK, "the instruction means none of its examples' tasks"
+)
 
 
 class FewShotJudge(PotentialJudge[FewShotSettings]):
@@ -51,7 +53,7 @@ class FewShotJudge(PotentialJudge[FewShotSettings]):
     def task_notes(self, wordings: Sequence[str]) -> list[Note]:
         if not self.card.tasks:
             return super().task_notes(wordings)
-        numbers = set(map(self.model.task_number, wordings))
+        numbers = set(map(self.model.task_number, self.routed(wordings)))
         if None in numbers:
             return [_NO_EXAMPLES_NOTE]
         return [
@@ -62,7 +64,8 @@ class FewShotJudge(PotentialJudge[FewShotSettings]):
 
     @torch.no_grad()
     def explain(self, episode: Episode) -> Explanation | None:
-        if (examples := self.model.examples_for(wordings_for(episode, None)[0])) is None:
+        [instruction] = self.routed(wordings_for(episode, None))
+        if (examples := self.model.examples_for(instruction)) is None:
             return None
         pictures = self.pictures_of(episode)
         [end] = pictures.trimmed.frames(

@@ -93,7 +93,7 @@ class PotentialJudge(ProgressJudge[SettingsT]):
     ) -> tuple[Readings, Memory | None]:
         if (model := self.model.memory) is None:
             return super().read_after(memory, episode, frames, kept, instruction)
-        wordings = wordings_for(episode, instruction)
+        wordings = self.routed(wordings_for(episode, instruction))
         if memory is not None and list(map(len, memory)) != [STATE_SIZE] * len(wordings):
             raise UserError("the memory is not this judge's, or the wordings have changed.")
         states = [None] * len(wordings) if memory is None else list(torch.tensor(memory))

@@ -4,14 +4,17 @@ image_size: 256
 max_cameras: 2
 vision_layers: 4
 language_layers: 2
+route_instructions: true
 answer_vocabulary: true
 key_frames: 2
 connector_frames: 8
 max_completion_length: 112
 
+max_written_instructions: 4
 max_train_images: 3500
 cut_rate: 0.25
 wrong_task_rate: 0.4
+near_miss_rate: 0.1
 rewording_rate: 0.1
 lr_scheduler_type: cosine
 warmup_steps: 0.05

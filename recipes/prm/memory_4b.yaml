@@ -10,7 +10,6 @@ memory_steps: 4000
 
 augmentation_rate: 0.5
 still_rate: 0.5
-made_up_task_rate: 0.5
 
 max_steps: 2000
 max_epochs: 100

@@ -4,13 +4,15 @@ image_size: 256
 max_cameras: 1
 vision_layers: 3
 language_layers: 2
+route_instructions: true
 
 memory: true
 memory_frames: 6000
 
 still_rate: 0.25
-made_up_task_rate: 0.25
+near_miss_rate: 0.25
 
+max_written_instructions: 4
 max_train_images: 1500
 max_steps: 300
 per_device_train_batch_size: 3

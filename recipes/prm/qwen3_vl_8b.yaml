@@ -8,7 +8,6 @@ lora_alpha: 64
 augmentation_rate: 0.5
 still_rate: 0.5
 other_episode_rate: 0.5
-made_up_task_rate: 0.5
 
 max_steps: 2000
 max_epochs: 100

@@ -5,14 +5,15 @@ max_cameras: 2
 # The middle of the vision tower says more about where things are than its end, at half the cost.
 vision_layers: 6
 language_layers: 4
+route_instructions: true
 # A shortcut, because a backbone this small learns its scenes by heart.
 comparison_model: facebook/dinov2-small
 
 augmentation_rate: 0.5
 still_rate: 0.5
 other_episode_rate: 1
-made_up_task_rate: 0.5
 
+max_written_instructions: 4
 max_train_images: 2200
 max_steps: 600
 per_device_train_batch_size: 3

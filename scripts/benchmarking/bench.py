@@ -58,7 +58,8 @@ class Bench:
         keys = ("model", "image_size", "vision_layers", "language_layers")
         values = {key: getattr(self.backbone, key) for key in keys}
         values |= {"data": self.data, "output_dir": self.new_folder()}
-        values |= {"robopulse": None, "disable_tqdm": True, "threads": torch.get_num_threads()}
+        values |= {"robopulse": None, "wording_model": None, "disable_tqdm": True}
+        values |= {"threads": torch.get_num_threads()}
         return [word for key, value in (values | more).items() for word in (f"--{key}", str(value))]
 
     def stock(self) -> tuple[Any, Any]:

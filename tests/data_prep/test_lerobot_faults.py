@@ -300,3 +300,10 @@ def test_a_depth_map_is_never_the_main_view(tmp_path, flag):
     write_lerobot(tmp_path, [{"frames": numbered_frames(2), "task": "a"}], cameras=["zed", "wrist"])
     change_info(tmp_path, features={"zed": {"dtype": "video"} | flag, "wrist": {"dtype": "video"}})
     assert read_episodes(tmp_path)[0].cameras == ("wrist",)
+
+
+def test_rephrasings_in_a_language_column_are_wordings(tmp_path):
+    said = [("pour", "task_aug"), ("tip it out", "task_aug"), ("think", "plan")]
+    cell = [{"content": content, "style": style, "timestamp": 0.0} for content, style in said]
+    [episode] = read_episodes(with_columns(tmp_path, language_persistent=[cell] * 6))
+    assert [(w.instruction, w.text) for w in episode.wordings] == [("pour", "tip it out")]

@@ -24,3 +24,23 @@ def test_a_doubtful_wording_file_is_refused(tmp_path, table, message):
     (tmp_path / "wordings.csv").write_text(table)
     with pytest.raises(UserError, match=message):
         read_wordings(tmp_path / "wordings.csv")
+
+
+def test_same_task_marks_a_near_miss_and_is_yes_when_blank(tmp_path):
+    table = tmp_path / "wordings.csv"
+    table.write_text("instruction,wording,Same task\nopen,shut,No\nopen,pull,\nopen,tug,TRUE\n")
+    assert [wording.same_task for wording in read_wordings(table)] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("open,shut,maybe", "yes or no"),
+        ("open,shut,no\nopen,Shut.,yes", "both as the same task and as a near miss"),
+        ("open,Open,no", "both as the same task and as a near miss"),
+    ],
+)
+def test_an_unclear_near_miss_is_refused(tmp_path, rows, cause):
+    (tmp_path / "wordings.csv").write_text(f"instruction,wording,same_task\n{rows}\n")
+    with pytest.raises(UserError, match=cause):
+        read_wordings(tmp_path / "wordings.csv")

@@ -3,12 +3,13 @@ from math import nan
 import numpy as np
 import pytest
 
-from densejudge import UserError
+from densejudge import Grade, UserError
 from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.tables.wordings import Wordings, text_hash
 from densejudge.eval.figures import rewording
 from densejudge.eval.scorecard.paired import paired_section
 from densejudge.eval.scorecard.paraphrase import paired_paraphrase_figures, paraphrase_section
+from densejudge.models.notes import Note, NoteKind
 from tests.support.episodes import make_episode
 from tests.support.judges import ScriptedJudge
 
@@ -30,7 +31,10 @@ class Listener(ScriptedJudge):
         self.table = table
 
     def progress(self, episode, frames=None, instruction=None):
-        return np.array([self.table[instruction][int(episode.id)]], float)
+        return np.array([self.table[instruction or episode.instruction][int(episode.id)]], float)
+
+    def grade(self, episode, instruction=None):
+        return Grade(p_success=self.progress(episode, [-1], instruction)[0], success_threshold=0.5)
 
 
 def section(table, judge=None, wordings=WORDINGS):
@@ -142,3 +146,42 @@ def test_an_episode_that_fails_only_when_reworded_is_counted_in_a_comparison():
     both = paired_section(judge, judge, episodes, name="", frames_per_episode=2, wordings=WORDINGS)
     assert both["n"] == 3
     assert both["notes"][-1] == "SCR and sensitivity leave out 1 more episode(s): it is too long"
+
+
+class Literal(ScriptedJudge):
+    """Passes, fails or does not know each instruction, for each episode."""
+
+    def __init__(self, verdicts):
+        super().__init__(None)
+        self.verdicts = verdicts
+
+    def progress(self, episode, frames=None, instruction=None):
+        return np.ones(1)
+
+    def grade(self, episode, instruction=None):
+        verdict = self.verdicts[instruction or episode.instruction][int(episode.id)]
+        notes = [Note(NoteKind.UNFAMILIAR_TASK, "")] * (verdict is None)
+        return Grade(p_success=float(verdict is not False), success_threshold=0.5, notes=notes)
+
+
+def test_no_verdict_is_a_change_and_near_misses_are_tried_on_the_successes_that_pass():
+    near_misses = [Wording("stack", text, "reverse", "test", False) for text in ("undo", "topple")]
+    judge = Literal(
+        {
+            "stack": [True, False, False],  # the first two are true successes
+            "pile": [True, False, False],
+            "heap": [None, None, None],
+            "make a tower": [False, False, True],
+            "undo": [True, True, True],
+            "topple": [None, True, True],
+        }
+    )
+    result = section(None, judge, Wordings([*WORDINGS, *near_misses]))
+    kept = {"lexical": 3 / 6, "goal": 1 / 3, "all": 4 / 9}
+    assert values(result["verdicts_kept"]) == pytest.approx(kept)
+    passed = result["near_misses_passed"]["all"]
+    assert (passed["value"], passed["n"], passed["baselines"]) == (
+        0.5,
+        2,
+        {"ignores_instruction": 1},
+    )

@@ -151,3 +151,17 @@ def test_frames_of_another_success_teach_success_alone_and_are_a_fixed_few():
 def test_a_broken_picture_is_a_failure_with_no_progress():
     example = examples_of(successes(), broken_picture_rate=1)[0]
     assert (len(example.success), example.success[-1], example.progress[-1]) == (7, 0, 0)
+
+
+def test_a_success_fails_under_a_near_miss_that_is_not_kept_for_testing():
+    wordings = [
+        Wording("stack", "unstack", same_task=False),
+        Wording("stack", "topple", use="test", same_task=False),
+    ]
+    examples = examples_of(
+        [*successes(), make_episode(9, success=False)], wordings, near_miss_rate=1
+    )
+    for example in over_epochs(examples, epochs=5):
+        assert [prompt.instruction for prompt in example.prompts] == ["stack", "unstack"]
+        assert (example.progress[5:], example.success[5:]) == ([1, 0], [1, 0])
+    assert {p.instruction for e in over_epochs(examples, 4, 5) for p in e.prompts} == {"stack"}

@@ -153,9 +153,11 @@ class GraderExamples(Examples[GraderExample]):
             example.add(whole, episode.instruction, rewordings[0], targets, observed)
             example.reworded_pairs.append((0, 1))
         wrong = self.wrong_instruction(episode, random)
+        negative = Targets(0.0, nan, teleop, 0.0), Observations(collided=labels.collision)
         if labels.success and wrong and random.random() < settings.wrong_task_rate:
-            negative = Targets(success=0.0, teleop=teleop, progress=0.0)
-            example.add(whole, *wrong, negative, Observations(collided=labels.collision))
+            example.add(whole, *wrong, *negative)
+        if near_miss := self.near_miss(episode, settings.near_miss_rate, random):
+            example.add(whole, near_miss, near_miss, *negative)
         cuts = self._cut_frames(self._seeds[episode], np.isfinite(success))
         if cuts and random.random() < settings.cut_rate:
             last = cuts[random.integers(len(cuts))]

@@ -199,11 +199,13 @@ class PrmExamples(Examples[PrmExample]):
     def wrong_instructions(
         self, episode: Episode, is_success: bool, random: Generator
     ) -> list[str]:
-        """For a success: another task's instruction, a made-up one, both or neither."""
+        """For a success: perhaps another task's instruction, a near miss and a made-up one."""
         settings, other = self.settings, self.wrong_instruction(episode, random)
         if not is_success:
             return []
         wrong = [other[1]] if other and random.random() < settings.wrong_task_rate else []
+        if near_miss := self.near_miss(episode, settings.near_miss_rate, random):
+            wrong.append(near_miss)
         if _happens(settings.made_up_task_rate, random):
             wrong.append(restyled(made_up_task(random, self._real_words), random))
         return wrong

@@ -43,6 +43,9 @@ def anonymous_card(card: JudgeCard) -> JudgeCard:
     training = card.training
     training.stage_levels, training.related = {}, []
     training.datasets = sorted({*filter(None, map(public_family, training.datasets))})
+    card.instructions, training.near_misses = None, []
+    if card.settings.get("route_instructions"):
+        card.settings["route_instructions"] = False
     if card.familiarity is not None:
         card.familiarity.words = None
     if card.domain is not None:
@@ -53,7 +56,8 @@ def anonymous_card(card: JudgeCard) -> JudgeCard:
 def what_is_lost(card: JudgeCard) -> Iterator[str]:
     """What the judge can do with this card, and cannot with `anonymous_card` of it."""
     training = card.training
-    if card.familiarity is not None and card.familiarity.words and not card.tasks:
+    knows_words = card.familiarity is not None and card.familiarity.words and not card.tasks
+    if knows_words or card.instructions is not None:
         yield "give a verdict under a wording that is not exactly one that it was trained on"
     if training.related:
         yield "tell that a clip or another view of a training recording is not new to it"

@@ -6,6 +6,7 @@ from typing import Any
 from densejudge.data_prep.tables.wordings import text_hash
 from densejudge.models.batched import BatchedJudge
 from densejudge.models.checkpoint import JudgeCard, Training, read_card
+from densejudge.models.instructions import KnownInstructions
 from densejudge.train.runs.data import RunData
 
 
@@ -24,14 +25,21 @@ def new_card(
     parent = data.parent.training if data.parent else Training()
     cameras = [episode.cameras[: judge_settings.max_cameras] for episode in data.split.train]
     cameras += map(tuple, data.parent.cameras if data.parent else [])
+    known = None
+    if getattr(judge_settings, "route_instructions", False):
+        instructions = (episode.instruction for episode in data.split.train)
+        inherited = data.parent.instructions if data.parent else None
+        known = KnownInstructions.of(instructions, data.wordings, inherited)
     return JudgeCard(
         kind=judge_class.kind,
         settings=judge_settings.model_dump(),
         cameras=[list(names) for names in dict.fromkeys(cameras)],
+        instructions=known,
         training=Training(
             progress_end=settings.progress_end,
             inherited=data.inherited,
             wordings=sorted({*map(text_hash, data.trained_texts()), *parent.wordings}),
+            near_misses=sorted({*map(text_hash, data.trained_near_misses()), *parent.near_misses}),
             datasets=sorted(data.datasets.union(parent.datasets)),
             related=sorted(data.related),
             model_labelled=data.model_labelled + parent.model_labelled,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from densejudge.data_prep.episodes.episode import Episode, Part
+from densejudge.data_prep.episodes.episode import Episode, Part, Wording
 from densejudge.data_prep.episodes.provenance import public_datasets
 from densejudge.data_prep.episodes.splits import (
     NOT_HELD_OUT,
@@ -55,6 +55,7 @@ class RunData:
     datasets: frozenset[str] = frozenset()  # the public ones that training episodes come from
     related: frozenset[str] = frozenset()  # as `Training.related`
     model_labelled: int = 0  # how many training episodes have labels that a model filled in
+    run_wordings: Sequence[Wording] = ()  # those that were written for this run
 
     @property
     def has_wordings(self) -> bool:
@@ -65,6 +66,10 @@ class RunData:
         instructions = {episode.instruction for episode in self.split.train}
         reworded = (w.text for text in instructions for w in self.wordings.of(text, "train"))
         return instructions.union(reworded)
+
+    def trained_near_misses(self) -> set[str]:
+        instructions = {episode.instruction for episode in self.split.train}
+        return {w.text for text in instructions for w in self.wordings.near_misses(text, "train")}
 
 
 def prepare_data(
@@ -141,7 +146,7 @@ def prepare_data(
         e.fingerprint for e in episodes if split.left_out.get(e.id) not in (None, NOT_HELD_OUT)
     }
     require_agreement(split.record(), "which episodes can be read")
-    data = RunData(
+    return RunData(
         dataset_names(episodes),
         split,
         wordings if settings.use_wordings else Wordings(),
@@ -153,13 +158,6 @@ def prepare_data(
         frozenset(related),
         model_labelled,
     )
-    if settings.use_wordings and not data.has_wordings:
-        log.info(
-            "Each task has one wording, so the judge will not learn to ignore phrasing (the "
-            "paraphrase penalty is off). For that, write more with `densejudge data paraphrase`, "
-            "and give them as --wordings."
-        )
-    return data
 
 
 def _weighted(episodes: Sequence[Episode], weights: Mapping[str, float]) -> list[Episode]:

@@ -53,6 +53,8 @@ class Evaluator:
             card.familiarity = measure_familiarity(
                 self.judge, self.data.split.train, held_out.episodes, self.data.trained_texts()
             )
+            if card.familiarity and self._learns_one_wording:
+                card.familiarity.words = None
         with self.judge.reusing_answers():
             self.calibrate(self.judge, held_out.episodes)
             section = self.scorer.section(native_section(self.judge), self.judge, held_out)
@@ -111,11 +113,19 @@ class Evaluator:
             "unscored_test_episodes": len(unseen) - len(held_out.episodes),
         }
 
+    @property
+    def _learns_one_wording(self) -> bool:
+        """Then it would pass any text that shares most of the words, such as the reverse task."""
+        wanted_more = self.settings.use_wordings and self.judge.card.reads_instruction
+        return wanted_more and not self.data.has_wordings
+
     def _held_out(self, part: str, given: Sequence[Episode], seen: int = 0) -> HeldOut:
         episodes = stable_subset(given, self.settings.max_scored_episodes)
         some = f"{len(episodes)} of the {len(given)} " if len(episodes) < len(given) else ""
         name = f"{some}{part} episodes of {self.data.name}"
-        return HeldOut(name, episodes, self.data.split.train, seen=seen)
+        return HeldOut(
+            name, episodes, self.data.split.train, seen=seen, wordings=self.data.run_wordings
+        )
 
 
 def report_result(scorecard: Scorecard, folder: Path) -> None:

@@ -96,6 +96,13 @@ class Examples(torch.utils.data.Dataset[E], ABC):
         instruction = others[int(random.integers(len(others)))]
         return instruction, self.shuffled_wordings(instruction, random)[0]
 
+    def near_miss(self, episode: Episode, chance: float, random: Generator) -> str | None:
+        """A near miss of a success's instruction, with this chance. With none, nothing is drawn."""
+        listed = self.wordings.near_misses(episode.instruction, "train")
+        if not (listed and chance and episode.labels.success) or random.random() >= chance:
+            return None
+        return listed[int(random.integers(len(listed)))].text
+
 
 def drop_cameras(
     cameras: Sequence[str], dropout: float, random: Generator

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 R = TypeVar("R", bound=RunSettings)
 
 # These may differ from the parent's, because they depend on the data.
-_FREE_KEYS = (*JointSettings.model_fields, "max_completion_length")
+_FREE_KEYS = (*JointSettings.model_fields, "max_completion_length", "route_instructions")
 
 
 def with_settings_of_parent(settings: R, kind: str, flagged: Collection[str]) -> R:

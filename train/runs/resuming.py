@@ -33,6 +33,7 @@ _MAY_DIFFER = (
     *("threads", "activation_checkpointing", "packing", "attn_implementation"),
     *("generation_cache_gb", "zero3_gather", "report_to", "run_name", "disable_tqdm"),
     *("data", "labels", "wordings", "init_from"),  # may have moved; the split is compared instead
+    *("wording_model", "max_written_instructions"),  # a resumed run reads what was written
     "episodes",  # may be a file that has moved; the split is compared instead
     "outcomes",  # the labels that it gives are compared instead
     *("revision", "comparison_revision", "closes_thinking"),  # the checkpoint's are used

@@ -19,6 +19,11 @@ class RunSettings(ScorecardSettings, ReadSettings):
     """Each `data` path's share of the examples, in its order. By default, its share of episodes."""
     use_wordings: bool = True
     """Turn off to train on the instructions alone. Their wordings are still tested."""
+    wording_model: str | None = "auto"
+    """The chat model that writes the rewordings and near misses that the data lacks. `auto` is the
+    backbone on a GPU, and otherwise SmolLM2-1.7B-Instruct. `none` writes none."""
+    max_written_instructions: PositiveInt = 200
+    """It writes for this many of the commonest instructions."""
     init_from: str | None = None
     """A trained judge to go on from, such as for a new robot. It fixes the architecture."""
     validation_share: float = Field(0.15, gt=0, lt=0.5)
@@ -71,3 +76,5 @@ class SharedExampleSettings(Settings):
     """The chance that an example is also shown under another wording."""
     wrong_task_rate: Chance = 1.0
     """The chance that a success's end is also shown under another task's instruction."""
+    near_miss_rate: Chance = 0.5
+    """The chance that it is also shown under a near miss of its own instruction, as a failure."""

@@ -33,6 +33,7 @@ from densejudge.data_prep.readers.lerobot.tasks import (
     indexed_stages,
     instruction_of,
     language_stages,
+    language_wordings,
 )
 from densejudge.data_prep.readers.lerobot.videos import SeparateVideos, SharedVideos
 from densejudge.data_prep.readers.naming.names import column_doubt, is_takeover_flag
@@ -119,6 +120,9 @@ class _Dataset:
         except UserError as error:
             recording.fault = str(error)
             return recording
+        if LANGUAGE_COLUMN in self.info.features:
+            cell = self.data.first_cell(entry, LANGUAGE_COLUMN)
+            recording.wordings = language_wordings(cell, recording.instruction)
         if stages:
             recording.labels["stages"] = stages
         if "progress" in table.column_names:

@@ -5,7 +5,8 @@ import torch
 import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from densejudge.data_prep.paraphrasing.generator import TYPES, Request, _conversation
+from densejudge.data_prep.paraphrasing.generator import Request, _conversation
+from densejudge.data_prep.paraphrasing.types import TYPES
 
 OPEN, CLOSE = "Open the drawer.", "Close the drawer."
 _SIZES = {

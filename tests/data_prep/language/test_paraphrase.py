@@ -10,12 +10,13 @@ from densejudge.data_prep.episodes.episode import Wording
 from densejudge.data_prep.language.embedding import Embedder
 from densejudge.data_prep.paraphrase import main
 from densejudge.data_prep.paraphrasing import checkers
-from densejudge.data_prep.paraphrasing.generator import WordingGenerator, parse_list_items
+from densejudge.data_prep.paraphrasing.generator import Request, WordingGenerator, parse_list_items
 from densejudge.data_prep.paraphrasing.selection import SHARED, WordingFilter, with_splits
 from densejudge.data_prep.tables.rows import read_rows
 from densejudge.data_prep.tables.wordings import read_wordings
 from tests.support.datasets import numbered_frames, write_lerobot
 from tests.support.episodes import make_episode
+from tests.support.text_models import Inference
 
 OPEN, CLOSE = "Open the drawer.", "Close the drawer."
 CPU = torch.device("cpu")
@@ -40,6 +41,7 @@ def command(tmp_path_factory, chat_model, embedding_model, entailment_model):
             chances |= both_ways(instruction, text, float(instruction == meaning))
     flags = ["--model", chat_model, "--embedding_model", embedding_model, "--rounds", 1]
     flags += ["--entailment_models", entailment_model(chances), "--temperature", 0.05]
+    flags += ["--near_misses", False]
     return lambda output, *more: main(list(map(str, [data, "--output", output, *flags, *more])))
 
 
@@ -135,7 +137,7 @@ def test_a_wording_that_passes_for_two_tasks_is_kept_for_neither():
         selection.add(Wording(instruction, "Handle the drawer.", "goal"))
     assert selection.kept == []
     assert [rejection.checker for rejection in selection.rejected] == [SHARED] * 3
-    assert len(selection.unfilled()) == 9
+    assert selection.unfilled([Request(OPEN, "goal")]) == [(OPEN, "goal")]
 
 
 def test_two_instructions_of_one_task_share_no_wording():
@@ -196,3 +198,28 @@ def test_a_writer_needs_a_chat_template_and_weights_that_are_not_pickled(chat_mo
     torch.save(weights, folder / "pytorch_model.bin")
     with pytest.raises(UserError, match="pickled weights are not loaded"):
         WordingGenerator(str(folder), CPU, 1.0)
+
+
+def test_a_near_miss_is_rejected_if_it_may_mean_the_same(monkeypatch):
+    monkeypatch.setattr(checkers, "Entailment", Inference)
+    tasks = tasks_of(OPEN, CLOSE)
+    entailment = checkers.EntailmentChecker("", CPU, 0.5, tasks)
+    other_task = checkers.OtherTaskChecker(tasks, [Wording(OPEN, "Tug it.")])
+    texts = ["Open the drawer wide.", "Tug it.", "Never open the drawer.", "Open the jar.", CLOSE]
+    near_misses = [Wording(OPEN, text, same_task=False) for text in texts]
+    rejected = [
+        w.text
+        for w in near_misses
+        if entailment.rejection_reason(w) or other_task.rejection_reason(w)
+    ]
+    assert rejected == texts[:2]
+
+
+@pytest.mark.slow
+def test_a_backbone_can_be_the_writer(backbone):
+    writer = WordingGenerator(str(backbone), CPU, 1.0)
+    prompts = []
+    generate = writer.model.generate
+    writer.model.generate = lambda **given: prompts.append(given["input_ids"]) or generate(**given)
+    assert len(writer.generate([Request(OPEN, "reverse"), Request(CLOSE, "goal")])) == 2
+    assert OPEN in writer.tokenizer.decode(prompts[0][0])

@@ -129,6 +129,9 @@ def test_each_task_has_wordings_of_each_type_with_some_kept_for_testing():
     assert rows == wording_rows()
     assert len({row["wording"] for row in rows} | {t.instruction for t in TASKS}) == len(rows) + 4
     assert {row["author"] for row in rows} == {"model-written"}
+    near_misses = {(r["instruction"], r["split"]) for r in rows if r["same_task"] == "no"}
+    assert len(near_misses) == 2 * len(TASKS)
+    rows = [row for row in rows if row["same_task"] == "yes"]
     assert Counter((row["instruction"], row["type"], row["split"]) for row in rows) == {
         (task.instruction, wording_type, split): count
         for task in TASKS
