@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from densejudge.models.judge import Grade, Judge
     from densejudge.models.opening import load_judge
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Episode",
     "Grade",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from runpy import run_module
 
+from densejudge import __version__
 from densejudge.command import new_parser, run
 
 COMMANDS = {
@@ -38,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         listing = "\n".join(f"  {name:<20}{purpose}" for name, (_, purpose) in COMMANDS.items())
         parser = new_parser(f"Dense judges of robot episodes.\n\ncommands:\n{listing}")
         parser.usage = "densejudge GROUP COMMAND [--help] ..."
+        parser.add_argument("--version", action="version", version=f"densejudge {__version__}")
         parser.parse_known_args(words or ["--help"])
         parser.error(f"{name!r} is not a command. Choose from: {', '.join(COMMANDS)}.")
     sys.argv = [f"densejudge {name}", *words[length:]]  # the first is for the usage line

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partialmethod
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 from urllib.parse import unquote
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MOVED_VARIABLE = "DENSEJUDGE_MOVED_MODELS"
+BAR_DELAY_SECONDS = 5  # files that are cached load sooner, and so show no progress bar
 
 _PATIENCE_SECONDS = 5
 _MOST_WAITS = 12  # for a rate limit, in one request
@@ -91,6 +93,10 @@ def local_path(
             "as owner/name."
         )
     from huggingface_hub import snapshot_download  # slow to import, and seldom needed
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class DelayedBar(tqdm):
+        __init__ = partialmethod(tqdm.__init__, delay=BAR_DELAY_SECONDS)
 
     cut_off, revision = why_cut_off(), pinned or revision
     with one_process_at_a_time(id), download_errors(path, repo_type, cut_off, revision):
@@ -102,6 +108,7 @@ def local_path(
             allow_patterns=only,
             ignore_patterns=without,
             local_files_only=cut_off is not None,
+            tqdm_class=DelayedBar,
         )
     return Path(snapshot)
 

@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
+from transformers.utils.logging import set_tqdm_hook
 
 from densejudge.errors import UserError
 from densejudge.gpu import require_usable_gpu
+from densejudge.hub import BAR_DELAY_SECONDS
 
 MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
 
@@ -30,11 +32,16 @@ def chosen_device(name: str | torch.device | None = None) -> torch.device:
 @contextmanager
 def loading(name: str | Path) -> Iterator[None]:
     """Turn a failure to load this model's files into a user's error."""
+    earlier_hook = set_tqdm_hook(
+        lambda bar, args, options: bar(*args, **options | {"delay": BAR_DELAY_SECONDS})
+    )
     try:
         yield
     except (OSError, ValueError, SafetensorError) as error:
         cause = str(error).partition("\n")[0].rstrip(". ")
         raise UserError(f"{name}: {cause}. Download it again, or choose another model.") from None
+    finally:
+        set_tqdm_hook(earlier_hook)
 
 
 def load_pretrained(auto_class: Any, folder: Path, name: str | Path, **options: Any) -> Any:

@@ -95,6 +95,7 @@ class JudgeCard(BaseModel):
     """The contents of `judge.json`: a judge's config. Its figures are in the scorecard."""
 
     format_version: int = FORMAT_VERSION
+    densejudge_version: str | None = None  # that trained it; 0.1.0 did not record this
     kind: str
     settings: dict[str, Any]  # the base model and its revision, and how inputs are built
     cameras: list[list[str]]  # each set of cameras that was trained on, the main one first

@@ -71,7 +71,7 @@ def test_the_parts_that_format_2_added_give_the_answers_that_they_gave(folder, n
     [
         ("format_1/prm", "prm", None),
         ("format_2/prm_with_memory", "prm", "lower"),
-        ("../models/general", "few_shot", None),
+        ("releases/general_2", "few_shot", None),
     ],
 )
 def test_an_earlier_card_is_read_as_one_of_todays_format(

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from densejudge.command import console, new_parser, run
+from densejudge.data_prep.language.embedding import DEFAULT_EMBEDDING
+from densejudge.data_prep.paraphrasing.settings import ParaphraseSettings
 from densejudge.data_prep.readers import locate
 from densejudge.data_prep.readers.benchmarks.robopulse import locate_robopulse
 from densejudge.errors import UserError
@@ -17,6 +19,7 @@ from densejudge.models.settings import BackboneSettings
 from densejudge.train.grading.recipe import GraderRecipe
 from densejudge.train.progress.recipe import PrmRecipe
 from densejudge.train.reasoning.recipe import ReasonerRecipe
+from densejudge.train.runs.settings import RunSettings
 
 _RECIPES: dict[str, type[PrmRecipe | GraderRecipe | ReasonerRecipe]] = {
     "prm": PrmRecipe,
@@ -35,6 +38,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     kind = parser.parse_known_args(words)[0].judge
     words.remove(kind)
     # Imported late, so that --help does not wait for torch.
+    from densejudge.data_prep.language.loading import model_folder
     from densejudge.eval.scorecard.benchmarks import benchmark_paths
     from densejudge.models.backbone.loading import download_backbone
     from densejudge.models.comparison.encoder import fetch_encoder
@@ -56,6 +60,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         console.print(f"{path}: {locate(path)}")
     for name, path in benchmark_paths(settings).items():
         console.print(f"{name}: {locate(path)}")
+    for name in _text_models(settings):
+        try:
+            console.print(f"{name}: {model_folder(name)}")
+        except UserError as error:
+            remedy = "--wording_model none --route_instructions false does without the text models."
+            raise UserError(f"{error} {remedy}") from None
     if settings.robopulse is not None and settings.has_section("robopulse"):
         try:
             console.print(f"{settings.robopulse}: {locate_robopulse(settings.robopulse)}")
@@ -64,6 +74,21 @@ def main(argv: Sequence[str] | None = None) -> None:
                 f"{error} All else is here: --robopulse none does without it."
             ) from None
     console.print("All is here. On the compute node, set HF_HUB_OFFLINE=1.")
+
+
+def _text_models(settings: Any) -> list[str]:
+    """Those that write, check and route wordings. A whole backbone is taken to be for a GPU."""
+    from densejudge.data_prep.language.meaning import ENTAILMENT_MODEL
+    from densejudge.train.runs.written_wordings import writer_of
+
+    if not isinstance(settings, BackboneSettings):
+        return []
+    names = [DEFAULT_EMBEDDING, ENTAILMENT_MODEL] if settings.route_instructions else []
+    if isinstance(settings, RunSettings) and settings.use_wordings and settings.wording_model:
+        checkers = ParaphraseSettings()
+        names += [writer_of(settings, on_gpu=True), checkers.embedding_model]
+        names += checkers.entailment_models
+    return [name for name in dict.fromkeys(names) if name != settings.model]
 
 
 if __name__ == "__main__":

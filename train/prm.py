@@ -62,8 +62,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     card = new_card(judge_class, settings, data, folder.resume_from)
     inherited = data.parent.training.stage_levels if data.parent else {}
     card.training.stage_levels = inherited | named_stages(data.split.train, settings.progress_end)
-    if not settings.trains_memory:
-        suggest_memory(data.split.train)
     judge = build_judge(judge_class, card, recipe, arguments)
     judge.show_cameras(data.split.train)
     examples = PrmExamples(
@@ -100,7 +98,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         if settings.trains_memory:
             add_memory(trainer, judge, best, examples, settings)
             best = folder.path
-        report_result(trainer.test(best), folder.path)
+        scorecard = trainer.test(best)
+        level = scorecard["verdict"].get("progress", {}).get("level")
+        if level in ("weak", "no_better") and not settings.trains_memory:
+            suggest_memory(data.split.train)
+        report_result(scorecard, folder.path)
 
 
 if __name__ == "__main__":

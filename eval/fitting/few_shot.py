@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tqdm.auto import tqdm
 
+from densejudge import __version__
 from densejudge.data_prep.episodes.episode import Episode
 from densejudge.data_prep.episodes.splits import recording_digests
 from densejudge.data_prep.tables.wordings import Wordings, text_hash
@@ -159,6 +160,7 @@ class FewShotFitter:
         # Cameras are matched by name only if the parent's examples were seen through them.
         cameras = parent.cameras if parent.tasks else [[e.cameras[0]] for e in labelled]
         return JudgeCard(
+            densejudge_version=__version__,
             kind=parent.kind,
             settings=parent.settings,
             cameras=[list(names) for names in dict.fromkeys(map(tuple, cameras))],

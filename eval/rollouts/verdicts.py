@@ -125,11 +125,17 @@ def _recalibrated(
     }
     right_now = sum(refitted[rollout].success == rollout.labels.success for rollout in labelled)
     right_before = int(((p_success >= before) == labels).sum())
+    change = "stays at" if after == before else f"moves from {before:.4g} to"
     note = (
-        f"Fitted to {len(labelled)} labels, the threshold is {after:.4g}; it was {before:.4g}. "
-        f"Each label is left out of the fit that judges its episode, and {right_now} of those "
-        f"verdicts are right. The old threshold got {right_before} right."
+        f"Fitted to {len(labelled)} labels, the threshold {change} {after:.4g}. Each label is left "
+        f"out of the fit that judges its episode, and {right_now} of those verdicts are right. The "
+        f"old threshold got {right_before} right."
     )
+    if unused := sum(rollout.labels.success is not None for rollout in grades) - len(labelled):
+        note += (
+            f" Another {unused} label(s) cannot set a threshold, such as those of episodes that "
+            "the judge was trained on, or whose pictures are broken."
+        )
     return refitted, VerdictSource(source.judge, after, "labels"), note
 
 

@@ -37,13 +37,21 @@ def summary_lines(scorecard: Scorecard) -> list[str]:
     lines = []
     if scorecard["verdict"]:  # --sections may name only benchmarks
         lines += [f"Verdict, on {data}:" if ran else "Verdict:"]
-        lines += [f"  {line}" for line in verdict_lines(scorecard["verdict"])]
+        lines += [f"  {line}" for line in verdict_lines(_main_findings(scorecard))]
     if figures := [*_figures(scorecard)]:
         lines += ["Figures:", *(f"  {line}" for line in figures)]
     if advice := [*dict.fromkeys(_advice(scorecard))][:_MAX_ADVICE]:
         lines += ["To improve it:", *(f"  {line}" for line in advice)]
     last = [scorecard["judge"].get("stage"), shortcuts_line(scorecard), _baseline_line(scorecard)]
     return [*lines, *filter(None, last)]
+
+
+def _main_findings(scorecard: Scorecard) -> dict[str, Any]:
+    """A PRM's score only rescales its progress, so that finding is left to the full scorecard."""
+    findings = dict(scorecard["verdict"])
+    if scorecard["judge"]["kind"] in ("prm", "few_shot") and "progress" in findings:
+        findings.pop("score", None)
+    return findings
 
 
 def _baseline_line(scorecard: Scorecard) -> str:
@@ -81,7 +89,8 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
             for kind, how in {"still": "when still", "cut_to_a_third": "cut to a third"}.items()
             if (value := _value(progress, "passes", kind)) is not None
         ]
-        yield f"Successes that it passes: {passed:.0%} as recorded, {', '.join(made)}."
+        count = progress["passes"][UNCHANGED]["n"]
+        yield f"Of {count} successes, it passes {passed:.0%} as recorded, {', '.join(made)}."
     if line := _wordings_line(scorecard["paraphrase"]):
         yield line
     if progress.get("parts"):
@@ -101,7 +110,8 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
             for reason, figure in withheld.items()
             if reason != ANY_REASON
         )
-        yield f"In use it would give no verdict on {share:.0%} of these episodes: {reasons}."
+        count = withheld[ANY_REASON]["n"]
+        yield f"In use it would give no verdict on {share:.0%} of {count} episodes: {reasons}."
     if robopulse["status"] == OK:
         yield f"RoboPulse layout, {robopulse['n']} rows: {robopulse['accuracy']['all']:.2f}."
     elif robopulse != not_run(NOT_ASKED):
@@ -145,8 +155,10 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
         yield "With so few episodes, try `densejudge train few_shot`, which learns from them all."
     if levels.get("success") == "untested":
         # A few-shot judge is tested on all its examples, and a run on about 15% of them.
-        needed = "5" if judge.get("examples") else "about 35"
-        yield f"Add {needed} real failures to the data and to labels.csv, so that 5 can test it."
+        needed, why = "about 35", " A run keeps 15% of them for its test, which needs 5."
+        if judge.get("examples"):
+            needed, why = "5", ""
+        yield f"To test its verdicts, add {needed} real failures to the data and labels.csv.{why}"
     if (_value(progress, "passes", "still") or 0) > MAX_STILL_PASSES:
         yield "Choose a camera that sees the task's result: --cameras NAME."
     if poor and judge["kind"] != "prompted":

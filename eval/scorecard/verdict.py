@@ -139,7 +139,8 @@ def _compare(name: str, measure: _Measure, ignored: Collection[str] = ()) -> Fin
     if low <= baselines[best]:
         return Finding(
             level="no_better",
-            reason=f"{sentence} (perhaps only {low:{format}}), which is not clear of {other}.",
+            reason=f"{sentence}. Its 95% interval goes down to {low:{format}}, so that is not "
+            f"clear of {other}.",
         )
     if (figure["value"] or 0) < BARS[name]:
         return Finding(
@@ -150,7 +151,7 @@ def _compare(name: str, measure: _Measure, ignored: Collection[str] = ()) -> Fin
 
 
 def _too_few(count: int, which: str, needed: int = MIN_EPISODES) -> Finding:
-    reason = f"It takes {needed} held-out episodes {which}, and its test had {count or 'none'}."
+    reason = f"Testing this needs {needed} episodes {which}, and the test had {count or 'none'}."
     return Finding(level="untested", reason=reason)
 
 

@@ -51,7 +51,7 @@ def write_strokes(folder, episodes, seed=0):
 @pytest.fixture(scope="module")
 def command(flags, tmp_path_factory):
     data = write_strokes(tmp_path_factory.mktemp("data") / "strokes", 18)
-    options = {"config": "memory_cpu", "data": data, "memory_rate": 5, "made_up_task_rate": 0}
+    options = {"config": "memory_cpu", "data": data, "memory_rate": 5}
     return lambda folder, **changes: flags(folder, **options | changes)
 
 
@@ -169,14 +169,15 @@ def test_the_audit_names_the_stage_from_the_judges_own_training_data(run, tmp_pa
     assert "p is lost in" in (tmp_path / "audit/report.html").read_text()
 
 
-def test_a_run_without_memory_suggests_one_only_if_ends_look_like_starts(
+def test_a_poor_judge_is_told_of_memory_only_if_ends_look_like_starts(
     command, blocks, tmp_path, caplog
 ):
     for data, is_suggested in (({}, True), ({"data": blocks}, False)):
         caplog.clear()
+        options = {"memory": False, "test_share": 0.4, "few_shot_baseline": False} | data
         with caplog.at_level(logging.WARNING, "densejudge"):
-            main([*command(tmp_path, memory=False, **data), "--dry_run"])
-        assert ("--config memory_cpu" in caplog.text) == is_suggested
+            main(command(tmp_path / str(is_suggested), **options))
+        assert ("train again with --memory" in caplog.text) == is_suggested
 
 
 def test_a_memory_is_added_to_a_trained_prm_whose_own_answers_stay(command, run, tmp_path):

@@ -214,6 +214,10 @@ def test_downloading_asks_for_all_that_the_run_then_asks_for(hub, flags, tmp_pat
     options = flags(
         tmp_path / "run", config="quickstart", model="lab/tiny", data="lab/blocks", robopulse=None
     )
+    with pytest.raises(UserError, match=r"MiniLM.*--wording_model none"):
+        download.main(["prm", *options])
+    options += ["--wording_model", "none", "--route_instructions", "false"]
+    asked.clear()
     with pytest.raises(UserError, match=f"{PUBLISHED_ID}.*All else is here"):
         download.main(["prm", *options])
     downloaded = set(asked)

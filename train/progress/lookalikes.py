@@ -20,7 +20,10 @@ _MAX_TASKS = 500
 
 
 def suggest_memory(episodes: Sequence[Episode]) -> None:
-    """Suggest a memory if most successes end with a picture like the one that they start with."""
+    """Suggest a memory if most successes end with a picture like the one that they start with.
+
+    An arm that travels home looks so too, so this is only for a judge whose progress is poor.
+    """
 
     def ends_like_start(episode: Episode) -> bool:
         distances = start_distance(episode, even_frames(len(episode), _FRAMES))
@@ -30,10 +33,9 @@ def suggest_memory(episodes: Sequence[Episode]) -> None:
     checked, _ = judge_each(stable_subset(successes, _EPISODES), ends_like_start, "Comparing ends")
     if (alike := sum(is_alike for _, is_alike in checked)) > len(checked) / 2:
         log.warning(
-            f"In a sample of {len(checked)} successes, {alike} end with a picture much like their "
-            "start. That is harmless if the result can be seen there. If it cannot, as when a "
-            "motion is repeated or undone, give the judge a memory: --config memory_cpu or "
-            "memory_4b, or add --memory."
+            f"{alike} of {len(checked)} successes end looking much as they began. If the task "
+            "repeats or undoes a motion, one frame cannot show its progress. Then train again with "
+            "--memory."
         )
 
 

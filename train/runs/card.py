@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from densejudge import __version__
 from densejudge.data_prep.tables.wordings import text_hash
 from densejudge.models.batched import BatchedJudge
 from densejudge.models.checkpoint import JudgeCard, Training, read_card
@@ -31,6 +32,7 @@ def new_card(
         inherited = data.parent.instructions if data.parent else None
         known = KnownInstructions.of(instructions, data.wordings, inherited)
     return JudgeCard(
+        densejudge_version=__version__,
         kind=judge_class.kind,
         settings=judge_settings.model_dump(),
         cameras=[list(names) for names in dict.fromkeys(cameras)],

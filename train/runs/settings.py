@@ -22,7 +22,7 @@ class RunSettings(ScorecardSettings, ReadSettings):
     wording_model: str | None = "auto"
     """The chat model that writes the rewordings and near misses that the data lacks. `auto` is the
     backbone on a GPU, and otherwise SmolLM2-1.7B-Instruct. `none` writes none."""
-    max_written_instructions: PositiveInt = 200
+    max_written_instructions: PositiveInt = 50
     """It writes for this many of the commonest instructions."""
     init_from: str | None = None
     """A trained judge to go on from, such as for a new robot. It fixes the architecture."""

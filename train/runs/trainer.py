@@ -20,6 +20,7 @@ from densejudge.train.runs.evaluator import Evaluator
 from densejudge.train.runs.folder import STATE_FILE
 from densejudge.train.runs.resuming import is_finished
 from densejudge.train.runs.steps import has_stalled
+from densejudge.train.runs.terminal_log import use_readable_logs
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class JudgeTrainer(Trainer):
         self.patience = evaluator.settings.early_stopping_patience
         self._validated_step: int | None = None
         self.add_callback(_Callbacks(self))
+        use_readable_logs(self)
         self.judge.model.register_load_state_dict_pre_hook(_rename_old_weights)
         self.judge.model.register_load_state_dict_post_hook(expect_only_trained_weights)
 

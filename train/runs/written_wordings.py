@@ -86,10 +86,16 @@ def _missing(data: RunData, most_instructions: int) -> list[Request]:
     return requests
 
 
+def writer_of(settings: Any, *, on_gpu: bool) -> str:
+    """A backbone that a recipe cuts is too small to write well."""
+    if settings.wording_model != "auto":
+        return settings.wording_model
+    return settings.model if on_gpu and settings.language_layers is None else CPU_WRITER
+
+
 def _paraphrase_settings(settings: Any, device: torch.device) -> ParaphraseSettings:
-    on_gpu, model = device.type == "cuda", settings.wording_model
-    if model == "auto":  # a backbone that a recipe cuts is too small to write well
-        model = settings.model if on_gpu and settings.language_layers is None else CPU_WRITER
+    on_gpu = device.type == "cuda"
+    model = writer_of(settings, on_gpu=on_gpu)
     is_bf16 = Runtime(device).fastest_dtype == torch.bfloat16
     values = {"model": model, "device": str(device), "dtype": "bfloat16" if is_bf16 else "float32"}
     effort = {"rounds": _GPU_ROUNDS, "batch_size": _GPU_BATCH_SIZE} if on_gpu else {"rounds": 1}
