@@ -83,6 +83,12 @@ def real_data():
     return Path(os.environ["DENSEJUDGE_REAL_DATA"]).resolve()
 
 
+@pytest.fixture
+def in_float32(monkeypatch):
+    """A judge that is loaded answers exactly as in its run, even on a CPU with fast bf16."""
+    monkeypatch.setattr("densejudge.models.hardware.has_fast_bf16", lambda _: False)
+
+
 @pytest.fixture(scope="module")
 def in_a_hurry():
     from tests.support.hurry import hurried

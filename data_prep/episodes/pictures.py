@@ -68,7 +68,7 @@ class Pictures:
         new = sorted(set(frames) - self._faults.keys())
         images = read_in_order(self._episode.streams[self._camera], new) if new else ()
         for frame, image in zip(new, images, strict=True):
-            self._faults[frame] = self._fault(Thumbnail(image))
+            self._faults[frame] = self._fault(frame, Thumbnail(image))
         return [self._faults[frame] for frame in frames]
 
     def shown(self, frames: Sequence[int]) -> list[int]:
@@ -110,7 +110,7 @@ class Pictures:
             return f"the last view is {self.end_fault}"
         return f"the view is {self.end_fault} from frame {self._last_sound(self.kept[-1]) + 1} on"
 
-    def _fault(self, thumbnail: Thumbnail) -> Fault | None:
+    def _fault(self, frame: int, thumbnail: Thumbnail) -> Fault | None:
         assert self._start is not None
         fault = view_fault(self._start, thumbnail)
         if fault in (None, Fault.BLANK):
@@ -118,13 +118,16 @@ class Pictures:
         # A few frames, or frames from here and there, do not show how the camera moves.
         is_video = not self._episode.is_excerpt and len(self.kept) >= FRAMES_AT_AN_END
         may_be_fixed = is_video and role(self._camera) == SCENE
-        return fault if may_be_fixed and self._motion.was_knocked(thumbnail) else None
+        return fault if may_be_fixed and self._motion_at(frame).was_knocked(thumbnail) else None
 
     def _shows_movement(self, camera: str, frames: Sequence[int]) -> bool:
         """A frame that shows nothing differs from the rest, but is no sign of movement."""
         views = map(Thumbnail, read_in_order(self._episode.streams[camera], frames))
-        is_broken = self._fault if camera == self._camera else lambda view: view.is_blank
-        sound = [view for view in views if not is_broken(view)]
+        sound = [
+            view
+            for frame, view in zip(frames, views, strict=True)
+            if not (self._fault(frame, view) if camera == self._camera else view.is_blank)
+        ]
         return any(sound[0].differs_visibly(view) for view in sound[1:])
 
     def _last_sound(self, frame: int) -> int:
@@ -140,15 +143,23 @@ class Pictures:
     def _samples(self) -> list[int]:
         return np.unique(np.linspace(self.kept[0], self.kept[-1], _SAMPLES).astype(int)).tolist()
 
+    def _motion_at(self, frame: int) -> CameraMotion:
+        """How the camera moves in the whole episode, with its last view before this frame."""
+        before = max(sample for sample in self._motions if sample <= frame)
+        return replace(self._motions[self.kept[-1]], last=self._motions[before].last)
+
     @cached_property
-    def _motion(self) -> CameraMotion:
+    def _motions(self) -> dict[int, CameraMotion]:
+        """By frame, what the samples up to it show."""
         assert self._start is not None
         motion = CameraMotion(self._start)
+        motions = {self.kept.start: motion}
         # The second frame shows whether the camera stood still before an early fault.
         frames = sorted({*self.kept[1:2], *self._samples[1:]})
-        for image in read_in_order(self._episode.streams[self._camera], frames):
-            motion = motion.after(Thumbnail(image))
-        return motion
+        images = read_in_order(self._episode.streams[self._camera], frames)
+        for frame, image in zip(frames, images, strict=True):
+            motions[frame] = motion = motion.after(Thumbnail(image))
+        return motions
 
     def _without_stray_frames(self) -> range:
         length = len(self._episode)

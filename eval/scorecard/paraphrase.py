@@ -263,14 +263,14 @@ def _regret(results: Sequence[tuple[Episode, _Judged]]) -> Figure:
 
 def _notes(judged: Sequence[_Judged], seen: int, is_routed: bool) -> list[str]:
     notes = ["A judge that ignores the instruction has SCR 0, so read it beside the sensitivity."]
-    if is_routed:
-        notes.append(
-            "Its instructions are routed. Wordings that a model wrote and checked are easier to "
-            "route than people's, so test it on some of your own with --wordings."
-        )
     if seen:
         notes.append(f"{seen} wordings are left out, since the judge was trained on them.")
     answers = np.concatenate([[j.original, *j.reworded, *j.under_other_tasks] for j in judged])
     if broken := int(np.isnan(answers).sum()):
         notes.append(f"{broken} of {len(answers)} answers could not be read, and count as wrong.")
+    if is_routed:
+        notes.append(
+            "Its instructions are routed. Wordings that a model wrote and checked are easier to "
+            "route than people's, so test it on some of your own with --wordings."
+        )
     return notes

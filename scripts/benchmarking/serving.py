@@ -24,7 +24,9 @@ def measure(bench: Bench) -> Iterator[Line]:
     folder = bench.new_folder()
     small = {"max_steps": 1, "max_scored_episodes": 1, "scored_frames": 2, "max_train_images": 200}
     with quietly():
-        prm.main(bench.flags(config="smolvlm2_cpu", output_dir=folder, **small))
+        prm.main(
+            bench.flags(config="smolvlm2_cpu", comparison_model=None, output_dir=folder, **small)
+        )
     local, episodes = load_with_empty_caches(folder, bench), iter(read_episodes(bench.data))
 
     def new_rollouts() -> list[tuple[str, Sequence[Pixels]]]:

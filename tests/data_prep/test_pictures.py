@@ -12,7 +12,7 @@ from densejudge.data_prep.episodes.live_pictures import LivePictures
 from densejudge.data_prep.episodes.pictures import Pictures
 from densejudge.data_prep.episodes.views import has_recurring_scenes, with_unusual_view
 from densejudge.eval.fitting.pictures import with_sound_pictures
-from tests.support.datasets import write_video
+from tests.support.datasets import block_frames, write_video
 from tests.support.scenes import LENGTH, LOST_VIEWS, changed_from, from_the_arm, sliding, still
 
 SLIDING = sliding()
@@ -202,3 +202,8 @@ def test_real_recordings_are_sound(real_data, name):
     for episode in list(episodes)[:: len(episodes) // 10]:
         pictures = Pictures(episode)
         assert (pictures.trimmed, pictures.end_fault, pictures.is_still) == (episode, None, False)
+
+
+def test_a_view_that_changes_smoothly_is_not_displaced_on_the_way():
+    frames = block_frames(np.linspace(0.5, 1, 110), seed=99)
+    assert Pictures(Episode.from_arrays(frames, "push")).shown(range(110)) == list(range(110))

@@ -17,6 +17,7 @@ def progress_of(folder):
     return json.loads((folder / "scorecard.json").read_text())["progress"]
 
 
+@pytest.mark.usefixtures("in_float32")
 def test_with_no_data_it_repeats_the_runs_own_test_figures(trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     main([str(trained)])

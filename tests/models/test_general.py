@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -21,11 +22,13 @@ for name in ("config.json", "model.safetensors"):
     hf_hub_download(sys.argv[1], name, revision=sys.argv[2])
 """
 ANSWERS = """
+import sys
+
 from densejudge import load_judge, read_episodes
 from densejudge.models import hardware
 
 hardware.has_fast_bf16 = lambda _: False  # the stored answers are from float32
-judge, episode = load_judge("general", device="cpu"), read_episodes("sample")[0]
+judge, episode = load_judge(sys.argv[1], device="cpu"), read_episodes("sample")[0]
 print([*judge.progress(episode, [2, 6, -1]).tolist(), judge.grade(episode).p_success])
 """
 
@@ -75,11 +78,19 @@ def encoder():
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("encoder")
-def test_it_gives_the_answers_that_it_gave_when_it_was_released():
-    result = python_online("-c", ANSWERS)
+@pytest.mark.parametrize(
+    ("judge", "expected"),
+    [
+        ("general", [0.0669, 0.1462, 0.5112, 0.0736]),
+        (Path(__file__).parents[1] / "releases/general_2", [0.0442, 0.0847, 0.5023, 0.1678]),
+    ],
+    ids=["today's", "that of format 2"],
+)
+def test_it_gives_the_answers_that_it_gave_when_it_was_released(judge, expected):
+    result = python_online("-c", ANSWERS, judge)
     assert result.returncode == 0, result.stderr
     answers = json.loads(result.stdout.splitlines()[-1])
-    assert answers == pytest.approx([0.0442, 0.0847, 0.5023, 0.1678], abs=1e-3)
+    assert answers == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.slow

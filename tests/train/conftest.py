@@ -18,6 +18,7 @@ def lit_flags(flags, once):
         "frames_per_example": None,
         "scored_frames": 2,
         "logging_steps": 5,
+        "route_instructions": False,
         "cut_rate": 0,
         "wrong_task_rate": 0,
         "lr_scheduler_type": "linear",

@@ -270,8 +270,8 @@ def test_the_papers_recipe_runs_and_with_no_wordings_says_how_to_make_them(
     options = {"config": "paper", "model": backbones[family], "data": data, "max_steps": 1}
     with caplog.at_level(logging.INFO, "densejudge"):
         main(command(tmp_path / "run", **options, max_completion_length=8, use_wordings=True))
-    assert "penalty is off" in caplog.text
-    assert "densejudge data paraphrase" in caplog.text
+    assert "Each task has one wording" in caplog.text
+    assert "give other wordings as --wordings" in caplog.text
     assert load_judge(tmp_path / "run").card.settings["inputs"] == "paper"
 
 

@@ -35,6 +35,7 @@ def test_a_run_leaves_its_best_checkpoint_and_tests_only_that(trained):
         assert load_judge(folder).card.calibration.truncated_successes == 2
 
 
+@pytest.mark.usefixtures("in_float32")
 def test_the_saved_weights_are_the_ones_that_were_validated(trained, blocks):
     checkpoint = trained / "checkpoint-80"
     judge, episodes = load_judge(checkpoint), read_episodes(blocks)
