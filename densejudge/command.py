@@ -52,7 +52,8 @@ def add_threads_flag(parser: argparse.ArgumentParser) -> None:
 def run(main: Main, argv: Sequence[str] | None = None) -> None:
     """Run a command with the package's log on the terminal, and a user's error as one line."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack Φ, or Chinese
+        # A terminal may lack Φ, or Chinese. A job's log file should get each line at once.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     log = logging.getLogger("densejudge")
     log.addHandler(logging.StreamHandler(sys.stdout))
     log.setLevel(logging.INFO if is_first_process() else logging.ERROR)

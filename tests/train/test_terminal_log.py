@@ -15,7 +15,8 @@ def test_a_log_is_one_sentence_of_the_values_that_a_person_follows():
 @pytest.mark.parametrize("disable_tqdm", [True, False])
 def test_a_run_prints_no_dictionary_and_records_its_version(flags, tmp_path, capsys, disable_tqdm):
     prm.main(flags(tmp_path, logging_steps=1, disable_tqdm=disable_tqdm, few_shot_baseline=False))
-    printed = capsys.readouterr().out
+    printed, bars = capsys.readouterr()
+    assert ("| 2/2 [" in bars) is not disable_tqdm
     assert "{'" not in printed
     assert printed.count("Step 2 of 2: loss") == printed.count("Validation at step 2: error") == 1
     assert load_judge(tmp_path).card.densejudge_version == __version__

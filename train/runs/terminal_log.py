@@ -22,9 +22,9 @@ _NAMES = {
 
 def use_readable_logs(trainer: Trainer) -> None:
     """Replace the callbacks that print each log as a dictionary."""
-    for stock, ours in ((ProgressCallback, _Bar), (PrinterCallback, _Printer)):
-        if trainer.pop_callback(stock) is not None:
-            trainer.add_callback(ours)
+    trainer.remove_callback(PrinterCallback)
+    trainer.remove_callback(ProgressCallback)
+    trainer.add_callback(_Printer if trainer.args.disable_tqdm else _Bar)
 
 
 def log_line(logs: Mapping[str, Any], step: int, steps: int) -> str:
