@@ -29,15 +29,15 @@ def judge(request):
 
 @pytest.fixture
 def passes(judge):
-    """How many rows the language model is given in each pass over prompts."""
-    rows = []
+    """How many tokens the language model is given in each pass over prompts."""
+    tokens = []
 
     def count(_, __, output):
         if output.last_hidden_state.shape[1] > 1:
-            rows.append(len(output.last_hidden_state))
+            tokens.append(output.last_hidden_state.shape[:2].numel())
 
     with judge.model.backbone.language.register_forward_hook(count):
-        yield rows
+        yield tokens
 
 
 @pytest.mark.parametrize("instruction", [None, [LEFT, RIGHT]])
@@ -64,7 +64,7 @@ def test_many_episodes_take_no_more_passes_than_one(judge, passes):
     for_one = len(passes)
     judge.grade_many(EPISODES)
     assert len(passes) == 2 * for_one
-    assert passes[-1] > 1
+    assert sum(passes[for_one:]) > 3 * sum(passes[:for_one])
 
 
 @pytest.mark.slow

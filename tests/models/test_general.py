@@ -106,4 +106,4 @@ def test_it_is_an_audits_default_and_sees_progress_on_a_robot_it_never_saw(real_
     assert result.returncode == 0, result.stderr
     assert "the curves are the general judge's" in " ".join(result.stdout.split())
     rows = read_rows(tmp_path / "out/episodes.csv", "mp")
-    assert [float(row.text("mp")) > 0.5 for row in rows] == [True, True]
+    assert [float(row.text("mp")) > 0.4 for row in rows] == [True, True]

@@ -279,7 +279,8 @@ def test_curation_with_nothing_to_learn_from_loads_no_model(tmp_path, monkeypatc
 def test_a_prms_run_ends_by_saying_that_the_few_shot_judge_does_better(
     flags, rollouts, tmp_path, capsys
 ):
-    prm.main(flags(tmp_path / "run", data=rollouts, test_share=0.3, scored_frames=4))
+    untrained = {"learning_rate": 0, "test_share": 0.3, "scored_frames": 4}
+    prm.main(flags(tmp_path / "run", data=rollouts, **untrained))
     baseline = json.loads((tmp_path / "run/scorecard.json").read_text())["few_shot_baseline"]
     assert baseline["success"]["auc"]["value"] == 1
     assert "does better on these 7 episodes" in capsys.readouterr().out

@@ -84,16 +84,16 @@ def test_the_hop_loss_is_zero_for_true_potentials_and_finite_at_the_ends():
     assert all(g.abs().max() < 200 for g in torch.autograd.grad(wrong.sum(), (before, after)))
 
 
-def test_a_potential_is_learned_from_pairs_alone(pairs, flags, tmp_path):
-    options = {"max_steps": 70, "learning_rate": 3e-3, "frames_per_example": 8, "max_cameras": 1}
-    prm.main(flags(tmp_path, data=pairs, **options))
-    section = scorecard(tmp_path)["progress"]
+def test_a_potential_is_learned_from_pairs_alone(flags, tmp_path):
+    pairs, run = write_pairs(tmp_path / "pairs", trajectories=24, zipped=True), tmp_path / "run"
+    prm.main(flags(run, data=pairs, max_steps=140, frames_per_example=8, max_cameras=1))
+    section = scorecard(run)["progress"]
     assert section["hops"]["direction"]["value"] > 0.9
     assert section["hops"]["mae"]["value"] < 0.15
-    assert 0 < read_card(tmp_path).training.validation_error < 0.1
-    [tested] = json.loads((tmp_path / "split.json").read_text())["test"]
-    episode = next(e for e in read_episodes(pairs) if e.id == tested)
-    assert load_judge(tmp_path).progress(episode)[1:-1] == pytest.approx(np.arange(6) / 5, abs=0.15)
+    assert 0 < read_card(run).training.validation_error < 0.1
+    tested = json.loads((run / "split.json").read_text())["test"]
+    episode = next(e for e in read_episodes(pairs) if e.id in tested)
+    assert load_judge(run).progress(episode)[1:-1] == pytest.approx(np.arange(6) / 5, abs=0.15)
 
 
 @pytest.mark.cpu
