@@ -19,9 +19,8 @@ KINDS = ["prm", "autoeval_s", "autoeval_p"]
 
 
 @pytest.fixture(params=["format_1", "format_2"])
-def folder(request, monkeypatch):
+def folder(request, monkeypatch, in_float32):
     monkeypatch.chdir(TESTS / "format_1")  # where `tiny/smolvlm` is a folder
-    monkeypatch.setattr("densejudge.models.hardware.has_fast_bf16", lambda _: False)
     return TESTS / request.param
 
 

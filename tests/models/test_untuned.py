@@ -19,8 +19,7 @@ pytestmark = pytest.mark.cpu
 
 
 @pytest.fixture(autouse=True)
-def in_float32(monkeypatch):
-    monkeypatch.setattr("densejudge.models.hardware.has_fast_bf16", lambda _: False)
+def small_images_and_answers(monkeypatch, in_float32):
     monkeypatch.setitem(untuned.SETTINGS, "image_size", 32)
     monkeypatch.setitem(untuned.SETTINGS, "max_completion_length", 8)
 

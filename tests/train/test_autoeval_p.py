@@ -323,9 +323,9 @@ def test_a_stored_judge_with_a_retired_part_is_not_trained_further(command, tmp_
 
 @pytest.mark.cpu
 @pytest.mark.slow
+@pytest.mark.usefixtures("in_float32")
 def test_a_stored_glance_reaches_the_answer_alike_on_both_paths(monkeypatch):
     monkeypatch.chdir(ROOT / "tests/format_1")  # where its backbone is a folder
-    monkeypatch.setattr("densejudge.models.hardware.has_fast_bf16", lambda _: False)
     packed, episodes = load_judge("autoeval_p"), [episode for episode, _ in new_episodes()][:2]
     plain = Reasoner(packed.card, replace(packed.model.backbone.runtime, packing=False))
     load_weights(ROOT / "tests/format_1/autoeval_p", plain.model)
