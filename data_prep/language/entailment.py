@@ -15,18 +15,23 @@ class Entailment:
         self.model, self.tokenizer = load_model(
             name, AutoModelForSequenceClassification, device, dtype="float32"
         )
-        labels = {label.lower(): index for index, label in self.model.config.id2label.items()}
-        if "entailment" not in labels:
+        labels = self.model.config.id2label
+        self._labels = [labels[index].lower() for index in range(len(labels))]
+        if "entailment" not in self._labels:
             raise UserError(
-                f"{name}: its labels are {', '.join(labels)}, and none is entailment. Give "
+                f"{name}: its labels are {', '.join(self._labels)}, and none is entailment. Give "
                 "--entailment_models a model trained on natural language inference."
             )
-        self._label = labels["entailment"]
 
-    @torch.inference_mode()
     def both_ways(self, text: str, instructions: Sequence[str]) -> FloatArray:
         """[instructions, 2]: the chance that each entails the text, and the reverse."""
+        return self.chances(text, instructions)["entailment"]
+
+    @torch.inference_mode()
+    def chances(self, text: str, instructions: Sequence[str]) -> dict[str, FloatArray]:
+        """The same for each of the model's labels, such as `contradiction`."""
         pairs = [pair for one in instructions for pair in ((one, text), (text, one))]
         inputs = self.tokenizer(pairs, padding=True, truncation=True, return_tensors="pt")
         logits = self.model(**inputs.to(self.model.device)).logits
-        return logits.softmax(-1)[:, self._label].view(-1, 2).cpu().numpy()
+        by_label = logits.softmax(-1).T.reshape(len(self._labels), -1, 2).cpu().numpy()
+        return dict(zip(self._labels, by_label, strict=True))

@@ -1,11 +1,11 @@
 """Find which of a few instructions a text means, from one wording of each.
 
 A sentence embedding names the nearest few. It cannot tell "on the plate" from "next to the plate",
-so a lookup of details and an entailment model then decide.
+so a lookup of details and a multilingual entailment model choose among them. That model overlooks
+swapped roles and other places, so a larger one may then veto its choice.
 """
 
 import logging
-import re
 from collections.abc import Sequence
 from functools import cache, cached_property
 
@@ -22,31 +22,44 @@ from densejudge.hub import after_moving
 log = logging.getLogger(__name__)
 
 ENTAILMENT_MODEL = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
+VETO_MODEL = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
 
 # These were chosen on scripts/wordings/validation.csv.
 _CANDIDATES = 3
 _MIN_SIMILARITY = 0.4
-# Of the mean over both directions. It is under a half, since the model often denies that "cup"
-# follows from "mug", or an action from its goal, while it accepts the other direction.
-_MIN_ENTAILMENT = 0.4
-_BEFORE_LAST_STEP = re.compile(r"(.+)(?: and | then |然后|并且|再)")
+# The chances of entailment are low, since a model often denies that "cup" follows from "mug", or an
+# action from its goal, while it accepts the other direction.
+_MIN_MEAN_ENTAILMENT = 0.2
+_VETO_BELOW_ENTAILMENT = 0.005  # in either direction
+_VETO_ABOVE_CONTRADICTION = 0.5
 
 
 @cache
-def text_models() -> tuple[Embedder, Entailment] | None:
+def text_models() -> tuple[Embedder, Entailment, Entailment] | None:
     """Every judge of a process shares these. None if they cannot be loaded, as with no network."""
     try:
         with torch.random.fork_rng(devices=[]):
             embedder = Embedder(after_moving(DEFAULT_EMBEDDING), "cpu")
-            return embedder, Entailment(after_moving(ENTAILMENT_MODEL), torch.device("cpu"))
+            entailment, veto = (
+                Entailment(after_moving(name), torch.device("cpu"))
+                for name in (ENTAILMENT_MODEL, VETO_MODEL)
+            )
+            return embedder, entailment, veto
     except UserError as error:
         log.warning(f"The judge will know its instructions only by their exact words. {error}")
         return None
 
 
 class MeaningMatcher:
-    def __init__(self, instructions: Sequence[str], embedder: Embedder, entailment: Entailment):
-        self._instructions, self._embedder, self._entailment = instructions, embedder, entailment
+    def __init__(
+        self,
+        instructions: Sequence[str],
+        embedder: Embedder,
+        entailment: Entailment,
+        veto: Entailment,
+    ) -> None:
+        self._instructions, self._embedder = instructions, embedder
+        self._entailment, self._veto = entailment, veto
 
     def match(self, text: str) -> str | None:
         """The instruction that means the same as the text, or None."""
@@ -62,17 +75,16 @@ class MeaningMatcher:
         sentences = list(map(_as_sentence, candidates))
         chances = self._entailment.both_ways(_as_sentence(text), sentences).mean(axis=1)
         best = candidates[chances.argmax()]
-        if chances.max() < _MIN_ENTAILMENT:
+        if chances.max() < _MIN_MEAN_ENTAILMENT or self._is_vetoed(text, best):
             return None
-        return None if self._goes_beyond(text, best) or self._goes_beyond(best, text) else best
+        return best
 
-    def _goes_beyond(self, text: str, other: str) -> bool:
-        """Whether the text has done the other before its last step: "fold it and stow it"."""
-        if (earlier := _BEFORE_LAST_STEP.match(text)) is None:
-            return False
-        steps = _as_sentence(earlier[1].removesuffix(" and").rstrip(" ,，"))
-        [(_, implies)] = self._entailment.both_ways(steps, [_as_sentence(other)])
-        return bool(implies >= 0.5)
+    def _is_vetoed(self, text: str, instruction: str) -> bool:
+        chances = self._veto.chances(_as_sentence(text), [_as_sentence(instruction)])
+        return bool(
+            chances["entailment"].min() < _VETO_BELOW_ENTAILMENT
+            or chances["contradiction"].max() > _VETO_ABOVE_CONTRADICTION
+        )
 
     @cached_property
     def _vectors(self) -> FloatArray:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from densejudge.data_prep.episodes.episode import Wording
@@ -12,7 +13,7 @@ MOVE, STOW = "move the pen", "lift the cup and stow it"
 
 @pytest.fixture
 def text_models(monkeypatch):
-    monkeypatch.setattr(meaning, "text_models", lambda: (Embedding(), Inference()))
+    monkeypatch.setattr(meaning, "text_models", lambda: (Embedding(), Inference(), Inference()))
 
 
 def known(*wordings, parent=None):
@@ -41,6 +42,18 @@ def test_a_wording_for_testing_is_not_listed(text_models):
 @pytest.mark.parametrize("text", ["lift the cup", "move the pen, and then wash the dish"])
 def test_a_text_with_a_step_more_or_less_means_another_task(text_models, text):
     assert known().route(text) is None
+
+
+def test_a_contradiction_vetoes_a_text_that_the_first_model_accepts():
+    class KnowsWordOrder(Inference):
+        def chances(self, text, instructions):
+            is_swapped = text.index("cup") > text.index("plate")
+            return super().chances(text, instructions) | {"contradiction": np.array([is_swapped])}
+
+    task = "move the cup to the plate"
+    matcher = meaning.MeaningMatcher([task], Embedding(), Inference(), KnowsWordOrder())
+    assert matcher.match("push the cup to the plate") == task
+    assert matcher.match("push the plate to the cup") is None
 
 
 def test_the_parents_instructions_stay_known_and_an_unnamed_task_has_none():

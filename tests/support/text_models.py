@@ -27,6 +27,10 @@ class Inference:
         own = _words(text)
         return np.array([[own <= _words(i), _words(i) <= own] for i in instructions], float)
 
+    def chances(self, text, instructions):
+        entailment = self.both_ways(text, instructions)
+        return {"entailment": entailment, "contradiction": np.zeros_like(entailment)}
+
 
 def _words(text):
     return {_SYNONYMS.get(word, word) for word in content_words(text)}

@@ -40,7 +40,7 @@ def script_text_models(patch):
     patch.setattr(rounds, "WordingGenerator", Writer)
     patch.setattr(rounds, "Embedder", Embedding)
     patch.setattr(checkers, "Entailment", Inference)
-    patch.setattr(meaning, "text_models", lambda: (Embedding(), Inference()))
+    patch.setattr(meaning, "text_models", lambda: (Embedding(), Inference(), Inference()))
 
 
 @pytest.fixture
