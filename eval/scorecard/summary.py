@@ -91,27 +91,26 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
         ]
         count = progress["passes"][UNCHANGED]["n"]
         yield f"Of {count} successes, it passes {passed:.0%} as recorded, {', '.join(made)}."
-    if line := _wordings_line(scorecard["paraphrase"]):
-        yield line
+    yield from _wording_lines(scorecard["paraphrase"])
     if progress.get("parts"):
         passed_by = ", ".join(
-            f"{name} {share:.0%}"
+            f"{name} {_counted(figures['success']['recall'])}"
             for name, figures in progress["parts"].items()
-            if (share := _value(figures, "success", "recall")) is not None
+            if _value(figures, "success", "recall") is not None
         )
         alone = f" Successes that each part passes alone: {passed_by}." if passed_by else ""
         yield f"Success comes from {scorecard['judge']['sources']['success']}.{alone}"
-    if unfamiliar := _unfamiliar_share(scorecard):
-        yield f"Episodes that are unlike its training data: {unfamiliar:.0%}."
+    if _value(unfamiliar := _unfamiliar_figure(scorecard)):
+        yield f"Episodes that are unlike its training data: {_counted(unfamiliar)}."
     withheld = progress.get("withheld") or scorecard["eval_actions"].get("withheld", {})
-    if share := _value(withheld, ANY_REASON):
+    if _value(withheld, ANY_REASON):
         reasons = ", ".join(
-            f"{reason.replace('_', ' ')} {figure['value']:.0%}"
+            f"{reason.replace('_', ' ')} {round(figure['value'] * figure['n'])}"
             for reason, figure in withheld.items()
             if reason != ANY_REASON
         )
-        count = withheld[ANY_REASON]["n"]
-        yield f"In use it would give no verdict on {share:.0%} of {count} episodes: {reasons}."
+        episodes = _counted(withheld[ANY_REASON])
+        yield f"In use it would give no verdict on {episodes} episodes: {reasons}."
     if robopulse["status"] == OK:
         yield f"RoboPulse layout, {robopulse['n']} rows: {robopulse['accuracy']['all']:.2f}."
     elif robopulse != not_run(NOT_ASKED):
@@ -121,17 +120,18 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
             yield f"{title.format(scorecard[name]['n'])}: {value:.3f}."
 
 
-def _wordings_line(section: Mapping[str, Any]) -> str:
+def _wording_lines(section: Mapping[str, Any]) -> Iterator[str]:
     outcomes = {
-        "verdicts_kept": "rewordings keep the verdict",
-        "near_misses_passed": "near misses pass",
+        "verdicts_kept": "Under {} unseen rewording(s), {:.0%} of its verdicts stay the same.",
+        "near_misses_passed": "Under {} unseen near miss(es), {:.0%} of its successes still pass.",
     }
-    shares = [
-        f"{value:.0%} of {section[key]['all']['n']} {outcome}"
-        for key, outcome in outcomes.items()
-        if (value := _value(section, key, "all")) is not None
+    sentences = [
+        sentence.format(section[key]["all"]["n"], share)
+        for key, sentence in outcomes.items()
+        if (share := _value(section, key, "all")) is not None
     ]
-    return f"Of wordings that training never saw, {' and '.join(shares)}." if shares else ""
+    if sentences:
+        yield " ".join(sentences)
 
 
 def _advice(scorecard: Scorecard) -> Iterator[str]:
@@ -149,7 +149,7 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
     unscored = scorecard.get("unscored_test_episodes")  # only a run's own test has it
     if unscored and any(levels[name] != "good" for name in learned):
         yield f"Test it on {unscored} more held-out episodes: `densejudge eval checkpoint`."
-    if judge["kind"] == "prompted" or (_unfamiliar_share(scorecard) or 0) > 0.5:
+    if judge["kind"] == "prompted" or (_value(_unfamiliar_figure(scorecard)) or 0) > 0.5:
         yield "Train a judge on this robot and scene: `densejudge train few_shot --data FOLDER`."
     if judge["kind"] == "prm" and judge["trained_episodes"] < _MANY_EPISODES:
         yield "With so few episodes, try `densejudge train few_shot`, which learns from them all."
@@ -174,9 +174,13 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
         yield "Label more episodes, or hold out more of them with --test_share."
 
 
-def _unfamiliar_share(scorecard: Scorecard) -> float | None:
-    shares = (_value(scorecard[key], "unfamiliar") for key in ("progress", "eval_actions"))
-    return next((share for share in shares if share is not None), None)
+def _unfamiliar_figure(scorecard: Scorecard) -> Mapping[str, Any]:
+    figures = (scorecard[key].get("unfamiliar", {}) for key in ("progress", "eval_actions"))
+    return next((figure for figure in figures if _value(figure) is not None), {})
+
+
+def _counted(share: Mapping[str, Any]) -> str:
+    return f"{round(share['value'] * share['n'])} of {share['n']}"
 
 
 def _value(section: Mapping[str, Any], *keys: str) -> float | None:

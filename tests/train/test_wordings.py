@@ -84,7 +84,7 @@ def test_the_scorecard_tests_the_written_wordings_with_routing_and_without(
     assert section["verdicts_kept"]["all"]["value"] == 1
     assert "scr" in section["without_routing"]
     checkpoint.main([str(run), "--sections", "paraphrase", "--output_dir", str(tmp_path)])
-    assert "rewordings keep the verdict" in " ".join(capsys.readouterr().out.split())
+    assert "of its verdicts stay the same" in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_resumed_run_reads_the_table_and_writes_nothing(flags, text_models, tmp_path):

@@ -102,7 +102,7 @@ def grpo_arguments(recipe: Recipe[ReasonerRecipe], output_dir: Path | None = Non
     settings, given = recipe.settings, recipe.trainer
     defaults = {
         "log_completions": True,
-        "num_completions_to_print": 2,
+        "num_completions_to_print": 0,  # they are saved in completions/
         "log_multimodal": False,  # it would send every image to every process
         "router_aux_loss_coef": 0.0,  # as on the faster path
     }

@@ -156,6 +156,4 @@ def _validation_metrics(section: Section) -> dict[str, float]:
     if "reward" in known:
         return {"error": 1 - known["reward"], **known}
     error = sum(value if name == "mae" else 1 - value for name, value in known.items())
-    # Constant predictions leave the SRCC undefined, which adds 1 to the error.
-    error += figures["srcc"] is not None and "srcc" not in known
     return {"error": known.get("rl2", error) if known else _WORST_ERROR, **known}
