@@ -25,6 +25,7 @@ class Runtime:
     device: torch.device
     cpu_bf16: bool | None = None  # by default, if it is measured to be faster
     packing: bool = True  # use the packed path and the feature cache, where they are exact
+    runs_stock_model: bool = False  # TRL calls it too, on GRPO's plain path
     attention: str | None = None  # transformers' `attn_implementation`
     generation_cache_gb: float | None = None
     zero_stage: int | None = None

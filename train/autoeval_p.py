@@ -74,8 +74,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         grpo_arguments(recipe)  # so that TRL refuses what it must before the warm-up, not after
 
     card = reasoner_card(settings, data, folder.resume_from)
-    judge = build_judge(Reasoner, card, recipe, arguments)
-    if plain_path_key(recipe):
+    is_plain = plain_path_key(recipe) is not None
+    judge = build_judge(Reasoner, card, recipe, arguments, runs_stock_model=is_plain)
+    if is_plain:
         require_plain_path(judge.model, settings, arguments)
     judge.show_cameras(data.split.train)
     examples = GraderExamples(

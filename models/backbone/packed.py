@@ -53,7 +53,8 @@ class PackedBackbone(Backbone):
     @property
     def tower_dtype(self) -> torch.dtype:
         """A frozen tower runs apart from the language model, so it can use bf16 on a CPU too."""
-        return super().tower_dtype if self.settings.tunes_vision else self.runtime.fastest_dtype
+        runs_apart = not (self.settings.tunes_vision or self.runtime.runs_stock_model)
+        return self.runtime.fastest_dtype if runs_apart else super().tower_dtype
 
     def hidden_states(self, prompts: Sequence[Prompt]) -> BranchStates:
         blocks = self._blocks(prompts)

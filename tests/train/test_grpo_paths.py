@@ -128,6 +128,13 @@ def test_the_plain_path_trains_float32_adapters_among_bf16_weights(
     assert first < 1e-4 < second
 
 
+def test_the_plain_path_trains_on_a_cpu_with_fast_bf16(lit_flags, backbones, tmp_path):
+    """SmolVLM's own forward pass fails if its tower has another dtype than its embeddings."""
+    options = SMALL | UNCUT | {"max_steps": 1, "model": backbones["smolvlm"], "bf16": True}
+    main(grpo(lit_flags, tmp_path, None, **options, plain_grpo=True))
+    assert history(tmp_path, "kl") == [pytest.approx(0, abs=1e-3)]
+
+
 def test_trl_sends_vllm_the_judges_prompts_and_its_merged_weights_under_the_stock_names(
     lit_flags, backbones, tmp_path, monkeypatch
 ):

@@ -23,7 +23,12 @@ JudgeT = TypeVar("JudgeT", bound=BatchedJudge[Any, Any])
 
 
 def build_judge(
-    judge_class: type[JudgeT], card: JudgeCard, recipe: Recipe[Any], arguments: TrainingArguments
+    judge_class: type[JudgeT],
+    card: JudgeCard,
+    recipe: Recipe[Any],
+    arguments: TrainingArguments,
+    *,
+    runs_stock_model: bool = False,
 ) -> JudgeT:
     """The judge with the weights of --init_from, or else new ones. A dry run loads no weights."""
     settings = recipe.settings
@@ -31,6 +36,7 @@ def build_judge(
         arguments.device,
         cpu_bf16=recipe.trainer.get("bf16"),
         packing=settings.packing,
+        runs_stock_model=runs_stock_model,
         attention=settings.attn_implementation,
         generation_cache_gb=getattr(settings, "generation_cache_gb", None),
         zero_stage=zero.stage(arguments),
