@@ -5,6 +5,7 @@ by a test.
 """
 
 import re
+import warnings
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -143,7 +144,9 @@ def _as_peft_model(backbone: Backbone) -> Any:
         target_modules="|".join(map(re.escape, adapted)),
     )
     trained = trained_weights(stock)
-    wrapped = get_peft_model(stock, config, autocast_adapter_dtype=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*with PEFT for a second time")
+        wrapped = get_peft_model(stock, config, autocast_adapter_dtype=False)
     # PEFT has made new adapters and frozen all else, so the judge's weights are put back.
     for name, weight in trained.items():
         owner, _, attribute = name.rpartition(".")
