@@ -54,6 +54,6 @@ class KnownInstructions(BaseModel):
         # Imported late, since sentence-transformers is slow to import and seldom needed.
         from densejudge.data_prep.language import meaning
 
-        if (models := meaning.text_models()) is None:
+        if (embedder := meaning.embedding_model()) is None:
             return lambda _: None
-        return lru_cache(_TEXTS_KEPT)(meaning.MeaningMatcher(list(self.wordings), *models).match)
+        return lru_cache(_TEXTS_KEPT)(meaning.MeaningMatcher(list(self.wordings), embedder).match)

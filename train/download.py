@@ -78,12 +78,16 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _text_models(settings: Any) -> list[str]:
     """Those that write, check and route wordings. A whole backbone is taken to be for a GPU."""
-    from densejudge.data_prep.language.meaning import ENTAILMENT_MODEL, VETO_MODEL
+    from densejudge.data_prep.language.meaning import ENGLISH_MODEL, MULTILINGUAL_MODEL
     from densejudge.train.runs.written_wordings import writer_of
 
     if not isinstance(settings, BackboneSettings):
         return []
-    names = [DEFAULT_EMBEDDING, ENTAILMENT_MODEL, VETO_MODEL] if settings.route_instructions else []
+    names = (
+        [DEFAULT_EMBEDDING, ENGLISH_MODEL, MULTILINGUAL_MODEL]
+        if settings.route_instructions
+        else []
+    )
     if isinstance(settings, RunSettings) and settings.use_wordings and settings.wording_model:
         checkers = ParaphraseSettings()
         names += [writer_of(settings, on_gpu=True), checkers.embedding_model]

@@ -8,7 +8,7 @@ from densejudge.data_prep.language.embedding import DEFAULT_EMBEDDING
 from densejudge.settings import Settings
 
 CPU_WRITER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-# It is not the model that routes instructions, which would pass every test wording that it checked.
+# It is not the model that routes English, which would pass every test wording that it checked.
 _CHECKER = "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"
 
 

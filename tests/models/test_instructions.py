@@ -6,14 +6,14 @@ from densejudge.data_prep.language import meaning
 from densejudge.data_prep.tables.wordings import Wordings
 from densejudge.models.instructions import KnownInstructions
 from densejudge.models.judge import UNNAMED_TASK
-from tests.support.text_models import Embedding, Inference
+from tests.support.text_models import Inference, script_routing
 
 MOVE, STOW = "move the pen", "lift the cup and stow it"
 
 
 @pytest.fixture
 def text_models(monkeypatch):
-    monkeypatch.setattr(meaning, "text_models", lambda: (Embedding(), Inference(), Inference()))
+    script_routing(monkeypatch)
 
 
 def known(*wordings, parent=None):
@@ -21,7 +21,7 @@ def known(*wordings, parent=None):
 
 
 def test_listed_texts_need_no_model(monkeypatch):
-    monkeypatch.setattr(meaning, "text_models", pytest.fail)
+    monkeypatch.setattr(meaning, "embedding_model", pytest.fail)
     listed = known(Wording(MOVE, "shift it"), Wording(MOVE, "drop it", same_task=False))
     assert list(map(listed.route, ["Move the pen!", "Shift it.", "drop it"])) == [MOVE, MOVE, None]
 
@@ -44,16 +44,33 @@ def test_a_text_with_a_step_more_or_less_means_another_task(text_models, text):
     assert known().route(text) is None
 
 
-def test_a_contradiction_vetoes_a_text_that_the_first_model_accepts():
+def test_a_text_with_all_the_right_words_is_refused_if_it_contradicts(monkeypatch):
     class KnowsWordOrder(Inference):
         def chances(self, text, instructions):
             is_swapped = text.index("cup") > text.index("plate")
             return super().chances(text, instructions) | {"contradiction": np.array([is_swapped])}
 
+    script_routing(monkeypatch, KnowsWordOrder)
     task = "move the cup to the plate"
-    matcher = meaning.MeaningMatcher([task], Embedding(), Inference(), KnowsWordOrder())
-    assert matcher.match("push the cup to the plate") == task
-    assert matcher.match("push the plate to the cup") is None
+    route = KnownInstructions(wordings={task: []}).route
+    assert (route("push the cup to the plate"), route("push the plate to the cup")) == (task, None)
+
+
+@pytest.mark.parametrize(
+    ("instruction", "text", "model"),
+    [
+        (MOVE, "Let’s shove the pen.", meaning.ENGLISH_MODEL),
+        (MOVE, "移动笔", meaning.MULTILINGUAL_MODEL),
+        ("移动笔", MOVE, meaning.MULTILINGUAL_MODEL),
+    ],
+)
+def test_only_the_model_for_the_language_is_loaded_and_without_it_nothing_is_routed(
+    monkeypatch, instruction, text, model
+):
+    loaded = []
+    script_routing(monkeypatch, loaded.append)
+    assert KnownInstructions(wordings={instruction: []}).route(text) is None
+    assert loaded == [model]
 
 
 def test_the_parents_instructions_stay_known_and_an_unnamed_task_has_none():

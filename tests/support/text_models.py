@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from densejudge.data_prep.language import meaning
 from densejudge.data_prep.language.normalisation import content_words
 
 _SYNONYMS = dict.fromkeys(["slide", "shove", "push", "nudge"], "move")
@@ -30,6 +31,11 @@ class Inference:
     def chances(self, text, instructions):
         entailment = self.both_ways(text, instructions)
         return {"entailment": entailment, "contradiction": np.zeros_like(entailment)}
+
+
+def script_routing(patch, inference=Inference):
+    patch.setattr(meaning, "embedding_model", Embedding)
+    patch.setattr(meaning, "entailment_model", inference)
 
 
 def _words(text):

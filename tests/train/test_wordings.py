@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from densejudge import load_judge, read_episodes
-from densejudge.data_prep.language import meaning
 from densejudge.data_prep.paraphrasing import checkers, rounds
 from densejudge.data_prep.paraphrasing.types import TYPES
 from densejudge.data_prep.tables.wordings import read_wordings, text_hash
@@ -15,7 +14,7 @@ from densejudge.eval import checkpoint
 from densejudge.train import export, prm
 from densejudge.train.runs.anonymous import anonymous_card
 from tests.support.datasets import LEFT, RIGHT
-from tests.support.text_models import Embedding, Inference
+from tests.support.text_models import Embedding, Inference, script_routing
 
 SIDES = {LEFT: "left", RIGHT: "right"}
 WRITTEN = {
@@ -40,7 +39,7 @@ def script_text_models(patch):
     patch.setattr(rounds, "WordingGenerator", Writer)
     patch.setattr(rounds, "Embedder", Embedding)
     patch.setattr(checkers, "Entailment", Inference)
-    patch.setattr(meaning, "text_models", lambda: (Embedding(), Inference(), Inference()))
+    script_routing(patch)
 
 
 @pytest.fixture
