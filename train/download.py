@@ -83,11 +83,9 @@ def _text_models(settings: Any) -> list[str]:
 
     if not isinstance(settings, BackboneSettings):
         return []
-    names = (
-        [DEFAULT_EMBEDDING, ENGLISH_MODEL, MULTILINGUAL_MODEL]
-        if settings.route_instructions
-        else []
-    )
+    names = []
+    if settings.route_instructions:
+        names += [DEFAULT_EMBEDDING, ENGLISH_MODEL, MULTILINGUAL_MODEL]
     if isinstance(settings, RunSettings) and settings.use_wordings and settings.wording_model:
         checkers = ParaphraseSettings()
         names += [writer_of(settings, on_gpu=True), checkers.embedding_model]

@@ -5,6 +5,7 @@ max_cameras: 1
 vision_layers: 3
 language_layers: 2
 route_instructions: true
+paraphrase_weight: 10 # routing handles rewordings, and a higher weight makes progress less exact
 
 memory: true
 memory_frames: 6000

@@ -6,6 +6,7 @@ max_cameras: 1
 vision_layers: 3
 language_layers: 2
 route_instructions: true
+paraphrase_weight: 10 # routing handles rewordings, and a higher weight makes progress less exact
 
 still_rate: 0.25
 near_miss_rate: 0.25

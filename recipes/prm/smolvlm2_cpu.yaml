@@ -6,6 +6,7 @@ max_cameras: 2
 vision_layers: 6
 language_layers: 4
 route_instructions: true
+paraphrase_weight: 10 # routing handles rewordings, and a higher weight makes progress less exact
 # A shortcut, because a backbone this small learns its scenes by heart.
 comparison_model: facebook/dinov2-small
 

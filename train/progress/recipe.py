@@ -34,7 +34,7 @@ class LossSettings(Settings):
     """The weight of the error in the hop that two potentials imply, on pair records."""
     success_weight: NonNegativeFloat = 1.0
     """The weight of the success head's cross-entropy."""
-    paraphrase_weight: NonNegativeFloat = 10.0
+    paraphrase_weight: NonNegativeFloat = 100.0
     """The weight of the variance of progress and success over wordings."""
 
 
