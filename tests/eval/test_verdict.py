@@ -110,7 +110,7 @@ def test_the_threshold_is_applied_to_every_episode_and_withheld_verdicts_are_cou
             "unfamiliar_scene": 0.5,
         }
     assert result["progress"]["passes"]["unchanged"]["value"] == 1
-    assert "no verdict on 36 of 48 episodes" in " ".join(summary_lines(result))
+    assert "no verdict on 18 of 24 episodes" in " ".join(summary_lines(result))
 
 
 def test_a_run_whose_judge_fails_its_successes_shows_every_verdict_as_withheld():
