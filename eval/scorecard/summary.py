@@ -91,7 +91,8 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
         ]
         count = progress["passes"][UNCHANGED]["n"]
         yield f"Of {count} successes, it passes {passed:.0%} as recorded, {', '.join(made)}."
-    yield from _wording_lines(scorecard["paraphrase"])
+    if line := _wordings_line(scorecard["paraphrase"]):
+        yield line
     if progress.get("parts"):
         passed_by = ", ".join(
             f"{name} {_counted(figures['success']['recall'])}"
@@ -120,18 +121,16 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
             yield f"{title.format(scorecard[name]['n'])}: {value:.3f}."
 
 
-def _wording_lines(section: Mapping[str, Any]) -> Iterator[str]:
+def _wordings_line(section: Mapping[str, Any]) -> str:
     outcomes = {
         "verdicts_kept": "Under {} unseen rewording(s), {:.0%} of its verdicts stay the same.",
         "near_misses_passed": "Under {} unseen near miss(es), {:.0%} of its successes still pass.",
     }
-    sentences = [
+    return " ".join(
         sentence.format(section[key]["all"]["n"], share)
         for key, sentence in outcomes.items()
         if (share := _value(section, key, "all")) is not None
-    ]
-    if sentences:
-        yield " ".join(sentences)
+    )
 
 
 def _advice(scorecard: Scorecard) -> Iterator[str]:
