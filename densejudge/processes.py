@@ -75,6 +75,20 @@ def join_processes() -> None:
             PartialState(cpu=not torch.cuda.is_available(), timeout=DISTRIBUTED_TIMEOUT)
 
 
+def leave_processes() -> None:
+    """Wait for the others, and disconnect.
+
+    Otherwise PyTorch's threads may still be freeing the last exchange as Python shuts down, which
+    aborts a process whose work is done.
+    """
+    if process_count() > 1:
+        from torch import distributed
+
+        if distributed.is_initialized():
+            distributed.barrier()
+            distributed.destroy_process_group()
+
+
 @contextmanager
 def in_lockstep() -> Iterator[None]:
     """Inside this block nothing is shared out: every process does all of the work.

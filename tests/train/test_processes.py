@@ -211,6 +211,22 @@ def test_their_run_is_not_resumed_by_one_process(two, tmp_path):
         prm.main(["--resume_from_checkpoint", stopped, "--output_dir", str(tmp_path)])
 
 
+def test_a_command_disconnects_before_python_shuts_down(tmp_path):
+    program = tmp_path / "exchange.py"
+    program.write_text(
+        "import torch\n"
+        "from densejudge import command, processes\n"
+        "command.run(processes.all_gather)\n"
+        "assert not torch.distributed.is_initialized()\n"
+    )
+    result = launch(
+        *("--config_file", CONFIGS / "ddp.yaml", "--num_processes", 2),
+        *("--main_process_port", free_port(), program),
+        GLOO_SOCKET_IFNAME="lo",
+    )
+    assert result.returncode == 0, result.stderr[-6000:]
+
+
 SRUN = """#!/bin/bash
 shift  # srun's own flag
 SLURM_NODEID=1 "$@" &
@@ -233,6 +249,7 @@ def test_the_slurm_script_trains_on_two_nodes(commands, one, tmp_path):
         text=True,
         timeout=400,
     )
-    assert result.returncode == 0, result.stderr[-6000:]
+    # The launchers' own tracebacks follow the cause, and say nothing about it.
+    assert result.returncode == 0, result.stderr.partition("ChildFailedError")[0][-6000:]
     assert result.stdout.count("The judge is in") == 1
     assert_same_weights(one / "prm", tmp_path / "a folder/prm", tolerance=2e-5)
