@@ -103,7 +103,7 @@ def test_for_other_gpus_it_takes_their_recipe_precision_and_number(
         return capsys.readouterr().out
 
     h100, a100 = dry_run("8xH100"), dry_run("8 x a100")
-    assert "100 steps of up to 32 episodes (batch 1 × accumulation 4 × 8 process(es))" in h100
+    assert "100 steps of up to 32 episodes (batch 1 × accumulation 4 × 8 processes)" in h100
     assert numbers(r", weights ([\d.]+)", h100) == [pytest.approx(5.76 * 2, abs=0.1)]
     assert "of the 80 GB there is" in h100
     [slower], [faster] = (numbers(r"or (\S+) s a step", text) for text in (a100, h100))

@@ -101,6 +101,12 @@ def test_another_model_has_the_laptops_shortcuts_only_by_choice(monkeypatch, cap
     assert ("shortcuts are left out" in caplog.text) == (not settings.answer_vocabulary)
 
 
+def test_a_model_that_reads_the_instruction_itself_gets_the_whole_penalty(monkeypatch):
+    monkeypatch.setattr(recipes, "gpu_gigabytes", lambda: 0)
+    assert parse(kind="prm").settings.paraphrase_weight == 10
+    assert parse("--model", "Qwen/Qwen3-VL-2B", kind="prm").settings.paraphrase_weight == 100
+
+
 @pytest.mark.parametrize("kind", ["prm", "autoeval_s", "autoeval_p"])
 def test_no_gpu_recipe_has_a_shortcut_and_the_laptops_default_has(kind):
     paths = (recipes.RECIPES_FOLDER / kind).glob("*.yaml")

@@ -30,7 +30,7 @@ def test_steps_follow_the_episodes_up_to_max_steps():
     few, many = (StepPlan.of(arguments, count, 100, processes=8) for count in (57, 45_000))
     assert (few.steps, few.validations(arguments), many.steps) == (200, 8, 2000)
     assert few.describe() == (
-        "200 steps of up to 32 episodes (batch 1 × accumulation 4 × 8 process(es)), which is 100 "
+        "200 steps of up to 32 episodes (batch 1 × accumulation 4 × 8 processes), which is 100 "
         "epochs over 57 episodes. max_epochs lowered that from 2,000 steps."
     )
     assert StepPlan.of(arguments, 57, 40, answers_per_episode=16, processes=8).steps == 1140

@@ -182,6 +182,8 @@ def _without_shortcuts(default: dict[str, Any], flags: Mapping[str, Any]) -> dic
         f"--model is not that recipe's, so its shortcuts are left out: {', '.join(unchosen)}. To "
         "have them, give them as flags, or name the recipe with --config."
     )
+    if "route_instructions" in unchosen:
+        unchosen.append("paraphrase_weight")  # which a recipe lowers only because it routes
     return {key: value for key, value in default.items() if key not in unchosen}
 
 

@@ -41,7 +41,10 @@ class StepPlan:
         if asked <= 0:
             asked = ceil(arguments.num_train_epochs * per_epoch)
         steps = asked if max_epochs is None else min(asked, ceil(max_epochs * per_epoch))
-        words = f"{batch:,} {unit} (batch {size} × accumulation {parts} × {processes} process(es))"
+        factors = f"batch {size} × accumulation {parts}"
+        if processes > 1:
+            factors += f" × {processes} processes"
+        words = f"{batch:,} {unit} ({factors})"
         return cls(steps, per_epoch, episodes, words, asked)
 
     def describe(self) -> str:
@@ -67,10 +70,9 @@ class StepPlan:
         if self.steps < self.steps_asked:
             arguments.max_steps = self.steps
         stop = f", and stops after {patience} in a row without a gain" if patience else ""
-        log.info(
-            f"Training for {self.describe()} It validates {self.validations(arguments)} "
-            f"time(s){stop}."
-        )
+        count = self.validations(arguments)
+        times = "once" if count == 1 else f"{count} times"
+        log.info(f"Training for {self.describe()} It validates {times}{stop}.")
 
 
 def has_stalled(log_history: Sequence[Mapping[str, Any]], patience: int | None) -> bool:
