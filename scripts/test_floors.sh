@@ -18,7 +18,8 @@ import tomllib
 
 with open("pyproject.toml", "rb") as file:
     project = tomllib.load(file)["project"]
-extras = [listed for name, listed in project["optional-dependencies"].items() if name != "dev"]
+unpinned = ("dev", "vllm")  # TRL chooses vLLM's version
+extras = [listed for name, listed in project["optional-dependencies"].items() if name not in unpinned]
 for requirement in sum(extras, project["dependencies"]):
     floor = re.match(r"([\w.-]+)>=([\w.]+)", requirement)
     if floor is None:
