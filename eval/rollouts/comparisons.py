@@ -16,6 +16,7 @@ _REMEDIES: dict[Doubt, str] = {
     "different tasks": "Compare them by task.",
     "not judged": "Label those episodes.",
 }
+_TOO_MANY_ROLLOUTS = 1000
 
 
 def comparison_sentences(ranking: Ranking, figure: str | None) -> list[str]:
@@ -33,6 +34,7 @@ def _sentence(one: str, other: str, gap: Difference, figure: str) -> str:
         return f"{one} and {other} tie ({where})."
     if gap.value < 0:  # on the scenes that both ran, the order can differ from the ranking's
         one, other = other, one
+        where += ", which reverse the ranking"
     size = abs(gap.value) * (100 if FIGURES[figure] == (0, 1) else 1)
     points = f"by {size:.{2 if size < 10 else 3}g} points"
     p = "p < 0.001" if gap.p < 0.001 else f"p = {gap.p:.2g}"
@@ -42,6 +44,8 @@ def _sentence(one: str, other: str, gap: Difference, figure: str) -> str:
         doubt, remedy = DOUBTS[gap.doubt], _REMEDIES[gap.doubt]
         return f"{one} leads {other} {points} ({where}), but {doubt}. {remedy}"
     remedy = f"about {_roughly(gap.more_rollouts)} more rollouts of each"
+    if (gap.more_rollouts or 0) > _TOO_MANY_ROLLOUTS:
+        return f"{one} leads {other} {points} ({where}, {p}), which is well within noise."
     if gap.more_labels:
         remedy = f"about {_roughly(gap.more_labels)} more random labels of theirs, or {remedy},"
     return (

@@ -5,12 +5,13 @@ verdict of yes or no it has a simple form: the episodes that the judge passes su
 the labelled ones among them do. So do those that it fails, and those that it gives no verdict on.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from math import ceil, sqrt
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
+import numpy as np
 import scipy  # which loads scipy.stats, a second's work, only when it is used
 
 from densejudge.eval.rollouts.means import (
@@ -27,10 +28,12 @@ from densejudge.intervals import wilson_interval
 MIN_RANDOM_LABELS = 5
 _UNLIKELY = 0.005
 
+Verdict = bool | None
+
 
 class Outcome(NamedTuple):
     scene: Hashable
-    verdict: bool | None
+    verdict: Verdict
     label: bool | None
     is_random: bool  # it has a label, and was not picked for what it shows
     is_cross_predicted: bool = False  # its verdict's threshold was fitted to the other labels
@@ -52,7 +55,7 @@ class CorrectedRate:
         labels = sum(outcome.is_random for outcome in sampled)
         if labels < MIN_RANDOM_LABELS or labels == len(sampled):
             return None
-        chances: dict[bool | None, float] = {}
+        chances: dict[Verdict, float] = {}
         hidden_variance = label_variance = 0.0
         for verdict in (False, True, None):
             group = [outcome for outcome in outcomes if outcome.verdict is verdict]
@@ -130,17 +133,28 @@ def corrected_difference(one: CorrectedRate | Sample, other: CorrectedRate | Sam
     )
 
 
-def is_labelled_evenly(one: Sequence[Outcome], other: Sequence[Outcome]) -> bool:
-    """False if the random labels fall so unevenly on two groups that chance cannot explain it.
+def is_labelled_evenly(
+    policies: Sequence[Sequence[Outcome]], one: Collection[Verdict], other: Collection[Verdict]
+) -> bool:
+    """False if the random labels fall so unevenly on two sets of verdicts that chance cannot
+    explain it. One policy may have a larger share of its episodes labelled than another.
 
     They may have been drawn before any labels that were picked, or after. Either will do.
     """
-    random = [sum(outcome.is_random for outcome in group) for group in (one, other)]
-    if not one or not other or not any(random):
-        return True
-    not_drawn = [len(one) - random[0], len(other) - random[1]]
-    unlabelled = [sum(outcome.label is None for outcome in group) for group in (one, other)]
-    return any(
-        scipy.stats.fisher_exact([random, rest]).pvalue >= _UNLIKELY
-        for rest in (not_drawn, unlabelled)
-    )
+    compared = [[o for o in policy if o.verdict in (*one, *other)] for policy in policies]
+    not_picked = [[o for o in policy if o.is_random or o.label is None] for policy in compared]
+    return any(_p_of_draw(pools, one) >= _UNLIKELY for pools in (compared, not_picked))
+
+
+def _p_of_draw(pools: Sequence[Sequence[Outcome]], verdicts: Collection[Verdict]) -> float:
+    """Fisher's exact test of how many random labels have these verdicts, with a draw from each
+    pool."""
+    chances, observed = np.ones(1), 0
+    for pool in pools:
+        if drawn := [outcome for outcome in pool if outcome.is_random]:
+            having = sum(outcome.verdict in verdicts for outcome in pool)
+            counts = np.arange(len(drawn) + 1)
+            of_pool = scipy.stats.hypergeom.pmf(counts, len(pool), having, len(drawn))
+            chances = np.convolve(chances, of_pool)
+            observed += sum(outcome.verdict in verdicts for outcome in drawn)
+    return float(chances[chances <= chances[observed] * (1 + 1e-7)].sum())

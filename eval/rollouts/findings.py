@@ -24,7 +24,7 @@ _FIGURE_NAMES = {
 _LOWER_IS_BETTER = ("CRA", "STR", "seconds_to_success")
 _BASES = {
     "labels": "by the labels",
-    "corrected": "by verdicts that labels correct",
+    "corrected": "after correcting the judge's errors",
     "judge": "by the judge's verdicts",
 }
 _MOST_NAMES = 3  # in one list of policies
@@ -97,12 +97,15 @@ def _differences(overall: Ranking, ranked_by: str | None) -> list[str]:
             names_by_clause[clause].append(_FIGURE_NAMES[figure])
 
     clauses = list(names_by_clause.items())
+    has_real_gap = any(gap.is_real for gap in overall.differences.get(ranked_by, {}).values())
+    if clauses and not has_real_gap and len(policies) > 2:
+        sentences.append(f"No difference on {_FIGURE_NAMES[ranked_by]} is shown to be real.")
     sentences += [
         f"On {_joined(names)}, {clause}." for clause, names in clauses[:_MOST_DIFFERENCES]
     ]
     if rest := [name for _, names in clauses[_MOST_DIFFERENCES:] for name in names]:
         sentences.append(f"Some policies also differ on {_joined(rest)}.")
-    if not clauses and any(gap.is_real for gap in overall.differences.get(ranked_by, {}).values()):
+    if not clauses and has_real_gap:
         sentences.append("No difference on another figure is shown to be real.")
     elif not clauses:
         sentences.append("No difference between the policies is shown to be real, on any figure.")

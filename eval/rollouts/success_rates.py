@@ -5,6 +5,7 @@ covers the camera. So episodes with no outcome are never just dropped. Random la
 them, or else the interval covers every outcome that they could have had.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -102,12 +103,12 @@ def checked_outcomes(
     """
     is_fitted = verdicts is not None and verdicts.threshold_from in ("labels", "learning")
     outcomes = {rollout: _outcome(rollout, is_fitted) for rollout in rollouts}
-    passed, failed, withheld = (
-        [outcome for outcome in outcomes.values() if outcome.verdict is verdict]
-        for verdict in (True, False, None)
-    )
-    could_be_random = is_labelled_evenly(passed, failed)
-    withheld_were_picked = not is_labelled_evenly(withheld, passed + failed)
+    by_policy = defaultdict(list)
+    for rollout, outcome in outcomes.items():
+        by_policy[rollout.policy].append(outcome)
+    policies = list(by_policy.values())
+    could_be_random = is_labelled_evenly(policies, [True], [False])
+    withheld_were_picked = not is_labelled_evenly(policies, [None], [True, False])
     for rollout, outcome in outcomes.items():
         if not could_be_random or (withheld_were_picked and outcome.verdict is None):
             outcomes[rollout] = outcome._replace(is_random=False)

@@ -62,15 +62,17 @@ def _print_leaderboard(results: AuditResults) -> None:
         table.add_column(name, overflow="fold")
     for name in shown:
         table.add_column(name.removesuffix("_success"), justify="right", no_wrap=True)
+    is_mixed = {"corrected", "judge"} <= {row.success_from for row in rows}
     for row in rows:
+        policy = f"{row.policy} *" if is_mixed and row.success_from == "judge" else row.policy
         cells = (_cell(name, row.means.get(name)) for name in shown)
         rank = f"={row.rank}" if row.is_tied else str(row.rank or "")
-        table.add_row(rank, row.policy, str(row.episodes), *cells)
+        table.add_row(rank, policy, str(row.episodes), *cells)
     console.print(table)
+    if is_mixed:
+        console.print("* Its success is not corrected for the judge's errors.", style="dim")
     if "judged_success" in shown:
-        console.print(
-            "Success uses the labels, and judged is the judge's verdict alone.", style="dim"
-        )
+        console.print("judged counts the verdicts alone, and success also the labels.", style="dim")
     if "MP" in shown:
         legend = "; ".join(f"{name} is {meaning}" for name, meaning in _OPD.items())
         console.print(f"Out of 100, {legend}.", style="dim")

@@ -1,7 +1,8 @@
 """`to_label.csv`: a few episodes for the user to label, which check and correct the judge."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,6 +29,7 @@ from densejudge.data_prep.tables.scores import (
     write_ratings,
 )
 from densejudge.errors import UserError
+from densejudge.eval.rollouts.correction import MIN_RANDOM_LABELS
 from densejudge.eval.rollouts.rollout import Rollout, Rollouts
 from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics
 from densejudge.models.judge import UNNAMED_TASK
@@ -35,7 +37,8 @@ from densejudge.models.judge import UNNAMED_TASK
 log = logging.getLogger(__name__)
 
 TO_LABEL_FILE = "to_label.csv"
-TO_LABEL_ROWS, _RANDOM_ROWS = 30, 20
+_FEWEST_RANDOM_ROWS, _DOUBTFUL_ROWS = 20, 10
+_ROWS_TO_LEARN_A_TASK = 8  # a judge needs 3 successes, and some rows will be failures
 _ORDER = "label_order"
 # This column identifies the file. Any other --labels table replaces the dataset's labels, but this
 # one adds to them, since the episodes that it omits still need their policies and instructions.
@@ -85,7 +88,7 @@ class ToLabelFile:
         if not outcomes:
             remedy = " ".join(["Replace each ? with yes or no.", *table.notes])
             raise UserError(f"{self.path}: no outcome is filled in. {remedy}")
-        name, orders = self.path.name, _orders(table)
+        name, orders = self.path.name, _orders(table, [*rollouts.kept, *rollouts.left_out])
 
         def labelled(rollout: Rollout) -> Rollout:
             labels = replace(
@@ -125,18 +128,25 @@ def labelling_orders(episodes: Sequence[RolloutMetrics]) -> dict[LabelOrder, lis
         return verdict is not None, judges_agree, abs(episode.p_success - episode.threshold)
 
     rollouts = [episode.rollout for episode in unlabelled]
+    sample = set(_random_sample(rollouts))
     return {
-        "random": sorted(rollouts, key=lambda rollout: _place_in_random_order(rollout.id)),
+        "random": sorted(_shuffled(rollouts), key=lambda rollout: rollout not in sample),
         "doubtful": [episode.rollout for episode in sorted(unlabelled, key=certainty)],
     }
 
 
 def select_for_labelling(episodes: Sequence[RolloutMetrics]) -> dict[Rollout, LabelOrder]:
-    """The head of each order, among the rollouts that no judge has seen."""
+    """A random sample and some doubtful ones, among the rollouts that no judge has seen.
+
+    The doubtful ones go first to any task that has too few rows for a judge to learn it.
+    """
     orders = labelling_orders([e for e in episodes if not e.rollout.seen_in])
-    chosen: dict[Rollout, LabelOrder] = dict.fromkeys(orders["random"][:_RANDOM_ROWS], "random")
-    doubtful = [rollout for rollout in orders["doubtful"] if rollout not in chosen]
-    chosen.update((rollout, "doubtful") for rollout in doubtful[: TO_LABEL_ROWS - len(chosen)])
+    chosen: dict[Rollout, LabelOrder] = dict.fromkeys(_random_sample(orders["random"]), "random")
+    for _ in range(_DOUBTFUL_ROWS):
+        rows = Counter(rollout.task for rollout in chosen)
+        if others := [rollout for rollout in orders["doubtful"] if rollout not in chosen]:
+            neediest = min(others, key=lambda r: min(rows[r.task], _ROWS_TO_LEARN_A_TASK))
+            chosen[neediest] = "doubtful"
     return {e.rollout: chosen[e.rollout] for e in episodes if e.rollout in chosen}
 
 
@@ -212,20 +222,33 @@ def _read_sheet(path: Path, rows: Sequence[Row], rollouts: Sequence[Rollout]) ->
     return labels_in_rows(path, rows, candidates, {}, Scale(), is_from)
 
 
-def _orders(table: LabelTable) -> dict[str, LabelOrder]:
+def _orders(table: LabelTable, rollouts: Sequence[Rollout]) -> dict[str, LabelOrder]:
     """How each row was picked. A blank is random, as in any label table.
 
-    If the whole column was cleared, the order is worked out again: the audit took its random rows
-    from the head of the random order, so its doubtful rows all come later in that order.
+    If the whole column was cleared, the order is worked out again: the same sample is drawn from
+    the sheet's episodes as was drawn from all of them.
     """
     given = {id: row.get(_ORDER) for id, row in table.values.items()}
-    if not any(given.values()) and len(given) <= TO_LABEL_ROWS:
-        given |= dict.fromkeys(sorted(given, key=_place_in_random_order)[_RANDOM_ROWS:], "doubtful")
+    sample = _random_sample(rollout for rollout in rollouts if rollout.id in given)
+    others = given.keys() - {rollout.id for rollout in sample}
+    if not any(given.values()) and len(others) <= _DOUBTFUL_ROWS:
+        given |= dict.fromkeys(others, "doubtful")
     return {id: order or "random" for id, order in given.items()}
 
 
-def _place_in_random_order(id: str) -> str:
-    return digest(id.encode())
+def _random_sample(rollouts: Iterable[Rollout]) -> list[Rollout]:
+    """The head of the random order, and enough more for every policy's rate to be corrected."""
+    sample = []
+    drawn: Counter[str] = Counter()
+    for place, rollout in enumerate(_shuffled(rollouts)):
+        if place < _FEWEST_RANDOM_ROWS or drawn[rollout.policy] < MIN_RANDOM_LABELS:
+            sample.append(rollout)
+            drawn[rollout.policy] += 1
+    return sample
+
+
+def _shuffled(rollouts: Iterable[Rollout]) -> list[Rollout]:
+    return sorted(rollouts, key=lambda rollout: digest(rollout.id.encode()))
 
 
 def _with_columns_of(sheet: Sequence[Row], outcomes: Sequence[Row]) -> list[Row]:

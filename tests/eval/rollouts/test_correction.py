@@ -107,6 +107,21 @@ def test_an_audit_corrects_its_rates_by_random_labels_and_by_no_others(audit, tm
     assert "cannot be a random sample" in audit(cases(range(16))).notes
 
 
+def test_five_labels_of_each_policy_are_random_though_one_ran_far_more(audit):
+    def run(policy, count, last):
+        return [case | {"progress": [0.5, last]} for case in cases(range(5), policy, count)]
+
+    overall = audit(run("often", 400, 0.5) + run("seldom", 8, 1.0)).overall
+    assert [row["success_from"] for row in overall.values()] == ["corrected"] * 2
+
+
+def test_the_table_marks_an_uncorrected_rate_among_corrected_ones(audit, capsys):
+    audit(cases([*range(6), *range(20, 26)]) + cases([], "pi"))
+    printed = capsys.readouterr().out
+    assert "pi *" in printed
+    assert "act *" not in printed
+
+
 @pytest.mark.slow
 def test_an_audit_says_who_wins_or_what_would_settle_it(audit, capsys):
     perfect = [case | {"progress": [1.0]} for case in cases([], "pi", 400)]

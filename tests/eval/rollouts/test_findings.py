@@ -35,6 +35,15 @@ def test_the_findings_say_so_if_no_difference_is_real(audit):
     assert found[2].startswith("No difference between the policies is shown to be real")
 
 
+def test_a_difference_on_another_figure_does_not_hide_that_the_ranking_shows_none(audit):
+    three = cases("act", [DONE] * 10) + cases("pi", [SLOW] * 10) + cases("dp", [IDLE] * 10)
+    found = audit(three, "--rank_by", "MP").record["findings"]
+    assert found[2:4] == [
+        "No difference on progress (MP) is shown to be real.",
+        "On success, act beats pi and dp.",
+    ]
+
+
 def test_each_training_step_has_a_row_of_its_own(audit):
     successes = {500: 2, 2000: 9, 10000: 6}
     checkpoints = [

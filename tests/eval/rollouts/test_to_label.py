@@ -130,3 +130,35 @@ def test_a_sheet_that_cannot_be_read_is_kept_and_blocks_no_audit(audit, sheet):
     assert sheet.read_bytes() == damaged
     with pytest.raises(UserError, match="not UTF-8"):
         audit(CASES, "--labels", sheet)
+
+
+@pytest.fixture
+def many_policies():
+    """Eight policies, and a rare task of which the judge is sure."""
+    common = [
+        {"case_id": f"{n:03}", "task": "stack", "policy": f"p{n % 8}", "progress": [0.0, 0.98]}
+        for n in range(192)
+    ]
+    rare = [
+        case | {"case_id": f"r{n}", "task": "pour", "progress": [0.0, 0.1]}
+        for n, case in enumerate(common[:8])
+    ]
+    return [*common, *rare]
+
+
+def test_the_sheet_is_enough_to_correct_every_policy_and_learn_every_task(audit, many_policies):
+    path = audit(many_policies).folder / "to_label.csv"
+    rows = rows_of(path)
+    assert len(rows) <= 55
+    assert sum(row["instruction"] == "pour" for row in rows) == 8
+    save(path, [row | {"success": row["instruction"] == "stack"} for row in rows])
+    overall = audit(many_policies, "--labels", path).overall
+    assert [row["success_from"] for row in overall.values()] == ["corrected"] * 8
+
+
+def test_a_longer_sheets_cleared_order_is_worked_out_again(audit, many_policies, tmp_path):
+    path = audit(many_policies).folder / "to_label.csv"
+    rows = rows_of(path)
+    save(path, [row | {"success": "yes", "label_order": ""} for row in rows])
+    expected = {row["episode"]: (True, row["label_order"]) for row in rows}
+    assert labels_from(path, tmp_path / "cases.jsonl") == expected
