@@ -17,6 +17,7 @@ from densejudge.errors import UserError
 MAX_EPISODES = 12
 MAX_OTHER_CAMERAS = 2
 _MAIN_FRAMES = 5
+_GOLDEN_RATIO = 1.618
 _TILE_WIDTH, _TILE_HEIGHT, _GAP, _LINE, _MARGIN = 200, 150, 6, 22, 16
 _INK, _GREY, _GREEN, _RED, _AMBER = "#1a1a1a", "#666666", "#17753a", "#b3261e", "#9a6700"
 
@@ -58,9 +59,10 @@ def _varied(episodes: Sequence[Episode]) -> list[Episode]:
 
 
 def _spread(items: list[T]) -> list[T]:
-    """Up to a sheet's worth, from the first to the last."""
+    """Up to a sheet's worth, from the first to the last. Even the first few are far apart."""
     places = np.linspace(0, len(items) - 1, min(len(items), MAX_EPISODES))
-    return [items[round(place)] for place in places]
+    order = sorted(range(len(places)), key=lambda at: at * _GOLDEN_RATIO % 1)
+    return [items[round(places[at])] for at in order]
 
 
 def _in_turn(groups: Sequence[Sequence[Episode]]) -> list[Episode]:

@@ -61,7 +61,8 @@ def require_outcomes(
             raise UserError(
                 f"{episode.origin.path}: these look like policy rollouts, which may have failed, "
                 f"and none has an outcome{why}. Give labels.csv (or --labels) the columns "
-                "episode,success. If they all succeeded, give --outcomes success."
+                "episode,success. If they all succeeded, give --outcomes success. To label "
+                "only a few dozen, start with `densejudge eval audit`."
             )
 
 

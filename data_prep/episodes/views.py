@@ -26,26 +26,32 @@ def has_recurring_scenes(episodes: Sequence[Episode]) -> bool:
 
 
 def with_unusual_view(episodes: Sequence[Episode]) -> list[Episode]:
-    """The episodes whose main camera is unlike that of most others in their dataset.
+    """The episodes whose main camera is unlike that of most others in their dataset and task.
 
     A dataset of many scenes has no usual view, and so none of these.
     """
-    by_dataset = defaultdict(list)
+    by_dataset, by_task = defaultdict(list), defaultdict(list)
     for episode in episodes:
         by_dataset[episode.origin.path].append(episode)
+        by_task[episode.origin.path, episode.task].append(episode)
+    of_dataset = {path: _usual_views(dataset) for path, dataset in by_dataset.items()}
     unusual = []
-    for dataset in by_dataset.values():
-        views = list(_first_views(_spread_over(dataset)).values())
-        usual = [view for view in views if _count_alike(view, views) > len(views) / 2]
-        if len(usual) < _MIN_RECURRENCE:
-            continue
-        unusual += [
-            episode
-            for episode in dataset
-            for view in _first_views([episode]).values()
-            if not _count_alike(view, usual)
-        ]
+    for (path, _), task in by_task.items():
+        if of_dataset[path]:
+            usual = of_dataset[path] + _usual_views(task)  # a task may have its own scene
+            unusual += [
+                episode
+                for episode in task
+                for view in _first_views([episode]).values()
+                if not _count_alike(view, usual)
+            ]
     return unusual
+
+
+def _usual_views(episodes: Sequence[Episode]) -> list[Thumbnail]:
+    views = list(_first_views(_spread_over(episodes)).values())
+    usual = [view for view in views if _count_alike(view, views) > len(views) / 2]
+    return usual if len(usual) >= _MIN_RECURRENCE else []
 
 
 def _spread_over(episodes: Sequence[Episode]) -> list[Episode]:

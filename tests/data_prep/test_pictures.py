@@ -162,6 +162,14 @@ def test_one_lab_has_scenes_of_its_own_and_a_collection_of_labs_has_none():
     assert with_unusual_view(many_labs) == []
 
 
+def test_a_task_with_a_scene_of_its_own_has_no_unusual_view():
+    here = [episode_of(sliding(length=2 + n), "slide") for n in range(8)]
+    there = [episode_of(sliding(5, length=2 + n), "pour") for n in range(3)]
+    assert with_unusual_view(here + there) == []
+    astray = replace(there[0], task="slide")
+    assert with_unusual_view([*here, astray]) == [astray]
+
+
 def test_training_trims_stray_frames_and_skips_what_shows_no_outcome():
     videos = [SLIDING, [*SLIDING, SLIDING[0]], changed_from(SLIDING, 9, np.zeros_like), still()]
     demonstration = Labels(success=True, success_assumed=True)
