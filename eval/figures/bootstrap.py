@@ -7,6 +7,8 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from densejudge.intervals import wilson_interval
+
 RESAMPLES = 1000
 
 Items = NDArray[np.intp]
@@ -68,7 +70,15 @@ def share(values: NDArray[np.floating], groups: Sequence[object]) -> Figure:
     """The mean of the values that are not NaN, which are each 0 or 1."""
     known = np.isfinite(values)
     mean = pooled_mean(np.nan_to_num(values).tolist(), known.tolist(), "no episode shows it")
-    return estimate(mean, groups, n=int(known.sum()))
+    return widened_to_wilson(estimate(mean, groups, n=int(known.sum())))
+
+
+def widened_to_wilson(figure: Figure) -> Figure:
+    """For a share of `n` episodes. Resampling alone gives ten right in ten the interval 1 to 1."""
+    if figure["value"] is None or figure["interval"] is None:
+        return figure
+    ends = [*figure["interval"], *wilson_interval(figure["value"], figure["n"])]
+    return figure | {"interval": [min(ends), max(ends)]}
 
 
 def _or_none(statistic: Statistic, items: Items) -> float | None:

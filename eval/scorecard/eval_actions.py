@@ -27,6 +27,7 @@ from densejudge.eval.figures.bootstrap import (
     Undefined,
     estimate,
     statistic_of,
+    widened_to_wilson,
 )
 from densejudge.eval.scorecard.baselines import TARGETS, Baselines, fit_baselines, labels_of
 from densejudge.eval.scorecard.reasoning import reasoning_figures
@@ -82,7 +83,8 @@ class _Results:
             return min(values) if metric is metrics.relative_l2 else max(values)
 
         blind = {n: partial(of_baseline, m) for n, m in self.baselines.predictions[target].items()}
-        return estimate(of_judge, self.groups[at].tolist(), blind)
+        figure = estimate(of_judge, self.groups[at].tolist(), blind)
+        return widened_to_wilson(figure) if metric is metrics.accuracy else figure
 
     def recall(self) -> Figure:
         """A broken answer fails its episode. A judge that gives no success has no recall."""

@@ -15,6 +15,7 @@ from densejudge.eval.figures.bootstrap import (
     estimate,
     pooled_mean,
     statistic_of,
+    widened_to_wilson,
 )
 from densejudge.eval.scorecard.hops import JudgedHops, hop_figures, judge_hops
 from densejudge.eval.scorecard.negatives import Passes, judge_negatives, pass_figures
@@ -239,16 +240,17 @@ def _success_figures(
     broken = np.isnan(p_success)
     verdict[broken] = p_success[broken] = ~truth[broken]
     groups = [group for _, _, group in graded]
+    accuracy = estimate(
+        statistic_of(metrics.accuracy, truth, verdict),
+        groups,
+        {
+            "length_only": statistic_of(metrics.best_threshold_accuracy, truth, length),
+            "start_distance": statistic_of(metrics.best_threshold_accuracy, truth, distance),
+            "majority": statistic_of(metrics.majority_accuracy, truth),
+        },
+    )
     return {
-        "accuracy": estimate(
-            statistic_of(metrics.accuracy, truth, verdict),
-            groups,
-            {
-                "length_only": statistic_of(metrics.best_threshold_accuracy, truth, length),
-                "start_distance": statistic_of(metrics.best_threshold_accuracy, truth, distance),
-                "majority": statistic_of(metrics.majority_accuracy, truth),
-            },
-        ),
+        "accuracy": widened_to_wilson(accuracy),
         "recall": recall_figure(truth, verdict, groups),
         "auc": estimate(
             statistic_of(metrics.auc, truth, p_success),

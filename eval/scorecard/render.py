@@ -80,6 +80,7 @@ _TITLES = {
     "source_accuracy": "source",
 }
 _COLUMNS = ("figure", "judge", "95% interval", "n", "blind baselines")
+_UNDEFINED = "undefined"
 _MAX_CAUSES = 3
 
 
@@ -90,11 +91,12 @@ def print_scorecard(scorecard: Scorecard) -> None:
         console.print(_heading(section))
         if section["status"] == OK:
             table = Table(*_COLUMNS, box=box.SIMPLE_HEAD, show_edge=False)
-            # The files have the breakdowns, which would push the headlines off a screen.
-            for row in _rows(
-                {k: v for k, v in section.items() if k not in ("by_task", "by_robot")}
-            ):
-                table.add_row(*row)
+            # The files have the breakdowns and what is undefined, which would push the headlines
+            # off a screen.
+            main = {k: v for k, v in section.items() if k not in ("by_task", "by_robot")}
+            for row in _rows(main):
+                if row[1] != _UNDEFINED:
+                    table.add_row(*row)
             console.print(table)
             for remark in _remarks(section):
                 console.print(f" {remark}", style="dim")
@@ -168,9 +170,11 @@ def _rows(group: Mapping[str, Any], within: tuple[str, ...] = ()) -> Iterator[tu
         if not isinstance(item.get("baselines"), Mapping):
             yield from _rows(item, name)
         elif item["value"] is None:
-            yield ", ".join(name), "undefined", "", str(item["n"]), item["undefined"]
+            yield ", ".join(name), _UNDEFINED, "", str(item["n"]), item["undefined"]
         else:
-            interval = "{:.3f} to {:.3f}".format(*item["interval"]) if item["interval"] else "none"
+            low, high = item["interval"] or (0, 0)
+            # If every resample agrees, as for an AUC of 1, that does not make the figure certain.
+            interval = f"{low:.3f} to {high:.3f}" if low < high else "none"
             yield (
                 ", ".join(name),
                 f"{item['value']:.3f}",

@@ -10,6 +10,7 @@ from densejudge.eval.scorecard.withheld import ANY_REASON
 
 _MAX_ADVICE = 4
 _MANY_EPISODES = 50
+_NEARLY_PERFECT = 0.95
 _AGAINST_BASELINE = {
     "success accuracy": ("success", "accuracy"),
     "success AUC": ("success", "auc"),
@@ -47,10 +48,12 @@ def summary_lines(scorecard: Scorecard) -> list[str]:
 
 
 def _main_findings(scorecard: Scorecard) -> dict[str, Any]:
-    """A PRM's score only rescales its progress, so that finding is left to the full scorecard."""
+    """A PRM's score and a grader's progress are derived, so they are left to the full scorecard."""
     findings = dict(scorecard["verdict"])
     if scorecard["judge"]["kind"] in ("prm", "few_shot") and "progress" in findings:
         findings.pop("score", None)
+    if scorecard["progress"].get("adapted") and scorecard["eval_actions"]["status"] == OK:
+        findings.pop("progress", None)
     return findings
 
 
@@ -79,7 +82,7 @@ def _baseline_line(scorecard: Scorecard) -> str:
 
 def _figures(scorecard: Scorecard) -> Iterator[str]:
     progress, robopulse = scorecard["progress"], scorecard["robopulse"]
-    if (mae := _value(progress, "mae")) is not None:
+    if "progress" in _main_findings(scorecard) and (mae := _value(progress, "mae")) is not None:
         pairs = [_value(progress, "pairs", gap) for gap in progress["pairs"]]
         shown = " / ".join("none" if value is None else f"{value:.2f}" for value in pairs)
         yield f"Pairs with small / medium / large gaps: {shown}. Mean error of progress: {mae:.2f}."
@@ -142,7 +145,9 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
     learned = ["progress", "success"] if is_prm or judge["kind"] == "prompted" else [*levels]
     learned = [name for name in learned if name != "progress" or not progress.get("adapted")]
     learned = [name for name in learned if name in levels]
-    poor = any(levels[name] in ("weak", "no_better") for name in learned)
+    # More training cannot lift a nearly perfect figure clear of its baseline.
+    improvable = [name for name in learned if not _is_nearly_perfect(scorecard, name)]
+    poor = any(levels[name] in ("weak", "no_better") for name in improvable)
     if judge["kind"] == "scores" or not levels:
         return
     unscored = scorecard.get("unscored_test_episodes")  # only a run's own test has it
@@ -171,6 +176,11 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
             yield "Train a whole backbone on a GPU: --config qwen3_vl_4b."
     if any(levels[name] == "untested" for name in learned if name != "success"):
         yield "Label more episodes, or hold out more of them with --test_share."
+
+
+def _is_nearly_perfect(scorecard: Scorecard, output: str) -> bool:
+    keys = {"progress": ("progress", "all_pairs"), "source": ("eval_actions", "source", "accuracy")}
+    return output in keys and (_value(scorecard, *keys[output]) or 0) >= _NEARLY_PERFECT
 
 
 def _unfamiliar_figure(scorecard: Scorecard) -> Mapping[str, Any]:

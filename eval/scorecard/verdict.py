@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from densejudge.eval.figures.bootstrap import Figure
 from densejudge.eval.scorecard.section import OK, Scorecard
-from densejudge.intervals import wilson_interval
 from densejudge.models.success import MIN_EPISODES_OF_EACH_OUTCOME
 from densejudge.models.track_record import fails_own_successes
 
@@ -34,7 +33,6 @@ class Finding(TypedDict):
 
 class _Measure(NamedTuple):
     figure: Figure
-    low: float
     sentence: str  # what the judge does, with its figure
     format: str
     chance: float
@@ -72,9 +70,7 @@ def _progress(section: Mapping[str, Any]) -> Finding:
     # Where labels come from time, a clock is right by construction.
     ignored = ["clock"] if section["labelled_by_time"] else []
     sentence = f"It orders {figure['value']:.0%} of frame pairs rightly"
-    return _compare(
-        "progress", _Measure(figure, figure["interval"][0], sentence, ".0%", 0.5), ignored
-    )
+    return _compare("progress", _Measure(figure, sentence, ".0%", 0.5), ignored)
 
 
 def _success(section: Mapping[str, Any]) -> Finding:
@@ -108,7 +104,7 @@ def _score(section: Mapping[str, Any]) -> Finding:
         return Finding(level=level, reason=f"Its scores cannot be ranked, since {cause}.")
     scores = "scores, which only rescale its last progress," if section.get("adapted") else "scores"
     sentence = f"Its {scores} have a rank correlation of {figure['value']:.2f} with the labels"
-    return _compare("score", _Measure(figure, figure["interval"][0], sentence, ".2f", 0))
+    return _compare("score", _Measure(figure, sentence, ".2f", 0))
 
 
 def _two_classes(section: Mapping[str, Any], name: str, classes: tuple[str, str]) -> Finding:
@@ -121,14 +117,14 @@ def _two_classes(section: Mapping[str, Any], name: str, classes: tuple[str, str]
     if figure["interval"] is None:
         cause = figure.get("undefined", "the episodes are all from one scene")
         return Finding(level="untested", reason=f"It has no interval, since {cause}.")
-    # Resampling gives ten right answers in ten the interval 1 to 1, and Wilson's does not.
-    low = min(figure["interval"][0], wilson_interval(figure["value"], figure["n"])[0])
     sentence = f"It is right on {figure['value']:.0%} of {figure['n']} episodes"
-    return _compare(name, _Measure(figure, low, sentence, ".0%", 0.5))
+    return _compare(name, _Measure(figure, sentence, ".0%", 0.5))
 
 
 def _compare(name: str, measure: _Measure, ignored: Collection[str] = ()) -> Finding:
-    figure, low, sentence, format, chance = measure
+    figure, sentence, format, chance = measure
+    assert figure["interval"] is not None
+    low = figure["interval"][0]
     baselines = {"chance": chance} | {
         baseline: value
         for baseline, value in figure["baselines"].items()

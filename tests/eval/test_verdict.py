@@ -159,6 +159,22 @@ def test_the_summary_is_short_and_opens_with_the_verdict(held_out):
     assert model_card(result).index("## Verdict") < model_card(result).index("## Progress")
 
 
+def test_twenty_right_verdicts_in_twenty_are_not_certainty():
+    result = scorecard(truth, episodes(10, 10))
+    for section in ("progress", "eval_actions"):
+        success = result[section]["success"]
+        assert success["accuracy"]["interval"] == pytest.approx([0.839, 1], abs=1e-3)
+        assert success["recall"]["interval"] == pytest.approx([0.722, 1], abs=1e-3)
+    assert "1.000 to 1.000" not in model_card(result)
+
+
+def test_a_graders_summary_leaves_out_its_derived_progress():
+    result = scorecard(noisy, episodes(6))
+    assert "Mean error of progress" in " ".join(summary_lines(result))
+    result["judge"]["kind"], result["progress"]["adapted"] = "autoeval_s", True
+    assert "progress" not in " ".join(summary_lines(result)).lower().replace("last progress", "")
+
+
 def test_a_test_that_was_cut_short_by_a_limit_is_the_first_advice():
     lines = summary_lines(scorecard(noisy, episodes(6)) | {"unscored_test_episodes": 161})
     assert "on 161 more held-out episodes" in lines[lines.index("To improve it:") + 1]
