@@ -15,7 +15,7 @@ from densejudge.data_prep.scores.raters import leave_one_rater_out
 from densejudge.errors import UserError
 
 _MAX_LISTED = 8
-_MAX_WARNINGS = 20
+_MAX_WARNINGS = 5
 _LABELS_COUNTED_BY_VALUE = ("success", "source", "assisted", "policy", "robot", "split", "dataset")
 
 

@@ -106,8 +106,7 @@ def _figures(scorecard: Scorecard) -> Iterator[str]:
         yield f"Success comes from {scorecard['judge']['sources']['success']}.{alone}"
     if _value(unfamiliar := _unfamiliar_figure(scorecard)):
         yield f"Episodes that are unlike its training data: {_counted(unfamiliar)}."
-    withheld = progress.get("withheld") or scorecard["eval_actions"].get("withheld", {})
-    if _value(withheld, ANY_REASON):
+    if _value(withheld := _withheld(scorecard), ANY_REASON):
         reasons = ", ".join(
             f"{reason.replace('_', ' ')} {round(figure['value'] * figure['n'])}"
             for reason, figure in withheld.items()
@@ -153,7 +152,11 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
     unscored = scorecard.get("unscored_test_episodes")  # only a run's own test has it
     if unscored and any(levels[name] != "good" for name in learned):
         yield f"Test it on {unscored} more held-out episodes: `densejudge eval checkpoint`."
-    if judge["kind"] == "prompted" or (_value(_unfamiliar_figure(scorecard)) or 0) > 0.5:
+    unfamiliar = [_unfamiliar_figure(scorecard), _withheld(scorecard).get("unfamiliar_scene", {})]
+    is_untrained_here = judge["kind"] == "prompted" or any(
+        (_value(figure) or 0) > 0.5 for figure in unfamiliar
+    )
+    if is_untrained_here:
         yield "Train a judge on this robot and scene: `densejudge train few_shot --data FOLDER`."
     if judge["kind"] == "prm" and judge["trained_episodes"] < _MANY_EPISODES:
         yield "With so few episodes, try `densejudge train few_shot`, which learns from them all."
@@ -165,7 +168,7 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
         yield f"To test its verdicts, add {needed} real failures to the data and labels.csv.{why}"
     if (_value(progress, "passes", "still") or 0) > MAX_STILL_PASSES:
         yield "Choose a camera that sees the task's result: --cameras NAME."
-    if poor and judge["kind"] != "prompted":
+    if poor and not is_untrained_here:
         if judge["trained_episodes"] < _MANY_EPISODES:
             yield f"Record more episodes: it was trained on {judge['trained_episodes']}."
         if is_prm and progress.get("labelled_by_time"):
@@ -181,6 +184,10 @@ def _advice(scorecard: Scorecard) -> Iterator[str]:
 def _is_nearly_perfect(scorecard: Scorecard, output: str) -> bool:
     keys = {"progress": ("progress", "all_pairs"), "source": ("eval_actions", "source", "accuracy")}
     return output in keys and (_value(scorecard, *keys[output]) or 0) >= _NEARLY_PERFECT
+
+
+def _withheld(scorecard: Scorecard) -> Mapping[str, Any]:
+    return scorecard["progress"].get("withheld") or scorecard["eval_actions"].get("withheld", {})
 
 
 def _unfamiliar_figure(scorecard: Scorecard) -> Mapping[str, Any]:

@@ -113,6 +113,16 @@ def test_the_threshold_is_applied_to_every_episode_and_withheld_verdicts_are_cou
     assert "no verdict on 18 of 24 episodes" in " ".join(summary_lines(result))
 
 
+def test_a_judge_of_other_scenes_is_not_told_to_train_for_longer():
+    result = scorecard(noisy, episodes(6))
+    assert "Train for longer" in " ".join(summary_lines(result))
+    elsewhere = {"value": 1.0, "n": 6}
+    result["progress"]["withheld"] = {"all": elsewhere, "unfamiliar_scene": elsewhere}
+    summary = " ".join(summary_lines(result))
+    assert "Train a judge on this robot and scene" in summary
+    assert "Train for longer" not in summary
+
+
 def test_a_run_whose_judge_fails_its_successes_shows_every_verdict_as_withheld():
     judge = ScriptedJudge(lambda episode: truth(episode) / 2)
     judge.card.familiarity = Familiarity(scenes="", radius=1, words=[])
