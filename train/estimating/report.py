@@ -55,6 +55,8 @@ def print_dry_run(
         )
     if getattr(recipe.settings, "few_shot_baseline", False):
         console.print("The few-shot baseline is not estimated, and adds some minutes at the end.")
+    if getattr(recipe.settings, "route_instructions", False):
+        console.print("The text models that route instructions add about 3.5 GB to the memory.")
     if getattr(recipe.settings, "use_vllm", False):
         console.print("vLLM's own memory and speed are not estimated.")
 
