@@ -18,6 +18,7 @@ from PIL import Image
 from torch import Tensor
 from transformers import AutoProcessor, GenerationConfig, TrainingArguments
 
+from densejudge.compatibility import with_image_features_cast
 from densejudge.errors import UserError
 from densejudge.models.backbone.backbone import Backbone
 from densejudge.models.backbone.processing import PromptProcessor
@@ -33,14 +34,14 @@ from densejudge.train.runs.trainer import expect_only_trained_weights
 class PlainTrainer(ReasonerTrainer):
     def trained_model(self) -> Any:
         backbone = self.reasoner.backbone
-        stock = backbone.model
+        stock = with_image_features_cast(backbone.model)
         stock.generation_config = GenerationConfig(eos_token_id=backbone.processor.stop_token_ids)
         model = _as_peft_model(backbone)
         model.register_load_state_dict_post_hook(expect_only_trained_weights)
         return model
 
     def reference_model(self, frozen: ReasonerModel) -> Any:
-        return frozen.backbone.model
+        return with_image_features_cast(frozen.backbone.model)
 
     def trl_processor(self) -> Any:
         return self.reasoner.backbone.processor.processor
