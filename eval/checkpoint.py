@@ -84,8 +84,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         "robopulse_rows": SUBSET_ROWS if is_costly and "robopulse" not in asked.sections else None,
     }
     scorer = Scorer(ScorecardSettings.taken_from(defaults | flags), benchmark_reading)
-    if "robopulse" in asked.sections and isinstance(scorer.robopulse, str):
-        raise UserError(f"--sections names robopulse, but {scorer.robopulse}")
 
     judge, *others = (_open(name, episodes, joints) for name in names)
     held_out = HeldOut("no data", [])

@@ -42,6 +42,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     from densejudge.eval.scorecard.benchmarks import benchmark_paths
     from densejudge.models.backbone.loading import download_backbone
     from densejudge.models.comparison.encoder import fetch_encoder
+    from densejudge.train.progress.few_shot_baseline import baseline_settings
     from densejudge.train.progress.kinds import choose_judge, require_encoder
     from densejudge.train.runs.recipe import Recipe, parse_recipe
 
@@ -56,6 +57,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         console.print(f"{settings.model}: {download_backbone(settings)}")
     if isinstance(settings, PotentialSettings) and settings.comparison_model:
         console.print(f"{settings.comparison_model}: {fetch_encoder(settings)}")
+    if getattr(settings, "few_shot_baseline", False):
+        baseline = baseline_settings()
+        console.print(f"{baseline.comparison_model}, for the baseline: {fetch_encoder(baseline)}")
     for path in filter(None, [*settings.data, settings.eval_actions]):
         console.print(f"{path}: {locate(path)}")
     for name, path in benchmark_paths(settings).items():

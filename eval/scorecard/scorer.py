@@ -100,6 +100,8 @@ class Scorer:
         has_robopulse = settings.has_section("robopulse")
         self.robopulse = _robopulse_or_reason(settings.robopulse) if has_robopulse else NOT_ASKED
         require_agreement(isinstance(self.robopulse, str), "whether RoboPulse can be read")
+        if "robopulse" in settings.sections and isinstance(self.robopulse, str):
+            raise UserError(f"--sections names robopulse, but {self.robopulse}")
         if wordings is None and settings.wordings:
             wordings = Wordings(read_wordings(Path(settings.wordings)))
         self.wordings = wordings

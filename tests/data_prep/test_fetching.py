@@ -180,6 +180,7 @@ def test_what_the_download_command_fetched_is_read_offline(hub, backbones):
         write_pairs(hub.folder / source, 2)
     model = ["--model", str(backbones["smolvlm"]), "--robopulse", "none"]
     model += ["--wording_model", "none"]
+    model += ["--few_shot_baseline", "false"]
     download.main(["prm", "--config", "qwen3_vl_2b", "--data", f"{ID}/a", *model])
     go_offline()
     assert_reads_as_its_folder(hub, "a")

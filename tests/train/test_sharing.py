@@ -224,3 +224,8 @@ def test_downloading_asks_for_all_that_the_run_then_asks_for(hub, flags, tmp_pat
     asked.clear()
     prm.main(options)
     assert set(asked) == downloaded == {"lab/tiny", "lab/blocks", PUBLISHED_ID}
+
+    with pytest.raises(UserError, match="dinov2"):
+        download.main(["prm", *options, "--few_shot_baseline", "true"])
+    with pytest.raises(UserError, match="--sections names robopulse, but"):
+        prm.main([*options, "--sections", "robopulse", "--output_dir", str(tmp_path / "table")])

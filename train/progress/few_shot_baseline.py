@@ -18,12 +18,16 @@ from densejudge.train.runs.data import RunData
 log = logging.getLogger(__name__)
 
 
+def baseline_settings() -> FewShotSettings:
+    return FewShotSettings.checked(read_card(checkpoint_folder(GENERAL)).settings)
+
+
 def few_shot_baseline(scorer: Scorer, data: RunData, progress_end: float, test: HeldOut) -> Section:
     """Its figures on the test episodes. A run never fails for want of them."""
     examples = _examples(data, test)
     if examples is None:
         return not_run("some task of the test has too few training episodes to fit it to.")
-    settings = FewShotSettings.checked(read_card(checkpoint_folder(GENERAL)).settings)
+    settings = baseline_settings()
     if why_unavailable(settings):
         return not_run(f"{settings.comparison_model} could not be downloaded.")
     log.info("Fitting a few-shot judge to the same episodes, as a baseline.")

@@ -48,7 +48,8 @@ def build_judge(
         _load_parent(checkpoint_folder(settings.init_from), judge.model)
 
     precision = "bf16" if runtime.fastest_dtype == torch.bfloat16 else "float32"
-    log.info(f"{_describe_pretrained(judge)} on {runtime.device} in {precision}.")
+    where = "" if recipe.dry_run else f" on {runtime.device} in {precision}"
+    log.info(f"{_describe_pretrained(judge)}{where}.")
     if shortcuts := describe_shortcuts(judge.card.settings):
         log.info(f"Shortcuts: {'; '.join(shortcuts)}.")
     return judge
