@@ -9,6 +9,7 @@ from pathlib import Path
 
 from densejudge.command import add_threads_flag, console, new_parser, run
 from densejudge.data_prep.readers.settings import ReadSettings
+from densejudge.eval.rollouts.judges import GENERAL_CURVES_NOTE
 from densejudge.eval.rollouts.output import REPORT_FILE
 from densejudge.eval.rollouts.run import AuditRun
 from densejudge.eval.rollouts.settings import AuditSettings
@@ -35,6 +36,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
 
     audit = AuditRun.prepare(args.paths, args.judge, vars(args), args.output_dir)
+    # A misread is better seen before minutes of judging. A learned judge may yet replace `general`.
+    early_notes = [note for note in audit.rollouts.notes if note != GENERAL_CURVES_NOTE]
+    for note in early_notes:
+        console.print(f"Note: {note}")
     console.print(audit.rollouts.describe_outcomes())
     if args.threads and audit.judges.present:
         from densejudge.models.hardware import use_cpu_threads  # torch is loaded by now
@@ -45,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     console.print(f"If this stops, run it again with --output_dir {output_dir} to go on.")
     results, messages = audit.write(output_dir)
 
-    print_results(results)
+    print_results(results, early_notes)
     for message in messages:
         console.print(message)
     console.print(f"\nOpen {output_dir / REPORT_FILE}")

@@ -221,7 +221,8 @@ def _find(
     if found.format != pairs.FORMAT:
         label_from_names(found, dataset_path_names(path, place))
     table = label_table_of(place) if shared_table is None else None
-    note_unread_tables(found, listing.files, [f for f in (place, table, shared_table) if f])
+    read = [file for file in (place, table, shared_table) if file]
+    note_unread_tables(found, listing.files, read, has_labels_flag=shared_table is not None)
     return _Dataset(path, place, found, table)
 
 

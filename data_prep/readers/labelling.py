@@ -16,13 +16,16 @@ from densejudge.data_prep.tables.scores import Scale
 from densejudge.data_prep.tables.wordings import read_wordings, unmatched_notes
 
 
-def note_unread_tables(found: Found, files: Sequence[Path], read: Sequence[Path]) -> None:
+def note_unread_tables(
+    found: Found, files: Sequence[Path], read: Sequence[Path], *, has_labels_flag: bool
+) -> None:
     if unread := unread_outcome_files(files, read):
         first = printable(str(unread[0]))
         more = f" The same goes for {len(unread) - 1:,} more file(s)." if unread[1:] else ""
-        found.notes.append(
-            f"{first} may hold outcomes, and is not read. To read it, give it as --labels.{more}"
-        )
+        remedy = "To read it, give it as --labels."
+        if has_labels_flag:
+            remedy = "--labels takes its place, so copy any columns that you need, such as policy."
+        found.notes.append(f"{first} may hold outcomes, and is not read. {remedy}{more}")
         found.doubt = found.doubt or f"{first} may hold outcomes, and is not read"
 
 

@@ -1,4 +1,4 @@
-"""Whether one policy beats the next, in a sentence each."""
+"""Whether one policy beats another, in a sentence each."""
 
 from itertools import pairwise
 
@@ -10,22 +10,30 @@ DOUBTS: dict[Doubt, str] = {
     "unchecked judge": "only by a judge that is not known to be good",
     "different tasks": "they did not try the same mix of tasks",
     "not judged": "the episodes with no verdict could undo that",
+    "many pairs": "chance gives such a gap among so many pairs",
 }
 _REMEDIES: dict[Doubt, str] = {
     "unchecked judge": "Success rates that random labels correct would settle it.",
     "different tasks": "Compare them by task.",
     "not judged": "Label those episodes.",
+    "many pairs": "New rollouts of these two would settle it.",
 }
 _TOO_MANY_ROLLOUTS = 1000
 
 
 def comparison_sentences(ranking: Ranking, figure: str | None) -> list[str]:
-    """A sentence for each policy and the next one down. There are none if nobody is ranked."""
+    """The first policy against the second and the last, and other neighbours that differ.
+
+    There are none if nobody is ranked.
+    """
     if figure is None:
         return []
     gaps = ranking.differences.get(figure, {})
-    neighbours = pairwise(row.policy for row in ranking.rows)
-    return [_sentence(*pair, gaps[pair], figure) for pair in neighbours if pair in gaps]
+    ranked = [row.policy for row in ranking.rows if row.rank is not None]
+    ends = [tuple(ranked[:2]), (*ranked[:1], *ranked[-1:])]
+    apart = [pair for pair in pairwise(ranked) if pair in gaps and not gaps[pair].within_noise]
+    shown = [pair for pair in gaps if pair in ends or pair in apart]
+    return [_sentence(*pair, gaps[pair], figure) for pair in shown]
 
 
 def _sentence(one: str, other: str, gap: Difference, figure: str) -> str:

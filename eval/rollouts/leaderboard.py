@@ -9,7 +9,7 @@ from typing import get_args
 
 from densejudge.errors import UserError
 from densejudge.eval.rollouts.correction import MIN_RANDOM_LABELS, Outcome
-from densejudge.eval.rollouts.means import Difference, Mean
+from densejudge.eval.rollouts.means import Difference, Mean, with_doubt_of_many
 from densejudge.eval.rollouts.policy_figures import PolicyFigures
 from densejudge.eval.rollouts.rollout import Rollout
 from densejudge.eval.rollouts.rollout_metrics import RolloutMetrics
@@ -197,7 +197,10 @@ def _differences(
             elif pair in unlike and not gap.pairs:
                 gap = gap._replace(doubt="different tasks")
             differences[figure][pair] = gap
-    return dict(differences)
+    return {
+        figure: dict(zip(gaps, with_doubt_of_many(list(gaps.values())), strict=True))
+        for figure, gaps in differences.items()
+    }
 
 
 def _correction_notes(
@@ -214,7 +217,7 @@ def _correction_notes(
     if labels := sum(row.random_labels for row in overall.rows):
         notes.append(
             f"Success rates are corrected for the judge's errors by {labels} labels, which are "
-            "taken to be a random sample. Their intervals cover those errors."
+            "taken to be a random sample. Their intervals allow for those errors."
         )
     if uncorrected := [row.policy for row in overall.rows if row.success_from == "judge"]:
         notes.append(

@@ -24,7 +24,7 @@ _FEWEST_SCENES = 6  # with fewer, a paired test cannot reach significance
 
 Sample = Sequence[tuple[Hashable, float]]  # values, each with the scene that it comes from
 # Why a difference may not be the policies' own, however small its p-value.
-Doubt = Literal["unchecked judge", "different tasks", "not judged"]
+Doubt = Literal["unchecked judge", "different tasks", "not judged", "many pairs"]
 
 
 class Mean(NamedTuple):
@@ -55,6 +55,13 @@ class Difference(NamedTuple):
     def is_real(self) -> bool:
         """Whether one policy can be said to beat the other."""
         return not self.within_noise and self.doubt is None
+
+
+def with_doubt_of_many(gaps: Sequence[Difference]) -> list[Difference]:
+    """Doubt the gaps that chance would give among so many, by Benjamini and Hochberg's rule."""
+    ranked = enumerate(sorted(gap.p for gap in gaps), start=1)
+    cut = max((p for rank, p in ranked if p < SIGNIFICANCE * rank / len(gaps)), default=-1)
+    return [g._replace(doubt="many pairs") if g.is_real and g.p > cut else g for g in gaps]
 
 
 def proportion(sample: Sample) -> Mean:

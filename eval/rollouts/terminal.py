@@ -1,5 +1,7 @@
 """The findings and the overall leaderboard, on the terminal."""
 
+from collections.abc import Collection
+
 from rich import box
 from rich.table import Table
 
@@ -16,11 +18,13 @@ _OPD = {
 }
 
 
-def print_results(results: AuditResults) -> None:
+def print_results(results: AuditResults, printed_notes: Collection[str] = ()) -> None:
     for judge in results.judges:
         console.print(f"\nThe judge {judge.name}, by its own scorecard:", style="bold")
         for line in judge.lines():
             console.print(f"  {line}")
+    for who, agreement in results.agreements.items():
+        console.print(f"{who} {agreement}.")
     if results.familiarity:
         console.print(results.familiarity, style="bold")
 
@@ -31,10 +35,9 @@ def print_results(results: AuditResults) -> None:
     sentences = [finding.text for finding in results.findings]
     for sentence in dict.fromkeys([*sentences, *comparison_sentences(overall, ranked_by)]):
         console.print(sentence)
-    for who, agreement in results.agreements.items():
-        console.print(f"{who} {agreement}.")
     for note in results.notes:
-        console.print(f"Note: {note}")
+        if note not in printed_notes:
+            console.print(f"Note: {note}")
 
 
 def _heading(results: AuditResults) -> str:
@@ -72,7 +75,8 @@ def _print_leaderboard(results: AuditResults) -> None:
     if is_mixed:
         console.print("* Its success is not corrected for the judge's errors.", style="dim")
     if "judged_success" in shown:
-        console.print("judged counts the verdicts alone, and success also the labels.", style="dim")
+        legend = "success takes the labels into account. judged is the judge's verdicts alone."
+        console.print(legend, style="dim")
     if "MP" in shown:
         legend = "; ".join(f"{name} is {meaning}" for name, meaning in _OPD.items())
         console.print(f"Out of 100, {legend}.", style="dim")

@@ -68,3 +68,17 @@ def test_each_training_step_has_a_row_of_its_own(audit):
         "On success, act goes from 20% at step 500 to 60% at step 10,000. Its highest is 90% at "
         "step 2,000."
     ) in output.record["findings"]
+
+
+def test_the_one_lucky_pair_of_many_policies_is_no_win(audit, capsys):
+    def policy(name, successes):
+        return cases(name, [DONE] * successes + [SLOW] * (12 - successes))
+
+    ends = policy("first", 9) + policy("last", 3)
+    assert "first beats last" in " ".join(audit(ends).record["findings"])
+    capsys.readouterr()
+    audit(ends + [case for name in "abcd" for case in policy(name, 6)])
+    printed = capsys.readouterr().out
+    assert " beats " not in printed
+    assert "first leads last by 50 points (on 12 shared scenes), but chance gives" in printed
+    assert "a and b tie" not in printed

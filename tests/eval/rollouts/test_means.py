@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from densejudge.eval.rollouts.means import difference, mean, proportion
+from densejudge.eval.rollouts.means import (
+    Difference,
+    difference,
+    mean,
+    proportion,
+    with_doubt_of_many,
+)
 
 
 def scenes(values, first=0):
@@ -38,3 +44,13 @@ def test_p_is_that_of_the_exact_tests_so_three_wins_in_three_prove_nothing():
     assert difference(wins, scenes(losses)).p == pytest.approx(2 / 8, abs=0.03)
     assert difference(wins, scenes(losses, first=9)).p == pytest.approx(2 / 20, abs=0.03)
     assert difference(wins, wins).p == 1
+
+
+def test_a_lone_small_p_among_many_pairs_is_doubted_and_several_are_not():
+    def doubts(*ps):
+        return [gap.doubt for gap in with_doubt_of_many([Difference(0.3, p, 0) for p in ps])]
+
+    assert doubts(0.04) == [None]
+    assert doubts(0.02, 0.3, 0.9) == ["many pairs", None, None]
+    assert doubts(0.02, 0.03, 0.9) == [None, None, None]
+    assert doubts(0.001, 0.04, 0.9) == [None, "many pairs", None]

@@ -162,3 +162,10 @@ def test_a_longer_sheets_cleared_order_is_worked_out_again(audit, many_policies,
     save(path, [row | {"success": "yes", "label_order": ""} for row in rows])
     expected = {row["episode"]: (True, row["label_order"]) for row in rows}
     assert labels_from(path, tmp_path / "cases.jsonl") == expected
+
+
+def test_a_row_that_is_added_to_the_sheet_is_a_random_label(sheet, expected, tmp_path):
+    added = next(case["case_id"] for case in CASES if case["case_id"] not in expected)
+    with sheet.open("a") as file:
+        file.write(f"{added},yes\n")
+    assert labels_from(sheet, tmp_path / "cases.jsonl") == expected | {added: (True, "random")}
