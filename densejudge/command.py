@@ -14,7 +14,7 @@ from rich.console import Console
 
 from densejudge.errors import UserError, is_full_disk
 from densejudge.folders import holding_folders
-from densejudge.processes import is_first_process, leave_processes
+from densejudge.processes import exit_together, is_first_process
 
 Main = Callable[[Sequence[str] | None], None]
 
@@ -62,7 +62,7 @@ def run(main: Main, argv: Sequence[str] | None = None) -> None:
     try:
         with holding_folders():
             main(argv)
-        leave_processes()
+        exit_together()
     except KeyboardInterrupt:
         print("\nStopped.", file=sys.stderr)
         sys.exit(128 + signal.SIGINT)

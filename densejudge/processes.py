@@ -1,7 +1,9 @@
 """Share work out over the processes that `accelerate launch` started. One alone needs no torch."""
 
+import atexit
 import hashlib
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -75,18 +77,24 @@ def join_processes() -> None:
             PartialState(cpu=not torch.cuda.is_available(), timeout=DISTRIBUTED_TIMEOUT)
 
 
-def leave_processes() -> None:
-    """Wait for the others, and disconnect.
+def exit_together() -> None:
+    """End a launch whose work is done. With one process, this does nothing.
 
-    Otherwise PyTorch's threads may still be freeing the last exchange as Python shuts down, which
-    aborts a process whose work is done.
+    PyTorch's threads outlive the process group. One that wakes while Python is shutting down aborts
+    the process, and the launcher then reports a failed run. So the exit handlers run, and the rest
+    of the shutdown is skipped.
     """
-    if process_count() > 1:
-        from torch import distributed
+    if process_count() == 1:
+        return
+    from torch import distributed
 
-        if distributed.is_initialized():
-            distributed.barrier()
-            distributed.destroy_process_group()
+    if distributed.is_initialized():
+        distributed.barrier()
+        distributed.destroy_process_group()
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)
 
 
 @contextmanager

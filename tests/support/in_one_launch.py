@@ -10,7 +10,6 @@ from pathlib import Path
 import torch
 import transformers.training_args
 
-from densejudge.processes import leave_processes
 from densejudge.train.runs import zero
 from tests.support.hurry import hurried
 
@@ -45,4 +44,3 @@ for module, flags in json.loads(Path(sys.argv[1]).read_text()):
     if "--zero3_gather" in flags:  # one weight at a time is fine, such as the output layer's
         assert most_gathered <= 2, f"{most_gathered} weights were gathered at once"
     assert torch.distributed.get_world_size() == int(os.environ["WORLD_SIZE"]) == 2
-leave_processes()

@@ -211,20 +211,29 @@ def test_their_run_is_not_resumed_by_one_process(two, tmp_path):
         prm.main(["--resume_from_checkpoint", stopped, "--output_dir", str(tmp_path)])
 
 
-def test_a_command_disconnects_before_python_shuts_down(tmp_path):
-    program = tmp_path / "exchange.py"
-    program.write_text(
-        "import torch\n"
-        "from densejudge import command, processes\n"
-        "command.run(processes.all_gather)\n"
-        "assert not torch.distributed.is_initialized()\n"
-    )
+ABORTS_AT_SHUTDOWN = """
+import atexit, os, sys
+from densejudge import command, processes
+
+class LateThread:
+    def __del__(self, abort=os.abort):
+        abort()
+
+late = LateThread()
+atexit.register(sys.stdout.write, "cleaned up;")
+command.run(processes.all_gather)
+"""
+
+
+def test_a_finished_launch_cleans_up_and_cannot_abort_as_python_shuts_down(tmp_path):
+    (program := tmp_path / "exchange.py").write_text(ABORTS_AT_SHUTDOWN)
     result = launch(
         *("--config_file", CONFIGS / "ddp.yaml", "--num_processes", 2),
         *("--main_process_port", free_port(), program),
         GLOO_SOCKET_IFNAME="lo",
     )
     assert result.returncode == 0, result.stderr[-6000:]
+    assert result.stdout.count("cleaned up;") == 2
 
 
 SRUN = """#!/bin/bash
