@@ -48,7 +48,10 @@ def test_a_stored_judge_gives_the_answers_that_it_gave(folder, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_its_recipe_and_scorecard_still_open(folder, kind, capsys):
-    download.main([kind, "--config", str(folder / kind / "recipe.yaml"), "--wording_model", "none"])
+    offline = ["--wording_model", "none"]
+    if kind == "prm":
+        offline += ["--few_shot_baseline", "false"]
+    download.main([kind, "--config", str(folder / kind / "recipe.yaml"), *offline])
     assert "All is here" in capsys.readouterr().out
     scorecard = json.loads((folder / kind / "scorecard.json").read_text())
     assert f"{scorecard['eval_actions']['rl2']['value']:.3f}" in model_card(scorecard)

@@ -59,7 +59,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         console.print(f"{settings.comparison_model}: {fetch_encoder(settings)}")
     if getattr(settings, "few_shot_baseline", False):
         baseline = baseline_settings()
-        console.print(f"{baseline.comparison_model}, for the baseline: {fetch_encoder(baseline)}")
+        try:
+            console.print(f"{baseline.comparison_model}: {fetch_encoder(baseline)}")
+        except UserError as error:
+            raise UserError(f"{error} --few_shot_baseline false does without it.") from None
     for path in filter(None, [*settings.data, settings.eval_actions]):
         console.print(f"{path}: {locate(path)}")
     for name, path in benchmark_paths(settings).items():

@@ -74,4 +74,4 @@ def test_names_from_the_data_stay_text_in_the_model_card():
     held_out = HeldOut("<script>a|b", EPISODES)
     card = model_card(Scorer(ScorecardSettings(robopulse=None)).scorecard(judge, held_out, {}))
     assert r"\<script\>a\|b" in card
-    assert "| regressions | 1.000 | 1.000 to 1.000 | 6 | clock 0.00, start distance" in card
+    assert "| regressions | 1.000 | none | 6 | clock 0.00, start distance" in card

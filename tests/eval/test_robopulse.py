@@ -154,7 +154,7 @@ def test_rows_that_overlap_training_are_counted_and_the_rest_scored_apart(layout
         "sources": ["droid_oxe"],
     }
     assert section["accuracy"]["all"] == pytest.approx(180 / 216)
-    assert "| without overlap, all | 1.000 | 1.000 to 1.000 | 180 |" in model_card(scorecard)
+    assert "| without overlap, all | 1.000 | none | 180 |" in model_card(scorecard)
 
     judge.card.training.wordings.append(text_hash("count"))
     section = robopulse_section(judge, benchmark, 12)
